@@ -1,0 +1,1 @@
+"""Collection: whatever turns a snapshot into rollouts."""

@@ -1,0 +1,1 @@
+"""Scoring of one snapshot on fixed episodes."""

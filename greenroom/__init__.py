@@ -1,0 +1,1 @@
+"""Greenroom trains robot policies on Ray."""

@@ -1,0 +1,74 @@
+"""The `greenroom` command: picks a subcommand and turns its errors into an exit status."""
+
+import importlib
+import logging
+import pkgutil
+import sys
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from greenroom import commands
+from greenroom.install_check import shadowing
+
+DONE, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
+
+
+def main() -> NoReturn:
+    if problem := shadowing():
+        print(f"error: {problem}", file=sys.stderr)
+        sys.exit(BAD_INPUT)
+    # `python -m launch` finds a user's modules in the working folder; the script must too.
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    show_log()
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: Sequence[str]) -> int:
+    from robots.errors import InputError, RunError, suggest  # only once nothing hides it
+
+    words = list(arguments)
+    word = words.pop(0) if words and "=" not in words[0] and words[0][0:1].isalpha() else "train"
+    try:
+        if word not in _command_words():
+            raise InputError(f"There is no command '{word}'. {suggest(word, _command_words())}")
+        command = importlib.import_module(f"{commands.__name__}.{word.replace('-', '_')}")
+        if {"--help", "-h"} & set(words):
+            print(command.__doc__)
+        else:
+            command.main(words)
+    except (InputError, RunError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return BAD_INPUT if isinstance(error, InputError) else FAILED
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except Exception:
+        traceback.print_exc()
+        return FAILED
+    return DONE
+
+
+def _command_words() -> list[str]:
+    names = {module.name for module in pkgutil.iter_modules(commands.__path__)} - {"arguments"}
+    return sorted(name.replace("_", "-") for name in names)
+
+
+class _LogHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        label = "warning: " if record.levelno >= logging.WARNING else ""
+        # Looked up each time: the live progress display swaps the stream while it is drawn.
+        print(label + self.format(record), file=sys.stderr, flush=True)
+
+
+def show_log() -> None:
+    """Print what Greenroom's packages log, and leave other libraries' loggers alone."""
+    from greenroom.install_check import PACKAGES
+
+    for name in ("greenroom", "greenroom_link", *PACKAGES):
+        logger = logging.getLogger(name)
+        if not logger.handlers:
+            logger.addHandler(_LogHandler())
+            logger.setLevel(logging.INFO)
+            logger.propagate = False

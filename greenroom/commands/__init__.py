@@ -1,0 +1,1 @@
+"""One module for each word that may follow `python -m launch`."""

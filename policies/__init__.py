@@ -1,0 +1,1 @@
+"""Networks with their normalisers inside, and the snapshots that carry them."""

@@ -1,0 +1,1 @@
+"""Experience: rollouts, the tables that hold them, and episodes on disk."""

@@ -1,0 +1,60 @@
+"""The steps that actors hand to the learner."""
+
+from dataclasses import dataclass, field, fields
+
+import numpy as np
+
+from robots.spec import Arrays
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """T steps of B robots. Every row is a real step: a reset takes none.
+
+    A column may hold many episodes. Ragged data fits in one column, each piece but the last
+    ending as truncated with its true next observation.
+    """
+
+    observations: Arrays  # [T + 1, B, ...] the last row is what comes next
+    sampled_actions: np.ndarray  # [T, B, action] in the policy's own space, unclipped
+    executed_actions: np.ndarray  # [T, B, action] in the robot's units, after its limits
+    log_probs: np.ndarray  # [T, B] of the sampled action, under the policy that acted
+    rewards: np.ndarray  # [T, B]
+    terminated: np.ndarray  # [T, B]
+    truncated: np.ndarray  # [T, B]
+    final_observations: Arrays  # [ended.sum(), ...] in the order of np.nonzero(ended)
+    interventions: np.ndarray  # [T, B] a person chose the action
+    tasks: np.ndarray  # [T, B] index into the run's tasks
+    versions: np.ndarray  # [T, B] of the snapshot that acted
+    extras: Arrays = field(default_factory=dict)  # [T, B, ...] further inputs of the policy
+
+    @property
+    def ended(self) -> np.ndarray:
+        return self.terminated | self.truncated
+
+    @property
+    def steps(self) -> int:
+        return self.rewards.size
+
+    @property
+    def nbytes(self) -> int:
+        values = [getattr(self, item.name) for item in fields(self)]
+        groups = [value.values() if isinstance(value, dict) else [value] for value in values]
+        return sum(array.nbytes for group in groups for array in group)
+
+    def next_observations(self) -> Arrays:
+        """`[T, B, ...]`: where each step really led, never the start of another episode."""
+        following = {key: value[1:].copy() for key, value in self.observations.items()}
+        for key, value in following.items():
+            value[self.ended] = self.final_observations[key]
+        return following
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How one finished episode went."""
+
+    total_reward: float
+    length: int
+    success: bool | None  # None where the task does not define it
+    task: str

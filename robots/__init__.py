@@ -1,0 +1,1 @@
+"""Robots, simulated and real, and the types that describe them."""

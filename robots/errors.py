@@ -1,0 +1,26 @@
+"""The errors that reach a user without a traceback, and the help that goes in them."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """A setting, file or argument cannot be used. Commands exit with status 2."""
+
+
+class RunError(RuntimeError):
+    """Something failed while running, and trying again would not help. Status 1."""
+
+
+class TaskError(RunError):
+    """A robot raised an exception or returned values that are not finite."""
+
+
+def suggest(name: str, valid: Iterable[str]) -> str:
+    """A sentence that offers the valid names nearest to a mistyped one."""
+    names = sorted(valid)
+    if nearest := get_close_matches(name, names, n=3):
+        return f"Did you mean {' or '.join(nearest)}?"
+    if len(names) > 30:
+        return f"The nearest are {', '.join(get_close_matches(name, names, n=5, cutoff=0))}."
+    return f"Choose from: {', '.join(names)}." if names else "There are none to choose from."

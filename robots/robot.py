@@ -1,0 +1,60 @@
+"""The interface of a batch of robots."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from robots.errors import InputError
+from robots.spec import Arrays, RobotSpec
+from robots.task import Task
+
+
+@dataclass(frozen=True)
+class Step:
+    """What one control step did. The caller may keep and change the arrays."""
+
+    observation: Arrays  # [B, ...], after the step and before any reset
+    rewards: np.ndarray  # [B]
+    terminated: np.ndarray  # [B] a true ending: nothing could have followed
+    truncated: np.ndarray  # [B] cut short for a reason of the robot's own
+    executed: np.ndarray  # [B, action] the action after the robot's limits
+    success: np.ndarray | None = None  # [B] read when an episode ends; None if never defined
+
+
+class Robot(ABC):
+    """`size` robots stepped together. Built as `cls(size, **settings)`.
+
+    An episode must depend on its seed, its task and its actions alone. A robot never resets
+    itself and need not count steps: its caller applies `time_limit` and resets what has ended.
+    """
+
+    spec: RobotSpec
+    time_limit: int | None = None
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+    @abstractmethod
+    def reset(self, rows: np.ndarray, seeds: Sequence[int], tasks: Sequence[Task]) -> Arrays:
+        """Start an episode in each of `rows`; return their observations, `[len(rows), ...]`."""
+
+    @abstractmethod
+    def step(self, actions: np.ndarray) -> Step:
+        """Apply `[B, action]`, in the spec's units, for one control period."""
+
+    def stop(self) -> None:  # noqa: B027
+        """Come to a safe halt and release whatever is held."""
+
+    def get_state(self) -> Arrays | None:
+        """A copy of all that `set_state` needs, or None to have episodes played again."""
+        return None
+
+    def set_state(self, state: Arrays) -> None:
+        """Go on from `state` bit for bit. Every row was just reset with its own seed and task."""
+        raise NotImplementedError
+
+    def render(self, row: int) -> np.ndarray:
+        """A picture of one robot for people, uint8 `[height, width, 3]`."""
+        raise InputError(f"{self.spec.name} cannot be drawn, so there is no video to make.")

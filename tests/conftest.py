@@ -1,0 +1,25 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+# Set before anything imports these libraries, and inherited by every process that a test starts.
+os.environ.update(
+    WANDB_MODE="offline",
+    WANDB_ERROR_REPORTING="false",
+    HF_HUB_OFFLINE="1",
+    RAY_USAGE_STATS_ENABLED="0",
+    SDL_VIDEODRIVER="dummy",
+)
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def samples():
+    """Real files from LeRobot users, which are not part of the project."""
+    if "GREENROOM_SAMPLES" not in os.environ:
+        pytest.skip("GREENROOM_SAMPLES is not set")
+    return Path(os.environ["GREENROOM_SAMPLES"])
