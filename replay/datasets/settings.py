@@ -1,0 +1,37 @@
+"""The `data` section of a run's config."""
+
+import math
+from dataclasses import dataclass
+
+from robots.errors import InputError
+
+
+@dataclass(frozen=True)
+class DataSettings:
+    # Folders, or Hub datasets written as hf://owner/name[@revision].
+    paths: tuple[str, ...] = ()
+    # Each dataset's share of the samples. None makes every frame equally likely.
+    weights: tuple[float, ...] | None = None
+    # None is every camera that the data lists; with a robot, those that the robot has too.
+    cameras: tuple[str, ...] | None = None
+    validation_share: float = 0.1  # of the episodes
+    cache_bytes: int = 1 << 30  # of decoded frames
+    # What each dataset's joints are measured in, where it does not say.
+    units: tuple[str, ...] | None = None
+    allow_mixed_rates: bool = False
+
+    def __post_init__(self) -> None:
+        for key, values in (("weights", self.weights), ("units", self.units)):
+            if values is not None and len(values) != len(self.paths):
+                raise InputError(
+                    f"data.{key} has {len(values)} entries, and needs one for each of the "
+                    f"{len(self.paths)} in data.paths."
+                )
+        if self.weights and not all(0 < weight < math.inf for weight in self.weights):
+            raise InputError(f"data.weights={list(self.weights)}: each must be above 0.")
+        if not 0 <= self.validation_share < 1:
+            raise InputError(
+                f"data.validation_share={self.validation_share} must be at least 0 and below 1."
+            )
+        if self.cache_bytes < 0:
+            raise InputError(f"data.cache_bytes={self.cache_bytes} must not be negative.")

@@ -1,0 +1,134 @@
+"""One whole episode, and its stored form."""
+
+import json
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError
+
+from robots.errors import InputError
+from robots.spec import Arrays, RobotSpec
+from robots.task import DEFAULT_TASK, Task
+
+FORMAT_VERSION = 1
+# The arrays that hold one row per step, besides the observations.
+STEP_FIELDS = (
+    "actions",
+    "requested_actions",
+    "rewards",
+    "interventions",
+    "sampled_actions",
+    "log_probs",
+    "versions",
+)
+
+
+class NewerFormatError(InputError):
+    """A file was written by a later Greenroom. It is not damaged, so it must not be skipped."""
+
+
+@dataclass(frozen=True, eq=False)
+class Episode:
+    """T steps of one robot, T > 0. What was not recorded is None."""
+
+    id: str
+    observations: Arrays  # [T, ...] each seen before the action of its row
+    actions: np.ndarray  # [T, action] executed, in the robot's units
+    requested_actions: np.ndarray | None = None  # [T, action] before the robot's limits
+    rewards: np.ndarray | None = None  # [T]
+    final_observation: Arrays | None = None  # [...] where the last action led
+    terminated: bool = False  # a true ending, not a time limit
+    success: bool | None = None
+    interrupted: bool = False  # cut short by a fault or a stop
+    interventions: np.ndarray | None = None  # [T] a person chose the action
+    sampled_actions: np.ndarray | None = None  # [T, action] in the policy's own space
+    log_probs: np.ndarray | None = None  # [T]
+    versions: np.ndarray | None = None  # [T] of the snapshot that acted
+    task: Task = DEFAULT_TASK
+
+    def __post_init__(self) -> None:
+        if not len(self):
+            raise InputError(f"Episode {self.id} has no steps.")
+        for name, array in (self.observations | self.step_arrays()).items():
+            if len(array) != len(self):
+                raise InputError(
+                    f"Episode {self.id} has {len(array)} rows of {name} for {len(self)} actions."
+                )
+
+    def __len__(self) -> int:
+        return len(self.actions)
+
+    def step_arrays(self) -> Arrays:
+        """Those of `STEP_FIELDS` that were recorded."""
+        arrays = {name: getattr(self, name) for name in STEP_FIELDS}
+        return {name: array for name, array in arrays.items() if array is not None}
+
+    def check_against(self, spec: RobotSpec) -> None:
+        """Refuse an episode that lacks a feature of `spec` or holds it in another shape."""
+        arrays = self.observations | {"action": self.actions}
+        for key, feature in {**spec.observations, "action": spec.action}.items():
+            if key not in arrays:
+                raise InputError(f"Episode {self.id} lacks {key}, which {spec.name} has.")
+            if arrays[key].shape[1:] != feature.shape:
+                raise InputError(
+                    f"Episode {self.id} has {key} of shape {list(arrays[key].shape[1:])}, "
+                    f"where {spec.name} has {list(feature.shape)}."
+                )
+
+    def to_bytes(self) -> bytes:
+        arrays = {f"steps/{name}": array for name, array in self.step_arrays().items()}
+        arrays |= {f"observations/{key}": array for key, array in self.observations.items()}
+        arrays |= {f"final/{key}": array for key, array in (self.final_observation or {}).items()}
+        facts = {
+            "format_version": FORMAT_VERSION,
+            "id": self.id,
+            # safetensors does not keep the order of its arrays.
+            "observations": list(self.observations),
+            "terminated": bool(self.terminated),
+            "success": None if self.success is None else bool(self.success),
+            "interrupted": bool(self.interrupted),
+            "task": {"id": self.task.id, "params": dict(self.task.params)},
+        }
+        contiguous = {key: np.asarray(array, order="C") for key, array in arrays.items()}
+        return safetensors.numpy.save(contiguous, {"episode": json.dumps(facts)})
+
+    @classmethod
+    def from_bytes(cls, stored: bytes) -> Self:
+        try:
+            facts = _facts(stored)
+            groups: dict[str, Arrays] = {"steps": {}, "observations": {}, "final": {}}
+            for key, array in safetensors.numpy.load(stored).items():
+                group, _, name = key.partition("/")
+                groups[group][name] = array
+            return cls(
+                id=facts["id"],
+                observations={key: groups["observations"][key] for key in facts["observations"]},
+                final_observation=groups["final"] or None,
+                terminated=facts["terminated"],
+                success=facts["success"],
+                interrupted=facts["interrupted"],
+                task=Task(**facts["task"]),
+                **groups["steps"],
+            )
+        except NewerFormatError:
+            raise
+        except (SafetensorError, ValueError, KeyError, TypeError) as error:
+            raise InputError(f"These bytes are not a whole episode ({error!r}).") from error
+
+
+def require_known_format(what: object, found: int, known: int) -> None:
+    if found > known:
+        raise NewerFormatError(
+            f"{what} has format version {found}, and this Greenroom reads up to {known}. "
+            "Upgrade Greenroom to read it."
+        )
+
+
+def _facts(stored: bytes) -> dict:
+    # safetensors gives the metadata of files only. Its header is a length, then that much JSON.
+    header = json.loads(stored[8 : 8 + int.from_bytes(stored[:8], "little")])
+    facts = json.loads(header["__metadata__"]["episode"])
+    require_known_format("The episode", facts["format_version"], FORMAT_VERSION)
+    return facts

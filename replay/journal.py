@@ -1,0 +1,155 @@
+"""A folder of episodes, each safe on disk from the moment it is added."""
+
+import json
+import logging
+import os
+import zlib
+from collections.abc import Iterator
+from hashlib import blake2b
+from pathlib import Path
+from typing import Self
+from urllib.parse import quote, unquote
+
+from replay.episode import Episode, NewerFormatError, require_known_format
+from robots.errors import InputError
+from robots.spec import RobotSpec
+
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+JOURNAL_FILE = "journal.json"
+_SUFFIX = ".safetensors"
+_LONGEST_NAME = 200
+
+
+class EpisodeJournal:
+    """One file an episode, named `<id>.<checksum>.safetensors`.
+
+    Several processes may add to one journal. Episodes come in the order of their ids, so that
+    it does not matter who finished first: pad numbers with zeros.
+    """
+
+    def __init__(self, folder: str | Path, spec: RobotSpec) -> None:
+        self.folder, self.spec = Path(folder), spec
+        if not (self.folder / JOURNAL_FILE).exists():
+            self.folder.mkdir(parents=True, exist_ok=True)
+            sync(self.folder.parent)
+            header = {"format_version": FORMAT_VERSION, "spec": spec.to_json()}
+            _write_durably(self.folder / JOURNAL_FILE, json.dumps(header, indent=1).encode())
+        held = _read_spec(self.folder)
+        if problems := held.mismatches(spec, held.observations):
+            raise InputError(
+                f"{self.folder} holds episodes of another robot ({held.name}): "
+                f"{'; '.join(problems)}. Choose another folder."
+            )
+
+    @classmethod
+    def open(cls, folder: str | Path) -> Self:
+        """An existing journal, with the spec that it was made for."""
+        return cls(folder, _read_spec(Path(folder)))
+
+    def add(self, episode: Episode) -> bool:
+        """Store `episode`. False if a whole one with its id is there already, which is kept."""
+        episode.check_against(self.spec)
+        name = _file_stem(episode.id)
+        if len(name) > _LONGEST_NAME or not name:
+            raise InputError(f"An episode's id needs 1 to {_LONGEST_NAME} characters: '{name}'.")
+        if episode.id in self:
+            return False
+        stored = episode.to_bytes()
+        _write_durably(self.folder / f"{name}.{_checksum(stored)}{_SUFFIX}", stored)
+        return True
+
+    def ids(self) -> list[str]:
+        """The ids of all episode files, sorted. The files are not opened."""
+        return sorted(self._files())
+
+    def __contains__(self, episode_id: str) -> bool:
+        """Whether that episode is here and whole."""
+        return _first_whole(self._files_of(episode_id)) is not None
+
+    def read(self, episode_id: str) -> Episode:
+        return self._load(episode_id, self._files_of(episode_id))
+
+    def episodes(self) -> Iterator[Episode]:
+        """Every whole episode. A damaged one is passed over with a warning."""
+        for episode_id, paths in sorted(self._files().items()):
+            try:
+                yield self._load(episode_id, paths)
+            except NewerFormatError:
+                raise
+            except InputError as error:
+                log.warning("%s It is left out.", error)
+
+    def remove(self, episode_id: str) -> None:
+        for path in self._files_of(episode_id):
+            path.unlink(missing_ok=True)
+
+    def fingerprint(self) -> str:
+        """Changes whenever the contents do."""
+        names = sorted(path.name for paths in self._files().values() for path in paths)
+        return blake2b("/".join(names).encode(), digest_size=16).hexdigest()
+
+    def _load(self, episode_id: str, paths: list[Path]) -> Episode:
+        if not paths:
+            raise InputError(f"{self.folder} holds no episode '{episode_id}'.")
+        if (stored := _first_whole(paths)) is None:
+            raise InputError(f"{paths[0]} is damaged: it does not match its checksum.")
+        return Episode.from_bytes(stored)
+
+    def _files(self) -> dict[str, list[Path]]:
+        found: dict[str, list[Path]] = {}
+        for path in sorted(self.folder.glob(f"[!.]*{_SUFFIX}")):
+            found.setdefault(unquote(path.name.partition(".")[0]), []).append(path)
+        return found
+
+    def _files_of(self, episode_id: str) -> list[Path]:
+        return sorted(self.folder.glob(f"{_file_stem(episode_id)}.*{_SUFFIX}"))
+
+
+def sync(path: Path) -> None:
+    """Have the disk take a file's contents, or a folder's list of names."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _write_durably(path: Path, contents: bytes) -> None:
+    partial = path.with_name(f".{os.urandom(8).hex()}.partial")
+    try:
+        partial.write_bytes(contents)
+        sync(partial)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    sync(path.parent)
+
+
+def _read_spec(folder: Path) -> RobotSpec:
+    path = folder / JOURNAL_FILE
+    try:
+        header = json.loads(path.read_bytes())
+        require_known_format(path, header["format_version"], FORMAT_VERSION)
+        return RobotSpec.from_json(header["spec"])
+    except NewerFormatError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} cannot be read as a journal's header: {error!r}.") from error
+
+
+def _file_stem(episode_id: str) -> str:
+    return quote(episode_id, safe="").replace(".", "%2E")
+
+
+def _checksum(stored: bytes) -> str:
+    return f"{zlib.crc32(stored):08x}"
+
+
+def _first_whole(paths: list[Path]) -> bytes | None:
+    for path in paths:
+        stored = path.read_bytes()
+        if path.name.endswith(f".{_checksum(stored)}{_SUFFIX}"):
+            return stored
+    return None
