@@ -40,7 +40,8 @@ def run(arguments: Sequence[str]) -> int:
         else:
             command.main(words)
     except (InputError, RunError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        # Notes hold the traceback of a user's own code. The cause itself comes last.
+        print(*getattr(error, "__notes__", ()), f"error: {error}", sep="\n", file=sys.stderr)
         return BAD_INPUT if isinstance(error, InputError) else FAILED
     except KeyboardInterrupt:
         return INTERRUPTED
