@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Self
 
 
 class InputError(ValueError):
@@ -10,6 +11,11 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """Something failed while running, and trying again would not help. Status 1."""
+
+    def at(self, place: str) -> Self:
+        """The same error, saying also where it happened."""
+        self.args = (f"{place}: {self}",)
+        return self
 
 
 class TaskError(RunError):

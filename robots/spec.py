@@ -30,7 +30,7 @@ class Feature:
     high: tuple[float, ...] | None = None
     # Position goals: how far one may lie from the joint of that name in `observation.state`.
     max_step: tuple[float, ...] | None = None
-    # Discrete actions (int64): element i is one of range(choices[i]).
+    # Discrete actions (int64): element i takes choices[i] values, counted from `low` or 0.
     choices: tuple[int, ...] | None = None
     # Known to the simulator only, so critics and experts may read it and policies may not.
     privileged: bool = False

@@ -1,0 +1,125 @@
+"""The episodes under way on a batch of robots: limits, checks, totals, saving and restoring."""
+
+import traceback
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from robots.errors import InputError, TaskError
+from robots.robot import Robot, Step
+from robots.spec import Arrays
+from robots.state import nest, unnest
+from robots.task import Task
+
+DEFAULT_TIME_LIMIT = 1000
+
+
+class Episodes:
+    """Drives a robot. The caller starts a new episode in each row that ends."""
+
+    def __init__(self, robot: Robot, tasks: Sequence[Task]) -> None:
+        self.robot = robot
+        self.tasks = tasks
+        self.time_limit = robot.time_limit or DEFAULT_TIME_LIMIT
+        self.observation: Arrays = {  # [B, ...] what the next action answers
+            key: np.zeros((robot.size, *feature.shape), feature.dtype)
+            for key, feature in robot.spec.observations.items()
+        }
+        self.seeds = np.zeros(robot.size, np.int64)
+        self.task_indices = np.zeros(robot.size, np.int32)
+        self.lengths = np.zeros(robot.size, np.int64)
+        self.returns = np.zeros(robot.size, np.float64)
+        # Kept only for a robot that cannot save its state.
+        self._actions: deque[np.ndarray] = deque(maxlen=self.time_limit)
+        self._plays_again = type(robot).get_state is Robot.get_state
+
+    def start(self, rows: np.ndarray, seeds: Sequence[int], task_indices: Sequence[int]) -> None:
+        self.seeds[rows], self.task_indices[rows] = seeds, task_indices
+        self.lengths[rows], self.returns[rows] = 0, 0.0
+        self._reset(rows)
+
+    def step(self, actions: np.ndarray) -> Step:
+        """The robot's step, with the time limit applied. Raises TaskError if the robot does."""
+        try:
+            step = self.robot.step(actions)
+        except Exception as error:
+            raise _task_error("step", error) from error
+        if self._plays_again:
+            self._actions.append(actions)
+        self.lengths += 1
+        self.returns += step.rewards
+        self.observation = {key: value.copy() for key, value in step.observation.items()}
+        cut = step.truncated | (self.lengths >= self.time_limit)
+        return replace(step, truncated=cut & ~step.terminated)
+
+    def faults(self, step: Step) -> dict[int, str]:
+        """What is not finite in a step, by row."""
+        return _not_finite({"reward": step.rewards, **step.observation})
+
+    def get_state(self) -> Arrays:
+        state = {name: getattr(self, name).copy() for name in _COUNTERS}
+        state |= nest("observation", {key: v.copy() for key, v in self.observation.items()})
+        if not self._plays_again:
+            return state | nest("robot", self.robot.get_state() or {})
+        longest = int(self.lengths.max())
+        return state | {"actions": np.array(list(self._actions)[len(self._actions) - longest :])}
+
+    def set_state(self, state: Arrays) -> bool:
+        """Go back to `state`. False if the robot, played again, ended up somewhere else."""
+        for name in _COUNTERS:
+            setattr(self, name, state[name].copy())
+        self._reset(np.arange(self.robot.size))
+        saved = {key: value.copy() for key, value in unnest("observation", state).items()}
+        if not self._plays_again:
+            self.robot.set_state(unnest("robot", state))
+            self.observation = saved
+            return True
+        self._play_again(state["actions"])
+        return all(np.array_equal(self.observation[key], saved[key]) for key in saved)
+
+    def _play_again(self, actions: np.ndarray) -> None:
+        """Step all rows together, starting each one's episode so that all arrive at once."""
+        self._actions = deque(actions.copy(), maxlen=self.time_limit)
+        for played, action in enumerate(self._actions, start=1):
+            try:
+                step = self.robot.step(action)
+            except Exception as error:
+                raise _task_error("step", error) from error
+            self.observation = step.observation
+            starting = self.lengths == len(actions) - played
+            if (again := starting | step.terminated | step.truncated).any():
+                self._reset(np.flatnonzero(again))
+
+    def _reset(self, rows: np.ndarray) -> None:
+        tasks = [self.tasks[index] for index in self.task_indices[rows]]
+        try:
+            first = self.robot.reset(rows, self.seeds[rows].tolist(), tasks)
+            for key, value in self.observation.items():
+                value[rows] = first[key]
+        except InputError:
+            raise
+        except Exception as error:
+            raise _task_error("reset", error) from error
+        for fault in _not_finite(first).values():
+            raise TaskError(f"{fault} after a reset")
+
+
+_COUNTERS = ("seeds", "task_indices", "lengths", "returns")
+
+
+def _not_finite(fields: Arrays) -> dict[int, str]:
+    found = {}
+    for name, values in fields.items():
+        if values.dtype.kind == "f" and not np.isfinite(values).all():
+            for row, *element in np.argwhere(~np.isfinite(values)).tolist()[::-1]:
+                value = values[(row, *element)]
+                found[row] = f"{name}{element or ''} is {'NaN' if np.isnan(value) else value}"
+    return found
+
+
+def _task_error(method: str, cause: Exception) -> TaskError:
+    error = TaskError(f"the task's {method} raised {type(cause).__name__}: {cause}")
+    error.add_note("".join(traceback.format_exception(cause)).rstrip())
+    return error
