@@ -1,0 +1,54 @@
+"""From a network's own action space, around [-1, 1], to the robot's units."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from robots.spec import STATE, RobotSpec
+
+
+@dataclass(frozen=True)
+class ActionMap:
+    """action = clip(reading + offset + scale * clip(u, ±limit), low, high).
+
+    The reading counts only for position goals, which a network gives as steps from the joints.
+    """
+
+    offset: np.ndarray  # [chunk, action]
+    scale: np.ndarray  # [chunk, action]
+    limit: np.ndarray  # [action] 1, or infinite where the action has no bounds
+    low: np.ndarray  # [action]
+    high: np.ndarray  # [action]
+    joints: list[int] | None  # where each action's joint is in `observation.state`
+
+    @classmethod
+    def of(cls, spec: RobotSpec, inputs: tuple[str, ...], chunk: int) -> Self:
+        low, high = spec.action.bounds()
+        bounded = np.isfinite(low) & np.isfinite(high) & (low < high)
+        offset = np.zeros((chunk, len(low)), np.float32)
+        scale = np.ones_like(offset)
+        joints = _joints(spec) if STATE in inputs else None
+        if joints is not None:
+            bounded[:] = True
+            scale[:] = np.outer(np.arange(1, chunk + 1), np.array(spec.action.max_step))
+        else:
+            offset[:, bounded] = (high[bounded] + low[bounded]) / 2
+            scale[:, bounded] = (high[bounded] - low[bounded]) / 2
+        limit = np.where(bounded, 1, np.inf).astype(np.float32)
+        return cls(offset, scale, limit, low, high, joints)
+
+    def apply(self, u: np.ndarray, state: np.ndarray | None) -> np.ndarray:
+        """`u` is `[B, chunk, action]`; `state` is `[B, n]`."""
+        actions = self.offset + self.scale * np.minimum(np.maximum(u, -self.limit), self.limit)
+        if self.joints is not None and state is not None:
+            actions += state[:, None, self.joints]
+        return np.minimum(np.maximum(actions, self.low), self.high)  # faster than np.clip
+
+
+def _joints(spec: RobotSpec) -> list[int] | None:
+    read = spec.observations[STATE].names or ()
+    driven = spec.action.names or ()
+    if spec.action.max_step is None or not driven or not set(driven) <= set(read):
+        return None
+    return [read.index(name) for name in driven]

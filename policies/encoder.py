@@ -1,0 +1,111 @@
+"""Named observations to one feature vector, and the MLP that usually follows."""
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from policies.network_settings import CONSTANT_VARIANCE, INPUT_CLIP, NetworkSettings
+from robots.spec import Feature
+
+_LARGEST_SIDE = 128  # pixels; larger images are averaged down first
+_FINAL_SIDE = 4
+
+
+class Normaliser(nn.Module):
+    """Standardises columns by the mean and variance of all that it has been shown."""
+
+    mean: Tensor
+    variance: Tensor
+    count: Tensor
+
+    def __init__(self, size: int, clip: float) -> None:
+        super().__init__()
+        self.clip = clip
+        self.register_buffer("mean", torch.zeros(size))
+        self.register_buffer("variance", torch.ones(size))
+        self.register_buffer("count", torch.zeros((), dtype=torch.int64))
+
+    def forward(self, values: Tensor) -> Tensor:
+        scale = torch.where(self.variance < CONSTANT_VARIANCE, 1.0, self.variance).rsqrt()
+        return ((values - self.mean) * scale).clamp(-self.clip, self.clip)
+
+    def update(self, values: Tensor) -> None:
+        rows = values.flatten(0, -2).double()
+        mean = rows.mean(0)
+        self.merge(mean, (rows - mean).square().mean(0), len(rows))
+
+    def merge(self, mean: Tensor, variance: Tensor, count: int) -> None:
+        """Chan, Golub and LeVeque's formula for the moments of two samples together."""
+        self.count += count
+        share = count / int(self.count)
+        shift = mean - self.mean
+        self.variance.copy_((1 - share) * (self.variance + share * shift**2) + share * variance)
+        self.mean.copy_(self.mean + share * shift)
+
+
+class ImageEncoder(nn.Module):
+    def __init__(self, shape: Sequence[int], settings: NetworkSettings) -> None:
+        super().__init__()
+        height, width, colours = shape
+        shrink = math.ceil(max(height, width) / _LARGEST_SIDE)
+        patch = min(4, height, width)
+        layers: list[nn.Module] = [nn.AvgPool2d(shrink)] if shrink > 1 else []
+        channels, *deeper = settings.channels
+        layers += [nn.Conv2d(colours * settings.history, channels, patch, patch), nn.ReLU()]
+        height, width = height // shrink // patch, width // shrink // patch
+        while max(height, width) > _FINAL_SIDE:
+            wider = deeper.pop(0) if deeper else channels
+            layers += [nn.Conv2d(channels, wider, 3, stride=2, padding=1), nn.ReLU()]
+            channels, height, width = wider, math.ceil(height / 2), math.ceil(width / 2)
+        layers += [nn.Flatten(), nn.Linear(channels * height * width, settings.image_features)]
+        self.layers = nn.Sequential(*layers, nn.LayerNorm(settings.image_features), nn.Tanh())
+
+    def forward(self, images: Tensor) -> Tensor:
+        """uint8 `[B, height, width, colours]`, or `[B, history, ...]`."""
+        planes = images.movedim(-1, -3).flatten(1, -3)
+        return self.layers(planes.float() / 127.5 - 1)
+
+
+class Encoder(nn.Module):
+    """Normalised vectors and encoded images, side by side."""
+
+    def __init__(self, features: Mapping[str, Feature], settings: NetworkSettings) -> None:
+        super().__init__()
+        self.vector_keys = sorted(key for key, f in features.items() if not f.is_image)
+        self.image_keys = sorted(key for key, f in features.items() if f.is_image)
+        columns = sum(features[key].shape[0] for key in self.vector_keys)
+        self.adapts = settings.normalise
+        self.normaliser = Normaliser(columns, INPUT_CLIP if settings.normalise else math.inf)
+        self.images = nn.ModuleList(
+            ImageEncoder(features[key].shape, settings) for key in self.image_keys
+        )
+        self.size = columns * settings.history + settings.image_features * len(self.images)
+
+    def forward(self, observation: Mapping[str, Tensor]) -> Tensor:
+        pairs = zip(self.images, self.image_keys, strict=True)
+        parts = [encode(observation[key]) for encode, key in pairs]
+        if self.vector_keys:
+            parts.insert(0, self.normaliser(self._vectors(observation)).flatten(1))
+        return torch.cat(parts, -1)
+
+    def update(self, observation: Mapping[str, Tensor]) -> None:
+        if self.adapts and self.vector_keys:
+            self.normaliser.update(self._vectors(observation))
+
+    def _vectors(self, observation: Mapping[str, Tensor]) -> Tensor:
+        return torch.cat([observation[key] for key in self.vector_keys], -1)
+
+
+def mlp(sizes: Sequence[int], activation: str, output_gain: float) -> nn.Sequential:
+    """Orthogonally initialised, as Engstrom et al. (2020) found to matter for PPO."""
+    layers: list[nn.Module] = []
+    for depth, (inputs, outputs) in enumerate(pairwise(sizes), start=2):
+        linear = nn.Linear(inputs, outputs)
+        last = depth == len(sizes)
+        nn.init.orthogonal_(linear.weight, output_gain if last else math.sqrt(2))
+        nn.init.zeros_(linear.bias)
+        layers += [linear] if last else [linear, {"tanh": nn.Tanh, "relu": nn.ReLU}[activation]()]
+    return nn.Sequential(*layers)

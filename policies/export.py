@@ -1,0 +1,76 @@
+"""A policy as one ONNX file, normalisers inside, that is checked before it is kept."""
+
+import json
+import logging
+import warnings
+
+import numpy as np
+import onnxruntime
+import torch
+from torch import Tensor, nn
+
+from policies.policy import Policy, restore_policy, to_tensors
+from policies.snapshot import Snapshot
+from robots.errors import RunError
+from robots.spec import Arrays
+
+FORMAT_VERSION = 1
+_TOLERANCE = 1e-4
+
+
+class _Flat(nn.Module):
+    """ONNX takes tensors by position, and a chunk of one is just an action."""
+
+    def __init__(self, policy: Policy) -> None:
+        super().__init__()
+        self.policy = policy
+
+    def forward(self, features: list[Tensor]) -> Tensor:
+        actions = self.policy(dict(zip(self.policy.inputs, features, strict=True)))
+        return actions[:, 0] if self.policy.chunk == 1 else actions
+
+
+def to_onnx(snapshot: Snapshot) -> tuple[bytes, float]:
+    """The model, and the largest difference of its actions from torch's under onnxruntime."""
+    flat = _Flat(restore_policy(snapshot)).eval()
+    example = list(to_tensors(_observations(flat.policy, 2)).values())
+    batch = torch.export.Dim("batch")
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            flat,
+            (example,),
+            input_names=list(snapshot.inputs),
+            output_names=["action"],
+            dynamic_shapes=([{0: batch}] * len(example),),
+            verbose=False,
+        )
+    assert program is not None
+    program.model.metadata_props["greenroom.format_version"] = str(FORMAT_VERSION)
+    program.model.metadata_props["greenroom.spec"] = json.dumps(snapshot.spec.to_json())
+    model = program.model_proto.SerializeToString()
+    return model, _check(model, flat)
+
+
+@torch.no_grad()
+def _check(model: bytes, flat: _Flat) -> float:
+    observation = _observations(flat.policy, 33)
+    wanted = flat(list(to_tensors(observation).values())).numpy()
+    session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+    (found,) = session.run(None, observation)
+    difference = float(np.abs(found - wanted).max())
+    if not difference <= _TOLERANCE * max(1.0, np.abs(wanted).max()):
+        raise RunError(f"The exported model's actions differ from torch's by {difference:.3g}.")
+    return difference
+
+
+def _observations(policy: Policy, count: int) -> Arrays:
+    rng = np.random.default_rng(0)
+    lead = (count, policy.history) if policy.history > 1 else (count,)
+    observation = {}
+    for key in policy.inputs:
+        feature = policy.spec.observations[key]
+        shape = (*lead, *feature.shape)
+        values = rng.integers(0, 256, shape) if feature.is_image else rng.normal(size=shape)
+        observation[key] = values.astype(feature.dtype)
+    return observation

@@ -1,0 +1,74 @@
+"""The built-in policy: an MLP over normalised vectors and, if there are any, encoded images."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from policies.action_map import ActionMap
+from policies.distributions import Categoricals, Distribution, Gaussian
+from policies.encoder import Encoder, mlp
+from policies.network_predictor import NetworkPredictor
+from policies.network_settings import NetworkSettings
+from policies.policy import StochasticPolicy, Tensors, to_tensors
+from policies.predictor import Predictor
+from robots.spec import STATE, Arrays, RobotSpec
+
+
+class NetworkPolicy(StochasticPolicy):
+    """Gaussian for continuous actions, categorical for choices."""
+
+    # The offset and scale are learned from demonstrations where the actions have no bounds.
+    action_offset: Tensor
+    action_scale: Tensor
+
+    def __init__(self, spec: RobotSpec, **settings: Any) -> None:
+        super().__init__(spec)
+        self.settings = NetworkSettings(**settings)
+        self.inputs = self.settings.inputs(spec)
+        self.history, self.chunk = self.settings.history, self.settings.chunk
+        self.choices = spec.action.choices
+        self.encoder = Encoder({key: spec.observations[key] for key in self.inputs}, self.settings)
+        width = sum(self.choices) if self.choices else spec.action.shape[0]
+        sizes = [self.encoder.size, *self.settings.hidden, self.chunk * width]
+        self.trunk = mlp(sizes, self.settings.activation, output_gain=0.01)
+        if not self.choices:
+            self.log_std = nn.Parameter(torch.full((width,), self.settings.initial_log_std))
+            self._map = ActionMap.of(spec, self.inputs, self.chunk)
+            self.register_buffer("action_offset", torch.tensor(self._map.offset))
+            self.register_buffer("action_scale", torch.tensor(self._map.scale))
+
+    def outputs(self, observation: Tensors) -> Tensor:
+        """Means or logits, `[B, chunk, n]`."""
+        return self.trunk(self.encoder(observation)).unflatten(-1, (self.chunk, -1))
+
+    def forward(self, observation: Tensors) -> Tensor:
+        outputs = self.outputs(observation)
+        if self.choices:
+            first = outputs.new_tensor(self.spec.action.low or 0).long()
+            return Categoricals(outputs, self.choices).mode() + first
+        limit, low, high = map(outputs.new_tensor, (self._map.limit, self._map.low, self._map.high))
+        steps = self.action_offset + self.action_scale * outputs.clamp(-limit, limit)
+        return (steps + self._readings(observation)).clamp(low, high)
+
+    def distribution(self, observation: Tensors) -> Distribution:
+        first = self.outputs(observation)[:, 0]
+        return Categoricals(first, self.choices) if self.choices else Gaussian(first, self.log_std)
+
+    def update_normalisers(self, observation: Tensors) -> None:
+        self.encoder.update(observation)
+
+    def predictor(self) -> Predictor:
+        @torch.no_grad()
+        def outputs(observation: Arrays) -> np.ndarray:
+            return self.outputs(to_tensors({key: observation[key] for key in self.inputs})).numpy()
+
+        return NetworkPredictor(self.snapshot(0), outputs)
+
+    def _readings(self, observation: Tensors) -> Tensor | float:
+        """The joints that position goals are steps from, `[B, 1, action]`."""
+        if self._map.joints is None:
+            return 0.0
+        state = observation[STATE]
+        return (state[:, -1] if self.history > 1 else state)[:, None, self._map.joints]

@@ -1,0 +1,49 @@
+"""The settings of the built-in network, readable without torch."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from robots.errors import InputError, suggest
+from robots.spec import RobotSpec
+
+NETWORK_POLICY = "policies.network.NetworkPolicy"
+INPUT_CLIP = 10.0  # standard deviations
+CONSTANT_VARIANCE = 1e-10  # below this a column is centred but not scaled
+
+
+@dataclass(frozen=True)
+class NetworkSettings:
+    hidden: tuple[int, ...] = (64, 64)
+    activation: Literal["tanh", "relu"] = "tanh"
+    observations: tuple[str, ...] | None = None  # None: all that are not privileged
+    channels: tuple[int, ...] = (16, 32)  # of the convolutions; the last entry repeats
+    image_features: int = 64
+    history: int = 1
+    chunk: int = 1
+    initial_log_std: float = -0.5
+    normalise: bool = True
+
+    def __post_init__(self) -> None:
+        sizes = {
+            "hidden": self.hidden,
+            "channels": self.channels or (0,),
+            "image_features": (self.image_features,),
+            "history": (self.history,),
+            "chunk": (self.chunk,),
+        }
+        for name, values in sizes.items():
+            if min(values, default=1) < 1:
+                raise InputError(f"policy.{name}={getattr(self, name)}: sizes must be 1 or more.")
+
+    def inputs(self, spec: RobotSpec) -> tuple[str, ...]:
+        """The features that a policy with these settings reads, in a fixed order."""
+        visible = [key for key, feature in spec.observations.items() if not feature.privileged]
+        chosen = visible if self.observations is None else self.observations
+        for key in chosen:
+            if key not in visible:
+                raise InputError(
+                    f"policy.observations: {spec.name} shows no {key}. {suggest(key, visible)}"
+                )
+        if not chosen:
+            raise InputError(f"The policy would see nothing of {spec.name}.")
+        return tuple(sorted(chosen))
