@@ -1,0 +1,8 @@
+# The SO-101 twin brings its tool point to a goal: 60 steps at 30 Hz, success within 2 cm.
+_target_: robots.so101.reach.Reach
+hide_goal: false      # true: only critics and experts read observation.environment_state
+# Drawn anew for each episode. 0 switches one off.
+start_noise: 10.0     # each joint starts within this many degrees of the home pose
+dynamics_spread: 0.2  # masses and each servo's damping, friction, inertia and torque, +/- this share
+sensor_noise: 0.2     # the largest standard deviation of a reading, in degrees
+action_delay: 0.033   # the longest time that a goal takes to reach the servos, in seconds

@@ -1,0 +1,87 @@
+"""Pictures of a MuJoCo model, with or without a screen."""
+
+import atexit
+import copy
+import os
+import sys
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from robots.errors import InputError
+
+_COSTLY_EFFECTS = (mujoco.mjtRndFlag.mjRND_SHADOW, mujoco.mjtRndFlag.mjRND_REFLECTION)
+
+
+class Camera:
+    """Draws a model through its first camera. OpenGL is loaded when the first one is made."""
+
+    def __init__(self, model: mujoco.MjModel, width: int = 320, height: int = 240) -> None:
+        self._model = model = copy.copy(model)
+        model.vis.global_.offwidth, model.vis.global_.offheight = width, height
+        # Without a GPU every sample and every triangle is paid for by the cores that train.
+        quality = model.vis.quality
+        quality.shadowsize = quality.offsamples = 0
+        quality.numslices, quality.numstacks, quality.numquads = 14, 6, 1
+        self._data = mujoco.MjData(model)
+        self._view = mujoco.MjvCamera()
+        mujoco.mjv_defaultFreeCamera(model, self._view)
+        if model.ncam:
+            self._view.type, self._view.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, 0
+        self._options = mujoco.MjvOption()
+        self._scene = mujoco.MjvScene(model, maxgeom=model.ngeom + model.nsite + 100)
+        for effect in _COSTLY_EFFECTS:
+            self._scene.flags[effect] = False
+        self._frame = mujoco.MjrRect(0, 0, width, height)
+        with _gl_context().as_current():
+            self._buffers = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)
+            mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._buffers)
+        atexit.register(self.close)  # runs before MuJoCo's own handler shuts the display
+
+    def draw(self, qpos: np.ndarray, markers: np.ndarray | None = None) -> np.ndarray:
+        """uint8 `[height, width, 3]`. `markers` are the positions of the model's mocap bodies."""
+        model, data = self._model, self._data
+        data.qpos = qpos
+        if markers is not None:
+            data.mocap_pos = markers
+        mujoco.mj_kinematics(model, data)
+        mujoco.mj_comPos(model, data)
+        mujoco.mj_camlight(model, data)
+        everything = mujoco.mjtCatBit.mjCAT_ALL
+        mujoco.mjv_updateScene(
+            model, data, self._options, None, self._view, everything, self._scene
+        )
+        picture = np.empty((self._frame.height, self._frame.width, 3), np.uint8)
+        with _gl_context().as_current():
+            mujoco.mjr_render(self._frame, self._scene, self._buffers)
+            mujoco.mjr_readPixels(picture, None, self._frame, self._buffers)
+        return picture[::-1].copy()  # OpenGL's rows go upwards
+
+    def close(self) -> None:
+        atexit.unregister(self.close)
+        with _gl_context().as_current():
+            self._buffers.free()
+
+
+@cache
+def _gl_context() -> Any:
+    """The process's one context.
+
+    MuJoCo reads MUJOCO_GL once, on import. Choosing here works whoever imported it first, and
+    spares the actors that never draw the loading of EGL.
+    """
+    headless = sys.platform == "linux" and not os.environ.get("DISPLAY")
+    backend = os.environ.get("MUJOCO_GL", "").strip().lower() or ("egl" if headless else "")
+    try:
+        module = import_module(f"mujoco.{backend}") if backend in ("egl", "osmesa") else mujoco
+        context = module.GLContext(1, 1)
+    except Exception as error:  # each backend fails in its own way, AttributeError among them
+        raise InputError(
+            f"Drawing needs OpenGL, which did not start with MUJOCO_GL={backend}: {error!r}. "
+            "Install EGL (Debian: libegl1 and libgl1-mesa-dri) and set MUJOCO_GL=egl, or "
+            "libosmesa6 and MUJOCO_GL=osmesa, or go without videos and cameras."
+        ) from error
+    return context
