@@ -1,0 +1,123 @@
+"""One run's curves.png and report.html."""
+
+import json
+from collections.abc import Iterator, Mapping
+from datetime import timedelta
+from typing import Any
+
+from greenroom.tracking.charts import EVALUATION, TRAINING, Chart, is_share, metric_line, overview
+from greenroom.tracking.page import Page, Table, number, replace_file
+from greenroom.tracking.picture import draw
+from greenroom.tracking.saved_run import SavedRun, flattened
+
+LARGEST_VIDEO = 8 << 20  # bytes that may be copied into a page
+
+
+def write_pictures(run: SavedRun) -> Page:
+    page = run_page(run)
+    replace_file(run.folder / "curves.png", page.picture)
+    replace_file(run.folder / "report.html", page.html())
+    return page
+
+
+def run_page(run: SavedRun) -> Page:
+    title = str(run.config.get("experiment") or run.folder.name)
+    seed = f"seed {run.config['seed']}" if "seed" in run.config else ""
+    facts = [run.folder.name if run.folder.name != title else "", seed]
+    subtitle = " · ".join(fact for fact in facts if fact)
+    ending = f"{status_of(run)} at {run.last_step:,} {run.unit}"
+    settings = [(key, setting_text(value)) for key, value in flattened(run.config).items()]
+    return Page(
+        title=title,
+        subtitle=subtitle,
+        picture=draw(overview(run), title, f"{subtitle} · {ending}".strip(" ·"), run.unit),
+        tables=[_scores(run), _details(run)],
+        charts=[_small_chart(run, name) for name in charted_names(run)],
+        settings=Table("Settings", ("key", "value"), settings),
+        status=status_of(run),
+        error=str(run.summary.get("error") or ""),
+        figures=list(_figures(run)),
+        video=_video(run),
+    )
+
+
+def status_of(run: SavedRun) -> str:
+    """A run that says it is running may have been killed, so this claims neither."""
+    status = run.summary.get("status", "running")
+    return "unfinished" if status == "running" else str(status)
+
+
+def charted_names(*runs: SavedRun) -> list[str]:
+    names = {name: None for run in runs for name in run.metrics}
+    return [name for name in names if not name.endswith(("_ci_low", "_ci_high"))]
+
+
+def setting_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _small_chart(run: SavedRun, name: str) -> Chart:
+    colour = EVALUATION if "eval/" in name else TRAINING
+    return Chart(name, metric_line(run, name, name, colour), is_share=is_share(name))
+
+
+def _figures(run: SavedRun) -> Iterator[tuple[str, str, str]]:
+    final = run.summary.get("eval") or {}
+    if final:
+        yield "Final return", number(final.get("return_mean")), _interval(final, "95% interval ")
+        if final.get("success_rate") is not None:
+            episodes = f"of {len(final['returns'])} episodes" if final.get("returns") else ""
+            yield "Success rate", number(final["success_rate"], ".0%"), episodes
+    latest = {"learner/validation_loss": "Validation loss"}
+    if not final:
+        latest |= {"eval/return_mean": "Latest evaluation", "train/return_mean": "Training return"}
+        latest |= {} if "train/return_mean" in run.metrics else {"learner/loss": "Training loss"}
+    for name, label in latest.items():
+        if series := run.metrics.get(name):
+            yield label, number(series.values[-1]), f"at {series.steps[-1]:,.0f} {run.unit}"
+    resumed = run.summary.get("resumed_from_step")
+    remark = "" if resumed is None else f"resumed from {number(resumed, ',')}"
+    yield run.unit.capitalize(), f"{run.last_step:,}", remark
+    if rate := run.summary.get("steps_per_second"):
+        yield "Speed", number(rate), f"{run.unit} a second"
+    if seconds := run.summary.get("seconds"):
+        yield "Time", str(timedelta(seconds=round(seconds))), ""
+
+
+def _scores(run: SavedRun) -> Table:
+    rows = []
+    for key, place in (("eval", "simulation"), ("robot_eval", "robot")):
+        final = run.summary.get(key) or {}
+        tasks = final.get("tasks") or {}
+        whole = [("all tasks", final)] if final and len(tasks) != 1 else []
+        for task, score in (*whole, *tasks.items()):
+            rows.append(
+                (
+                    str(task),
+                    place,
+                    number(len(score.get("returns") or ()) or None),
+                    number(score.get("return_mean")),
+                    number(score.get("return_std")),
+                    _interval(score) or number(None),
+                    number(score.get("success_rate"), ".0%"),
+                )
+            )
+    header = ("task", "on", "episodes", "return", "spread", "95% interval", "success")
+    return Table("The final policy", header, rows)
+
+
+def _details(run: SavedRun) -> Table:
+    shown = ("run_id", "checkpoint", "weights_sha256", "data")
+    details = flattened({key: run.summary[key] for key in shown if run.summary.get(key)})
+    return Table("This run", ("key", "value"), [(k, setting_text(v)) for k, v in details.items()])
+
+
+def _interval(score: Mapping[str, Any], label: str = "") -> str:
+    bounds = score.get("return_ci95")
+    return f"{label}{number(bounds[0])} to {number(bounds[1])}" if bounds else ""
+
+
+def _video(run: SavedRun) -> tuple[str, bytes] | None:
+    if (last := run.last_video()) is None or last[1].stat().st_size > LARGEST_VIDEO:
+        return None
+    return f"Evaluation at {last[0]:,} {run.unit}", last[1].read_bytes()

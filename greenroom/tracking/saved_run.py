@@ -1,0 +1,144 @@
+"""A run folder read back: its config, its summary and its logs as arrays."""
+
+import json
+import math
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import yaml
+
+from greenroom.tracking.logs import EPISODES, METRICS, VIDEOS, decode_rows
+from robots.errors import InputError
+
+SUMMARY_VERSION = 1
+MOST_ROWS = 4_000  # more than a picture has pixels across
+_EPISODE = re.compile(rb'^\{"step":(\d+),"return":(-?\d[\d.e+-]*),', re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Series:
+    steps: np.ndarray  # [n] ascending
+    values: np.ndarray  # [n] NaN where the logged value was not finite
+
+    def finite(self) -> "Series":
+        keep = np.isfinite(self.values)
+        return Series(self.steps[keep], self.values[keep])
+
+    def averaged(self, points: int) -> "Series":
+        """The means of at most `points` stretches of equally many rows."""
+        if len(self.steps) <= points:
+            return self
+        edges = np.linspace(0, len(self.steps), points + 1).astype(int)
+        steps, values = (
+            np.add.reduceat(column, edges[:-1]) / np.diff(edges)
+            for column in (self.steps, self.values)
+        )
+        return Series(steps, values)
+
+
+@dataclass(frozen=True)
+class SavedRun:
+    folder: Path
+    config: Mapping[str, Any]
+    summary: Mapping[str, Any]
+    metrics: Mapping[str, Series]
+
+    @classmethod
+    def from_logs(cls, folder: Path, config: Mapping[str, Any], summary: Mapping[str, Any]) -> Self:
+        return cls(folder.resolve(), config, summary, read_metrics(folder))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        config = _read_mapping(folder / "config.yaml")
+        summary = _read_mapping(folder / "summary.json")
+        version = summary.get("format_version", SUMMARY_VERSION)
+        if not isinstance(version, int) or version > SUMMARY_VERSION:
+            raise InputError(
+                f"{folder} has format {version}, and this Greenroom reads up to "
+                f"{SUMMARY_VERSION}. Upgrade Greenroom."
+            )
+        return cls.from_logs(folder, config, summary)
+
+    @property
+    def unit(self) -> str:
+        return str(self.summary.get("unit", "steps"))
+
+    @property
+    def last_step(self) -> int:
+        return int(max((series.steps[-1] for series in self.metrics.values()), default=0))
+
+    def episodes(self) -> Series:
+        """Each training episode's return."""
+        # A pattern reads half a million lines several times quicker than a JSON parser.
+        pairs = _EPISODE.findall(_read(self.folder / EPISODES))
+        steps, returns = (
+            np.fromiter((float(pair[column]) for pair in pairs), float, len(pairs))
+            for column in (0, 1)
+        )
+        return Series(steps, returns)
+
+    def last_video(self) -> tuple[int, Path] | None:
+        for row in reversed(list(decode_rows(_read(self.folder / VIDEOS).splitlines()))):
+            path = (self.folder / str(row.get("path"))).resolve()
+            if path.is_relative_to(self.folder) and path.is_file():
+                return row["step"], path
+        return None
+
+
+def read_metrics(folder: Path) -> dict[str, Series]:
+    """Each metric by step. A long run's routine rows are thinned evenly."""
+    lines = _read(folder / METRICS).splitlines()
+    if (stride := math.ceil(len(lines) / MOST_ROWS)) > 1:
+        lines = _thinned(lines, stride)
+    columns = defaultdict(list)
+    for row in sorted(decode_rows(lines), key=lambda row: row["step"]):
+        step = row.pop("step")
+        for name, value in row.items():
+            if value is None or isinstance(value, int | float):
+                columns[name].append((step, math.nan if value is None else value))
+    return {name: Series(*np.array(points, float).T) for name, points in columns.items()}
+
+
+def _thinned(lines: list[bytes], stride: int) -> list[bytes]:
+    """Rows are counted by kind, so that a kind logged every other row cannot fall between."""
+    seen: dict[bytes, int] = defaultdict(int)
+    kept = []
+    for line in lines[:-2]:
+        kind = line[: line.find(b"/")].rpartition(b'"')[2]
+        if seen[kind] % stride == 0 or b"eval/" in line or b"validation" in line or b"null" in line:
+            kept.append(line)
+        seen[kind] += 1
+    return kept + lines[-2:]
+
+
+def flattened(section: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """A config with the dotted keys that a user types."""
+    flat = {}
+    for key, value in section.items():
+        if isinstance(value, Mapping) and value:
+            flat.update(flattened(value, f"{prefix}{key}."))
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+def _read(path: Path) -> bytes:
+    return path.read_bytes() if path.exists() else b""
+
+
+def _read_mapping(path: Path) -> dict[str, Any]:
+    """Empty where the run was killed before it wrote the file."""
+    try:
+        text = _read(path).decode("utf-8-sig")
+        parse = json.loads if path.suffix == ".json" else yaml.safe_load
+        content = parse(text) if text.strip() else {}
+    except (OSError, ValueError, yaml.YAMLError) as error:
+        raise InputError(f"{path} cannot be read: {error}") from error
+    if not isinstance(content, dict):
+        raise InputError(f"{path} holds a {type(content).__name__} where a mapping is wanted.")
+    return content

@@ -1,0 +1,150 @@
+"""Starts, instructs and ends the process that copies a run's logs to W&B.
+
+Orders go through a nameless file rather than a pipe, so that no state of that process can block
+the caller. `wandb_process` is the other end.
+"""
+
+import json
+import logging
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from greenroom.tracking.settings import WandbSettings
+
+logger = logging.getLogger(__name__)
+
+FOLDER = "wandb"
+WHEREABOUTS = "whereabouts.txt"  # written by the process once the W&B run exists
+# Time in which the process computes, or waits for a core, counts only towards the second limit.
+IDLE_SECONDS = 6.0
+BUSY_SECONDS = 60.0
+_POLL_SECONDS = 0.02
+
+
+class WandbMirror:
+    """No method raises. The first failure is warned of, and ends the mirroring."""
+
+    def __init__(
+        self, run_dir: Path, run_id: str, config: Mapping[str, Any], settings: WandbSettings
+    ) -> None:
+        self._folder = run_dir.absolute() / FOLDER
+        self._output = self._folder / "mirror.log"
+        self._process: subprocess.Popen[bytes] | None = None
+        self._announced = False
+        mode = settings.chosen_mode()
+        if mode == "disabled":
+            return
+        try:
+            self._start(mode)
+        except OSError as error:
+            self._give_up(f"could not be started ({error})")
+        run = asdict(settings) | {"mode": mode, "id": run_id, "config": config}
+        self._order(run | {"name": settings.name or self._folder.parent.name})
+
+    def cut(self, log_name: str, size: int) -> None:
+        """Call after a log is cut and before it grows again."""
+        self._order({"cut": log_name, "size": size})
+
+    def check(self) -> None:
+        if self._process is None:
+            return
+        if self._process.poll():
+            self._give_up(f"failed ({self._last_words()})")
+        elif not self._announced:
+            with suppress(OSError):
+                if whereabouts := (self._folder / WHEREABOUTS).read_text("utf-8"):
+                    logger.info(whereabouts)
+                    self._announced = True
+
+    def finish(self, summary: Mapping[str, Any]) -> None:
+        self._order({"finish": summary})
+
+    def wait(self) -> None:
+        deadline, idle = time.monotonic() + BUSY_SECONDS, 0.0
+        try:
+            while self._process is not None and self._process.poll() is None:
+                if idle > IDLE_SECONDS or time.monotonic() > deadline:
+                    self._give_up("did not finish in time")
+                    return
+                time.sleep(_POLL_SECONDS)
+                if psutil.Process(self._process.pid).status() != psutil.STATUS_RUNNING:
+                    idle += _POLL_SECONDS
+            self.check()
+        finally:
+            self.kill()
+
+    def kill(self) -> None:
+        if (process := self._process) is not None:
+            self._process = None
+            if process.poll() is None:
+                kill_descendants(process.pid)
+                process.kill()
+                process.wait()
+            self._orders.close()
+
+    def _start(self, mode: str) -> None:
+        self._folder.mkdir(exist_ok=True)
+        (self._folder / WHEREABOUTS).unlink(missing_ok=True)
+        environment = os.environ | {
+            "WANDB_MODE": mode,
+            "WANDB_ERROR_REPORTING": "false",
+            "OPENBLAS_NUM_THREADS": "1",
+        }
+        environment.pop("WANDB_SERVICE", None)  # a service of the caller's is not ours to end
+        self._orders = tempfile.TemporaryFile()  # noqa: SIM115 (open until the process ends)
+        module = "greenroom.tracking.wandb_process"
+        with self._output.open("wb") as output:
+            self._process = subprocess.Popen(
+                [sys.executable, "-m", module, str(self._folder.parent), str(os.getpid())],
+                stdin=self._orders,
+                stdout=output,
+                stderr=output,
+                env=environment,
+                process_group=0,  # Ctrl-C is for the run, which then ends this process in order
+            )
+
+    def _order(self, order: Mapping[str, Any]) -> None:
+        if self._process is not None:
+            try:
+                self._orders.write(json.dumps(order, default=_plain).encode() + b"\n")
+                self._orders.flush()
+            except (OSError, TypeError, ValueError) as error:
+                self._give_up(f"could not be reached ({error})")
+
+    def _last_words(self) -> str:
+        with suppress(OSError, IndexError):
+            return self._output.read_text("utf-8", "replace").strip().splitlines()[-1][:300]
+        return "its process ended"
+
+    def _give_up(self, what_happened: str) -> None:
+        with suppress(OSError):
+            self.kill()
+        logger.warning(
+            "W&B %s. Training is not affected and metrics.jsonl is whole. See %s.",
+            what_happened,
+            self._output,
+        )
+
+
+def kill_descendants(pid: int) -> None:
+    """W&B's service starts a session of its own, so no signal to a process group reaches it."""
+    with suppress(psutil.Error):
+        for descendant in psutil.Process(pid).children(recursive=True):
+            with suppress(psutil.Error):
+                descendant.kill()
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    return value.tolist() if hasattr(value, "tolist") else str(value)
