@@ -4,6 +4,8 @@ from dataclasses import dataclass, field, fields
 
 import numpy as np
 
+from robots.episodes import Episodes
+from robots.robot import Step
 from robots.spec import Arrays
 
 
@@ -49,6 +51,35 @@ class Rollout:
             value[self.ended] = self.final_observations[key]
         return following
 
+    def keeping(self, keep: np.ndarray) -> "Rollout":
+        """Only the steps marked in `keep` (`[T, B]`, not all false), as one ragged column."""
+
+        def column(array: np.ndarray) -> np.ndarray:
+            return array.swapaxes(0, 1)[keep.T][:, None]
+
+        continued = np.zeros_like(keep)
+        continued[:-1] = keep[1:]
+        terminated = column(self.terminated)
+        truncated = column(self.truncated | ~continued) & ~terminated
+        following = {key: column(value) for key, value in self.next_observations().items()}
+        return Rollout(
+            observations={
+                key: np.concatenate([column(value[:-1]), following[key][-1:]])
+                for key, value in self.observations.items()
+            },
+            sampled_actions=column(self.sampled_actions),
+            executed_actions=column(self.executed_actions),
+            log_probs=column(self.log_probs),
+            rewards=column(self.rewards),
+            terminated=terminated,
+            truncated=truncated,
+            final_observations={key: v[terminated | truncated] for key, v in following.items()},
+            interventions=column(self.interventions),
+            tasks=column(self.tasks),
+            versions=column(self.versions),
+            extras={key: column(value) for key, value in self.extras.items()},
+        )
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -58,3 +89,10 @@ class Outcome:
     length: int
     success: bool | None  # None where the task does not define it
     task: str
+
+    @classmethod
+    def of(cls, episodes: Episodes, row: int, step: Step) -> "Outcome":
+        """The episode in `row`, which `step` ended."""
+        success = None if step.success is None else bool(step.success[row])
+        task = episodes.tasks[episodes.task_indices[row]]
+        return cls(float(episodes.returns[row]), int(episodes.lengths[row]), success, task.id)

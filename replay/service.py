@@ -1,0 +1,144 @@
+"""The replay service: every table of a run, behind one call a round."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from replay.parcel import Parcel
+from replay.queue import Queue
+from replay.settings import ReplaySettings
+from replay.step_table import StepTable, steps_of
+from replay.table import Batch, Draw, StepSource
+from robots.seeds import derive_rng
+from robots.spec import Arrays
+from robots.state import nest, unnest
+
+type Served = dict[str, Batch | list[Parcel]]
+
+
+@dataclass(frozen=True)
+class Serving:
+    updates: int  # that the batches are for; 0 while a table is still filling
+    metrics: dict[str, float]
+
+
+@dataclass(frozen=True)
+class ReplayState:
+    """Steps are saved once, in segments named `<table>-<first id>-<end id>`."""
+
+    arrays: Arrays = field(default_factory=dict)
+    names: tuple[str, ...] = ()  # of all the segments that this state needs, oldest first
+    segments: Mapping[str, Arrays] = field(default_factory=dict)  # from `state`, the new ones only
+
+
+class ReplayService:
+    def __init__(
+        self,
+        settings: ReplaySettings,
+        seed: int,
+        sources: Mapping[str, StepSource] = {},
+        state: ReplayState | None = None,
+    ) -> None:
+        """`sources` are tables that are full from the start, such as demonstrations."""
+        self._settings, self._seed = settings, seed
+        self._queues: dict[str, Queue] = {}
+        self._tables: dict[str, StepTable] = {}
+        for name, table in settings.tables.items():
+            if table.sampler == "queue":
+                self._queues[name] = Queue(name, table)
+            else:
+                self._tables[name] = StepTable(name, table)
+        self._sources = {**sources, **self._tables}
+        self._round = -1
+        self._inserted_before: dict[str, int] = {}
+        self._saved: dict[str, list[range]] = {name: [] for name in self._tables}
+        if state and state.arrays:
+            self._restore(state)
+
+    def exchange(
+        self, round_index: int, parcels: Sequence[Parcel], draws: Mapping[str, Draw], most: int
+    ) -> tuple[Serving, Served]:
+        """Insert a round's rollouts in order, then draw the data for at most `most` updates.
+
+        Asking for the same round again, after a rollout was lost, inserts no step twice.
+        """
+        if self._tables and round_index != self._round:
+            rollouts = [parcel.rollout.open() for parcel in parcels]  # all, or none if one is lost
+            self._inserted_before = {name: t.inserted for name, t in self._tables.items()}
+            for steps in map(steps_of, rollouts):
+                for table in self._tables.values():
+                    table.insert(steps)
+        self._round = round_index
+        for queue in self._queues.values():
+            for parcel in parcels:
+                queue.insert(parcel)
+        metrics = self._metrics()
+        served: Served = {name: queue.take() for name, queue in self._queues.items()}
+        updates = min(most, self._allowed_updates(draws))
+        for name, draw in draws.items():
+            if updates and len(self._sources.get(name, ())):
+                source = self._sources[name]
+                served[name] = source.sample(draw, updates, self._rng(name, round_index))
+                source.prefetch(draw, updates, self._rng(name, round_index + 1))
+        return Serving(updates, metrics), served
+
+    def reprioritise(self, priorities: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> None:
+        """Step ids and their new priorities, by table."""
+        for name, (ids, values) in priorities.items():
+            self._tables[name].reprioritise(ids, values)
+
+    def state(self) -> ReplayState:
+        """The caller must keep the segments: each is handed out once."""
+        arrays, names, segments = {}, [], {}
+        for name, table in self._tables.items():
+            spans = [span for span in self._saved[name] if span.stop > table.removed]
+            if unsaved := range(spans[-1].stop if spans else table.removed, table.inserted):
+                spans.append(unsaved)
+                segments[_segment_name(name, unsaved)] = table.steps_from(unsaved.start)
+            self._saved[name] = spans
+            names += [_segment_name(name, span) for span in spans]
+            arrays |= nest(name, table.get_state())
+        return ReplayState(arrays, tuple(names), segments)
+
+    def close(self) -> None:
+        for source in self._sources.values():
+            source.close()
+
+    def _restore(self, state: ReplayState) -> None:
+        for segment in state.names:
+            name, first, end = segment.rsplit("-", 2)
+            self._saved[name].append(range(int(first), int(end)))
+        for name, table in self._tables.items():
+            segments = (state.segments[_segment_name(name, span)] for span in self._saved[name])
+            table.set_state(unnest(name, state.arrays), segments)
+
+    def _allowed_updates(self, draws: Mapping[str, Draw]) -> int:
+        allowed = [self._settings.updates_per_round]
+        for name in draws.keys() & self._tables.keys():
+            table = self._tables[name]
+            least, ratio = table.settings.min_steps, table.settings.samples_per_insert
+            if table.inserted < least:
+                return 0
+            if ratio is not None:
+                before, now = (
+                    int(ratio * max(0, inserted - least) / draws[name].size)
+                    for inserted in (self._inserted_before[name], table.inserted)
+                )
+                allowed.append(now - before)
+        return min(allowed)
+
+    def _rng(self, table: str, round_index: int) -> np.random.Generator:
+        return derive_rng(self._seed, f"sample {table}", round_index)
+
+    def _metrics(self) -> dict[str, float]:
+        tables: list[Queue | StepTable] = [*self._queues.values(), *self._tables.values()]
+        return {
+            f"replay/{table.name}_{quantity}": value
+            for table in tables
+            for quantity, value in (("steps", len(table)), ("bytes", table.nbytes))
+        }
+
+
+def _segment_name(table: str, span: range) -> str:
+    return f"{table}-{span.start}-{span.stop}"

@@ -1,0 +1,26 @@
+"""What a table is: a sampler, a remover, a capacity and a rate limit."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from annotated_types import Ge, Gt, Le
+
+
+@dataclass(frozen=True)
+class TableSettings:
+    sampler: Literal["queue", "uniform", "prioritised"]
+    capacity_bytes: Annotated[int, Gt(0)]
+    remover: Literal["oldest", "none"] = "oldest"  # none: a full table is an error
+    # Steps sampled for each one inserted. It sets the number of updates, and never blocks a robot.
+    samples_per_insert: Annotated[float, Gt(0)] | None = None
+    min_steps: Annotated[int, Ge(0)] = 0  # inserted before any is sampled
+    # Alpha and beta of Schaul et al., "Prioritized experience replay".
+    priority_exponent: Annotated[float, Ge(0)] = 0.6
+    weight_exponent: Annotated[float, Ge(0), Le(1)] = 0.4
+
+
+@dataclass(frozen=True)
+class ReplaySettings:
+    tables: Mapping[str, TableSettings]  # each receives every rollout
+    updates_per_round: Annotated[int, Gt(0)]  # with a rate limit, the most
