@@ -50,7 +50,7 @@ class Episodes:
             self._actions.append(actions)
         self.lengths += 1
         self.returns += step.rewards
-        self.observation = {key: value.copy() for key, value in step.observation.items()}
+        self.observation = step.observation
         cut = step.truncated | (self.lengths >= self.time_limit)
         return replace(step, truncated=cut & ~step.terminated)
 
@@ -96,6 +96,8 @@ class Episodes:
         tasks = [self.tasks[index] for index in self.task_indices[rows]]
         try:
             first = self.robot.reset(rows, self.seeds[rows].tolist(), tasks)
+            # Copied, because the caller may be keeping these as final observations.
+            self.observation = {key: value.copy() for key, value in self.observation.items()}
             for key, value in self.observation.items():
                 value[rows] = first[key]
         except InputError:

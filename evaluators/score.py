@@ -1,0 +1,97 @@
+"""The figures of a set of episodes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from replay.rollout import Outcome
+
+
+@dataclass(frozen=True)
+class Score:
+    outcomes: Sequence[Outcome]
+
+    @property
+    def returns(self) -> list[float]:
+        return [outcome.total_reward for outcome in self.outcomes]
+
+    @property
+    def return_mean(self) -> float:
+        return float(np.mean(self.returns))
+
+    @property
+    def return_std(self) -> float:
+        return float(np.std(self.returns, ddof=1)) if len(self.outcomes) > 1 else 0.0
+
+    @property
+    def return_ci95(self) -> tuple[float, float] | None:
+        """Student's interval for the mean. One episode gives none."""
+        count = len(self.outcomes)
+        if count < 2:
+            return None
+        margin = _student_975(count - 1) * self.return_std / math.sqrt(count)
+        return self.return_mean - margin, self.return_mean + margin
+
+    @property
+    def success_rate(self) -> float | None:
+        """None where the task does not say what success is."""
+        flags = [outcome.success for outcome in self.outcomes]
+        return None if all(f is None for f in flags) else sum(map(bool, flags)) / len(flags)
+
+    @property
+    def length_mean(self) -> float:
+        return float(np.mean([outcome.length for outcome in self.outcomes]))
+
+    def by_task(self) -> dict[str, "Score"]:
+        tasks = dict.fromkeys(outcome.task for outcome in self.outcomes)
+        return {task: Score([o for o in self.outcomes if o.task == task]) for task in tasks}
+
+    def to_json(self) -> dict[str, Any]:
+        tasks = {task: score._figures() for task, score in self.by_task().items()}
+        return self._figures() | {"tasks": tasks}
+
+    def metrics(self, prefix: str) -> dict[str, float]:
+        figures = {
+            "return_mean": self.return_mean,
+            "return_std": self.return_std,
+            "length_mean": self.length_mean,
+            "success_rate": self.success_rate,
+            "episodes": len(self.outcomes),
+        }
+        figures["return_ci_low"], figures["return_ci_high"] = self.return_ci95 or (None, None)
+        if len(tasks := self.by_task()) > 1:
+            for task, score in tasks.items():
+                figures[f"tasks/{task}/return_mean"] = score.return_mean
+                figures[f"tasks/{task}/success_rate"] = score.success_rate
+        return {f"{prefix}/{name}": value for name, value in figures.items() if value is not None}
+
+    def __str__(self) -> str:
+        text = f"return {self.return_mean:.6g} ± {self.return_std:.3g}"
+        if interval := self.return_ci95:
+            text += f" (95% interval {interval[0]:.6g} to {interval[1]:.6g})"
+        if self.success_rate is not None:
+            text += f", success {self.success_rate:.1%}"
+        return f"{text} over {len(self.outcomes)} episodes"
+
+    def _figures(self) -> dict[str, Any]:
+        interval = self.return_ci95
+        return {
+            "return_mean": self.return_mean,
+            "return_std": self.return_std,
+            "return_ci95": interval and list(interval),
+            "success_rate": self.success_rate,
+            "length_mean": self.length_mean,
+            "returns": self.returns,
+        }
+
+
+def _student_975(degrees: int) -> float:
+    """The 97.5% point of Student's t to four digits, sparing the driver SciPy's import."""
+    if degrees <= 4:
+        return (12.7062, 4.3027, 3.1824, 2.7764)[degrees - 1]
+    # Abramowitz and Stegun 26.7.5, evaluated at the normal distribution's 97.5% point.
+    terms = (1.959964, 2.372271, 2.822499, 2.555850, 1.589534)
+    return sum(term / degrees**power for power, term in enumerate(terms))
