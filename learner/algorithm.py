@@ -1,0 +1,60 @@
+"""The interface of a learning algorithm."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import nn
+
+from policies.policy import Policy
+from replay.rollout import Rollout
+from replay.table import Batch, Draw
+
+
+@dataclass(frozen=True)
+class Setup:
+    policy: Policy  # already on `device`
+    device: torch.device
+    inherited: bool = False  # the run began from a trained policy, which is to be kept intact
+    tables: frozenset[str] = frozenset()  # those that the run has
+
+
+@dataclass(frozen=True)
+class Round:
+    """The data for one call of `update`. Its arrays must not be changed."""
+
+    index: int
+    progress: float  # the share of the budget spent before this round
+    rng: np.random.Generator  # torch's generator is seeded for the round too
+    updates: int = 1
+    rollouts: Mapping[str, list[Rollout]] = field(default_factory=dict)  # by queue
+    batches: Mapping[str, Batch] = field(default_factory=dict)  # `updates * draw.size` rows each
+
+
+@dataclass(frozen=True)
+class Result:
+    metrics: Mapping[str, float]  # logged under learner/
+    priorities: Mapping[str, np.ndarray] = field(default_factory=dict)  # one per row of a batch
+
+
+class Algorithm(nn.Module, ABC):
+    """Built as `cls(setup, **settings)`.
+
+    Whatever outlives a round must be in `state_dict()`, as a parameter or a buffer of this
+    module or of one inside it (`learner.adam.Adam` is one). Resuming then needs nothing more.
+    """
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__()
+        self.policy = setup.policy
+        self.device = setup.device
+
+    @abstractmethod
+    def draws(self) -> Mapping[str, Draw]:
+        """The tables that it reads, by name."""
+
+    @abstractmethod
+    def update(self, round: Round) -> Result:
+        """Learn from one round."""

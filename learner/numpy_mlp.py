@@ -1,0 +1,47 @@
+"""Forward and backward passes of a torch MLP in numpy, on the module's own memory."""
+
+import numpy as np
+from torch import Tensor, nn
+
+
+def shared(tensor: Tensor | None) -> np.ndarray:
+    assert tensor is not None, "the parameters need an optimiser first"
+    return tensor.detach().numpy()
+
+
+class NumpyBackprop:
+    """For layers as small as 64 x 64, torch spends most of its time on overhead and on tanh.
+
+    Activations are `[features, N]`, so that adding a bias or summing over the batch runs along
+    memory.
+    """
+
+    def __init__(self, layers: nn.Sequential) -> None:
+        linear = [layer for layer in layers if isinstance(layer, nn.Linear)]
+        self._tanh = any(isinstance(layer, nn.Tanh) for layer in layers)
+        self._weights = [shared(layer.weight) for layer in linear]
+        self._biases = [shared(layer.bias)[:, None] for layer in linear]
+        self._gradients = [(shared(layer.weight.grad), shared(layer.bias.grad)) for layer in linear]
+        self._inputs: list[np.ndarray] = []  # of each layer, in the last forward pass
+
+    def forward(self, x: np.ndarray) -> np.ndarray:
+        self._inputs = []
+        for weight, bias in zip(self._weights, self._biases, strict=True):
+            if self._inputs:
+                x = np.tanh(x, out=x) if self._tanh else np.maximum(x, 0, out=x)
+            self._inputs.append(x)
+            x = weight @ x
+            x += bias
+        return x
+
+    def backward(self, delta: np.ndarray) -> None:
+        """Add to the parameters' gradients, given the loss's gradient at the last outputs."""
+        ones = np.ones(delta.shape[1], np.float32)
+        for depth in reversed(range(len(self._weights))):
+            x, weight = self._inputs[depth], self._weights[depth]
+            weight_gradient, bias_gradient = self._gradients[depth]
+            weight_gradient += delta @ x.T
+            bias_gradient += delta @ ones
+            if depth:
+                delta = np.dot(weight.T, delta)  # matmul skips BLAS when there is one output
+                delta *= np.subtract(1, np.square(x, out=x), out=x) if self._tanh else x > 0

@@ -1,0 +1,44 @@
+"""What the learner is told and what it answers. No torch here: the coordinator reads these."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from policies.snapshot import Snapshot
+from replay.table import Draw
+from robots.recipe import Recipe
+from robots.spec import Arrays, RobotSpec
+
+
+@dataclass(frozen=True)
+class LearnerPlan:
+    algorithm: Recipe
+    policy: Recipe
+    spec: RobotSpec
+    seed: int
+    tables: frozenset[str]
+    device: str = "auto"
+    threads: int = 1
+    initial: Snapshot | None = None  # the policy of `init_from`
+    inherited: bool = False
+
+
+@dataclass(frozen=True)
+class LearnerState:
+    snapshot: Snapshot
+    arrays: Arrays  # the rest: critics, optimisers, schedules
+
+
+@dataclass(frozen=True)
+class Readiness:
+    snapshot: Snapshot
+    draws: Mapping[str, Draw]
+    device: str
+
+
+@dataclass(frozen=True)
+class Update:
+    snapshot: Snapshot
+    metrics: dict[str, float]
+    priorities: dict[str, tuple[np.ndarray, np.ndarray]]  # step ids and priorities, by table

@@ -1,0 +1,145 @@
+"""Proximal policy optimisation (Schulman et al., 2017).
+
+Rollouts may come from an older policy, so that collection can overlap learning. The decoupled
+objective (Hilton, Cobbe and Schulman, 2022) makes that cheap: it clips against the policy at the
+start of the update, and weights each step by that policy's capped ratio to the one that acted.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from learner.adam import Adam
+from learner.advantages import advantages
+from learner.algorithm import Algorithm, Result, Round, Setup
+from learner.critic import Critic
+from learner.ppo_kernel import KernelLoss
+from learner.ppo_loss import FIGURES, Steps, TorchLoss
+from learner.ppo_settings import PPOSettings
+from policies.network import NetworkPolicy
+from policies.network_settings import NetworkSettings
+from policies.policy import StochasticPolicy, Tensors, to_tensors
+from replay.rollout import Rollout
+from replay.table import Draw
+from robots.errors import InputError
+
+_ADAPTIVE_FACTOR = 1.5
+_ADAPTIVE_RANGE = (1e-6, 1e-2)
+
+
+class PPO(Algorithm):
+    policy: StochasticPolicy
+    adaptive_lr: Tensor
+
+    def __init__(self, setup: Setup, **settings: Any) -> None:
+        super().__init__(setup)
+        policy = setup.policy
+        if not isinstance(policy, StochasticPolicy) or policy.history > 1 or policy.chunk > 1:
+            raise InputError(
+                "PPO needs a policy with a likelihood, policy.history=1 and policy.chunk=1."
+            )
+        self.settings = PPOSettings(**settings)
+        self.inherited = setup.inherited
+        shape = policy.settings if isinstance(policy, NetworkPolicy) else NetworkSettings()
+        shape = replace(shape, hidden=self.settings.critic_hidden or shape.hidden)
+        self.critic = Critic(policy.spec, self.settings.critic_observations, shape).to(self.device)
+        self.policy_adam = Adam(policy.parameters(), self.settings.max_grad_norm, epsilon=1e-5)
+        self.critic_adam = Adam(self.critic.parameters(), self.settings.max_grad_norm, epsilon=1e-5)
+        self.register_buffer("adaptive_lr", torch.tensor(self.settings.lr, dtype=torch.float64))
+        self.loss: TorchLoss | KernelLoss = TorchLoss(policy, self.critic, self.settings)
+        if self.settings.kernel and KernelLoss.fits(policy, self.critic):
+            self.loss = KernelLoss(cast(NetworkPolicy, policy), self.critic, self.settings)
+
+    def draws(self) -> Mapping[str, Draw]:
+        return {"rollouts": Draw()}
+
+    def update(self, round: Round) -> Result:
+        settings = self.settings
+        steps, explained_variance = self._prepare(round.rollouts["rollouts"])
+        self.loss.load(steps)
+        lr = self._learning_rate(round.progress)
+        # A trained policy waits for its new critic, whose first advantages are noise.
+        warming_up = self.inherited and round.index < settings.critic_warmup_rounds
+        count = len(steps.actions)
+        minibatches = max(1, count // settings.minibatch_size)
+        for _ in range(settings.epochs):
+            figures = np.zeros(len(FIGURES))
+            for rows in np.array_split(round.rng.permutation(count), minibatches):
+                figures += self.loss.backward(rows) / minibatches
+                self.critic_adam.step(lr)
+                if warming_up:
+                    self.policy_adam.discard()
+                else:
+                    self.policy_adam.step(lr)
+        metrics = dict(zip(FIGURES, figures.tolist(), strict=True))  # of the last epoch
+        if settings.schedule == "adaptive" and not warming_up:
+            self._adapt_learning_rate(metrics["kl"])
+        return Result(metrics | {"lr": lr, "explained_variance": explained_variance})
+
+    @torch.no_grad()
+    def _prepare(self, rollouts: Sequence[Rollout]) -> tuple[Steps, float]:
+        seen = [{key: v[:-1] for key, v in r.observations.items()} | r.extras for r in rollouts]
+        observations = {key: self._flat([arrays[key] for arrays in seen]) for key in seen[0]}
+        self.critic.encoder.update(observations)
+        if not self.inherited:  # new statistics would change how a trained policy acts
+            self.policy.update_normalisers(observations)
+
+        values, estimates = zip(*map(self._estimate, rollouts), strict=True)
+        gains = self._flat(estimates)
+        returns = self._flat(values) + gains
+        explained_variance = float(1 - gains.var(0, False) / (returns.var(0, False) + 1e-12))
+        if self.settings.normalise_rewards:
+            self.critic.rescale(returns)
+        gains = (gains - gains.mean()) / (gains.std(0, False) + 1e-8)
+
+        actions = self._flat([rollout.sampled_actions for rollout in rollouts])
+        log_probs = self._flat([rollout.log_probs for rollout in rollouts])
+        by_person = self._flat([rollout.interventions for rollout in rollouts])
+        if self.settings.decoupled or by_person.any():
+            now = self.loss.log_probs(observations, actions)
+            acted = torch.where(by_person, now, log_probs)
+            log_probs = now if self.settings.decoupled else acted
+            gains *= (log_probs - acted).exp().clamp(max=self.settings.max_importance) * ~by_person
+        steps = Steps(observations, actions, log_probs, gains, returns / self.critic.scale)
+        return steps, explained_variance
+
+    def _estimate(self, rollout: Rollout) -> tuple[np.ndarray, np.ndarray]:
+        """Values and advantages, `[T, B]`, in the rewards' own units."""
+        length, width = rollout.rewards.shape
+        inputs: Tensors = to_tensors(
+            {
+                key: np.concatenate([_merged(rollout.observations[key]), final])
+                for key, final in rollout.final_observations.items()
+                if key in self.critic.inputs
+            },
+            self.device,
+        )
+        flat = self.loss.values(inputs).cpu().numpy() * self.critic.scale
+        values, final_values = np.split(flat, [(length + 1) * width])
+        values = values.reshape(length + 1, width)
+        gamma, lam = self.settings.gamma, self.settings.gae_lambda
+        return values[:-1], advantages(rollout, values, final_values, gamma, lam)
+
+    def _flat(self, arrays: Sequence[np.ndarray]) -> Tensor:
+        return torch.tensor(np.concatenate([_merged(a) for a in arrays]), device=self.device)
+
+    def _learning_rate(self, progress: float) -> float:
+        if self.settings.schedule == "linear":
+            return self.settings.lr * (1 - progress)
+        return float(self.adaptive_lr)
+
+    def _adapt_learning_rate(self, kl: float) -> None:
+        if kl > 2 * self.settings.target_kl:
+            self.adaptive_lr /= _ADAPTIVE_FACTOR
+        elif kl < self.settings.target_kl / 2:
+            self.adaptive_lr *= _ADAPTIVE_FACTOR
+        self.adaptive_lr.clamp_(*_ADAPTIVE_RANGE)
+
+
+def _merged(array: np.ndarray) -> np.ndarray:
+    """`[T, B, ...]` -> `[T * B, ...]`."""
+    return array.reshape(-1, *array.shape[2:])

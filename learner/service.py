@@ -1,0 +1,102 @@
+"""The learner: any algorithm, with seeding, devices, saving and a guard against divergence."""
+
+import time
+
+import numpy as np
+import torch
+
+from learner.algorithm import Algorithm, Round, Setup
+from learner.plan import LearnerPlan, LearnerState, Readiness, Update
+from policies.policy import build_policy, restore_policy, to_arrays, to_tensors
+from replay.parcel import Handle
+from replay.service import Served
+from replay.table import Batch
+from robots.errors import InputError, RunError, suggest
+from robots.seeds import derive_rng, derive_seed
+
+_POLICY = "policy."
+
+
+class Learner:
+    def __init__(self, plan: LearnerPlan, state: LearnerState | None = None) -> None:
+        self._plan = plan
+        self._version = state.snapshot.version if state else 0
+        self._idle_since: float | None = None
+        self._pin("initialise")
+        start = state.snapshot if state else plan.initial
+        policy = restore_policy(start) if start else build_policy(plan.policy, plan.spec)
+        device = choose_device(plan.device)
+        setup = Setup(policy.to(device), device, plan.inherited, plan.tables)
+        self.algorithm: Algorithm = plan.algorithm.build(Algorithm, setup)
+        for table in self.algorithm.draws().keys() - plan.tables:
+            raise InputError(
+                f"{plan.algorithm.target} reads the table '{table}', which `replay` and `data` do "
+                f"not give it. {suggest(table, plan.tables)}"
+            )
+        if state:
+            weights = {_POLICY + key: value for key, value in state.snapshot.weights.items()}
+            self.algorithm.load_state_dict(to_tensors(state.arrays | weights))
+
+    def ready(self) -> Readiness:
+        snapshot = self.algorithm.policy.snapshot(self._version)
+        return Readiness(snapshot, self.algorithm.draws(), str(self.algorithm.device))
+
+    def update(self, data: Handle[Served], updates: int, progress: float) -> Update:
+        """One round. Nothing has changed if its data cannot be fetched."""
+        start = time.perf_counter()
+        served = data.open()
+        batches = {name: value for name, value in served.items() if isinstance(value, Batch)}
+        rollouts = {
+            name: [parcel.rollout.open() for parcel in value]
+            for name, value in served.items()
+            if isinstance(value, list)
+        }
+        metrics, priorities = {}, {}
+        if updates:
+            self._pin("update")
+            rng = derive_rng(self._plan.seed, "update", self._version)
+            with np.errstate(over="ignore", invalid="ignore"):  # divergence is reported below
+                result = self.algorithm.update(
+                    Round(self._version, progress, rng, updates, rollouts, batches)
+                )
+            metrics = {f"learner/{name}": float(value) for name, value in result.metrics.items()}
+            priorities = {name: (batches[name].ids, p) for name, p in result.priorities.items()}
+            self._require_finite()
+        self._version += 1
+        snapshot = self.algorithm.policy.snapshot(self._version)
+        waited, self._idle_since = start - (self._idle_since or start), time.perf_counter()
+        metrics["learner/seconds"] = busy = self._idle_since - start
+        metrics["wait/learner_share"] = waited / (waited + busy)
+        return Update(snapshot, metrics, priorities)
+
+    def state(self) -> LearnerState:
+        rest = {k: v for k, v in self.algorithm.state_dict().items() if not k.startswith(_POLICY)}
+        return LearnerState(self.algorithm.policy.snapshot(self._version), to_arrays(rest))
+
+    def _pin(self, purpose: str) -> None:
+        """Fix all that torch's results depend on. In one process, others change it in between."""
+        if torch.get_num_threads() != self._plan.threads:
+            torch.set_num_threads(self._plan.threads)
+        seed = derive_seed(self._plan.seed, purpose, self._version)
+        torch.default_generator.manual_seed(seed)
+        if torch.cuda.is_initialized():
+            torch.cuda.manual_seed(seed)
+
+    def _require_finite(self) -> None:
+        for name, value in self.algorithm.state_dict().items():
+            if not np.isfinite(value.sum().item()):
+                raise RunError(
+                    f"training diverged: {name} is not finite. Lower learner.lr; the checkpoints "
+                    "hold finite weights."
+                )
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= (count := torch.cuda.device_count()):
+        raise InputError(
+            f"learner.device={name}, but torch finds {count} GPUs. Set learner.device=cpu or auto."
+        )
+    return device
