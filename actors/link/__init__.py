@@ -1,0 +1,1 @@
+"""The link's server side: remote environments as one more actor."""

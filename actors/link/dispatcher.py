@@ -1,0 +1,118 @@
+"""Answering every client that is ready with one call of the policy."""
+
+import logging
+from collections.abc import Sequence
+from itertools import count
+
+import numpy as np
+
+from actors.link.feature import Snapshots
+from actors.link.ledger import Ledger
+from actors.link.remote_envs import RemoteEnvs, wire_fields
+from greenroom_link import messages as wire
+from greenroom_link.errors import ProtocolError
+from greenroom_link.session import Feedback, Infer, Session, metadata
+from greenroom_link.switchboard import Peer, Switchboard
+from policies.inference import predictor_for
+from policies.predictor import Prediction, Predictor
+from policies.snapshot import Snapshot
+from robots.seeds import derive_rng
+from robots.spec import RobotSpec
+from robots.task import Task
+
+log = logging.getLogger(__name__)
+
+
+class Dispatcher:
+    """Belongs to the server's own thread. Nobody waits for a batch to fill."""
+
+    def __init__(
+        self,
+        spec: RobotSpec,
+        tasks: Sequence[Task],
+        seed: int,
+        snapshots: Snapshots,
+        ledger: Ledger,
+    ) -> None:
+        self.interrupted_episodes = 0
+        self.calls = self.rows = 0  # of the policy
+        self._spec, self._tasks, self._snapshots, self._ledger = spec, tasks, snapshots, ledger
+        self._fields = wire_fields(spec)
+        self._rng = derive_rng(seed, "link", snapshots.latest.version)  # a resume gets new noise
+        self._serials = count()
+        self._envs: dict[Session, RemoteEnvs] = {}
+        self._asking: dict[Peer, Infer] = {}
+        self._loaded: tuple[Snapshot, Predictor] | None = None
+
+    def greet(self, max_envs: int, features: Sequence[str]) -> tuple[Session, bytes]:
+        horizon = self._policy()[1].chunk
+        session = Session(self._fields, max_envs, keep_text=len(self._tasks) > 1)
+        self._envs[session] = RemoteEnvs(session, next(self._serials), self._tasks)
+        return session, metadata(self._fields, horizon, self._spec.action.shape[0], features)
+
+    def listen(self, board: Switchboard) -> None:
+        """Take in whatever has come, waiting a little for something."""
+        for peer, event in board.poll(timeout=1.0):
+            if event is None:
+                self._asking.pop(peer, None)
+                self._envs.pop(peer.session, None)
+                self.interrupted_episodes += int(np.count_nonzero(peer.session.lengths))
+            elif peer.session not in self._envs:
+                continue  # rejected a moment ago
+            elif isinstance(event, Infer):
+                self._asking[peer] = event
+            elif len(event.slots):
+                self._record(board, peer, event)
+
+    def answer(self, board: Switchboard) -> None:
+        asking, self._asking = self._asking, {}
+        for peer in [peer for peer, infer in asking.items() if not len(infer.slots)]:
+            del asking[peer]
+            board.answer(peer, np.zeros((1, 0, *self._spec.action.shape), self._spec.action.dtype))
+        try:
+            if asking:
+                self._act(board, asking)
+        except Exception:
+            log.exception("The policy failed on the link's observations.")
+            for peer in asking:
+                board.dismiss(peer, *wire.SERVER_FAULT)
+
+    def _record(self, board: Switchboard, peer: Peer, feedback: Feedback) -> None:
+        try:
+            self._ledger.add(*self._envs[peer.session].complete(feedback))
+        except ProtocolError as error:
+            del self._envs[peer.session]
+            board.reject(peer, error)
+
+    def _policy(self) -> tuple[Snapshot, Predictor]:
+        snapshot = self._snapshots.latest
+        if self._loaded is None or self._loaded[0] is not snapshot:
+            self._loaded = snapshot, predictor_for(snapshot)
+        return self._loaded
+
+    def _act(self, board: Switchboard, asking: dict[Peer, Infer]) -> None:
+        snapshot, predictor = self._policy()
+        parts = [
+            self._envs[peer.session].inputs(infer, snapshot.inputs, predictor.history)
+            for peer, infer in asking.items()
+        ]
+        batch = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+        with np.errstate(all="ignore"):  # each client's share is checked below
+            whole = predictor.predict(batch, self._rng)
+        self.calls, self.rows = self.calls + 1, self.rows + len(whole.actions)
+        start = 0
+        for peer, infer in asking.items():
+            rows = slice(start, start := start + len(infer.slots))
+            extras = {key: value[rows] for key, value in whole.extras.items()}
+            share = Prediction(
+                whole.actions[rows], whole.sampled[rows], whole.log_probs[rows], extras
+            )
+            if not all(
+                np.isfinite(a).all() for a in (share.actions, share.sampled, share.log_probs)
+            ):
+                board.reject(peer, ProtocolError("the policy has no finite action for what it saw"))
+                continue
+            actions = share.actions.swapaxes(0, 1)
+            is_one_choice = len(self._spec.action.choices or ()) == 1  # Gymnasium's Discrete
+            board.answer(peer, actions[..., 0] if is_one_choice else actions)
+            self._envs[peer.session].note_actions(infer, share, snapshot.version)

@@ -1,0 +1,61 @@
+"""The seam through which a server offers more than PlugRL's turn-taking.
+
+A `Feature` is listed in `metadata.features`. A client asks for it with its first message,
+`{"message_type": "use-feature", "feature": NAME, ...}`. By then it has passed TLS, the key and the
+limit on connections, and its frames stay limited in size. The connection is then the feature's
+alone: no turn-taking, feedback timeout or pacing applies to it. On the client's side:
+
+    channel, metadata = greenroom_link.dial.connect(address)
+    channel.send(pack({"message_type": USE_FEATURE, "feature": NAME}), timeout=5)
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol, Self
+
+from greenroom_link.channel import Channel
+from policies.snapshot import Snapshot
+from replay.rollout import Outcome, Rollout
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """What has come in since the last one."""
+
+    rollouts: list[Rollout] = field(default_factory=list)
+    outcomes: list[Outcome] = field(default_factory=list)
+    metrics: dict[str, float] = field(default_factory=dict)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls(
+            [rollout for part in parts for rollout in part.rollouts],
+            [outcome for part in parts for outcome in part.outcomes],
+            {name: value for part in parts for name, value in part.metrics.items()},
+        )
+
+
+@dataclass
+class Snapshots:
+    """Kept up to date by the server. Any thread may read it."""
+
+    latest: Snapshot
+    best: Snapshot | None = None  # None until one has been evaluated
+
+
+class Feature(Protocol):
+    name: str
+
+    def serve(self, channel: Channel, opening: dict[str, Any], snapshots: Snapshots) -> None:
+        """Talk to one client, in a thread of that connection's own, with `opening` as its request.
+
+        Returning closes the connection. So does raising: a ProtocolError as a resync, Refused
+        with its text as the reason, anything else as the server's fault. When the server closes,
+        so does the channel, and its calls raise Disconnected.
+        """
+
+    def waiting_steps(self) -> int:
+        """How many steps the next `take` would hold."""
+
+    def take(self, oldest_version: int | None) -> Delivery:
+        """Its share of the server's next delivery. Called from another thread; must not wait."""

@@ -1,0 +1,82 @@
+"""Steps that have arrived in any order of environments, kept until they leave as a rollout."""
+
+import threading
+
+import numpy as np
+
+from actors.link.feature import Delivery
+from replay.rollout import Outcome, Rollout
+from robots.spec import Arrays
+from robots.state import unnest
+
+
+class Ledger:
+    """One thread adds while another takes.
+
+    A batch of steps is a set of `[m, ...]` columns: those of `Rollout`, with `observations` and
+    `extras` nested, and also `following` (nested: where the step led), `streams` (one number for
+    each environment of each connection) and `turns` (counts that environment's actions).
+    """
+
+    def __init__(self) -> None:
+        self.steps = 0
+        self._batches: list[Arrays] = []
+        self._outcomes: list[Outcome] = []
+        self._dropped = 0
+        self._lock = threading.Lock()
+
+    def add(self, batch: Arrays, outcomes: list[Outcome]) -> None:
+        with self._lock:
+            self._batches.append(batch)
+            self._outcomes += outcomes
+            self.steps += len(batch["rewards"])
+
+    def take(self, oldest_version: int | None) -> Delivery:
+        with self._lock:
+            batches, outcomes = self._batches, self._outcomes
+            self._batches, self._outcomes, self.steps = [], [], 0
+        rollouts = []
+        if batches:
+            versions, streams = (_joined(batches, name) for name in ("versions", "streams"))
+            order = np.argsort(streams, kind="stable")
+            if oldest_version is not None:
+                order = order[versions[order] >= oldest_version]
+            self._dropped += len(versions) - len(order)
+            if len(order):
+                rollouts = [
+                    _column({name: _joined(batches, name)[order] for name in [*batches[0]]})
+                ]
+        return Delivery(rollouts, outcomes, {"link/dropped_steps": self._dropped})
+
+
+def _joined(batches: list[Arrays], name: str) -> np.ndarray:
+    return np.concatenate([batch.pop(name) if "/" in name else batch[name] for batch in batches])
+
+
+def _column(steps: Arrays) -> Rollout:
+    """Steps sorted by environment, cut wherever the next row is not what really came next."""
+    seen, following = unnest("observations", steps), unnest("following", steps)
+    count = len(steps["rewards"])
+    goes_on = np.zeros(count, bool)
+    goes_on[:-1] = (np.diff(steps["streams"]) == 0) & (np.diff(steps["turns"]) == 1)
+    for key, value in seen.items():
+        goes_on[:-1] &= (following[key][:-1] == value[1:]).all(tuple(range(1, value.ndim)))
+    terminated = steps["terminated"]
+    truncated = steps["truncated"] | ~(goes_on | terminated)
+    return Rollout(
+        observations={
+            key: np.concatenate([value, following[key][-1:]])[:, None]
+            for key, value in seen.items()
+        },
+        sampled_actions=steps["sampled_actions"][:, None],
+        executed_actions=steps["executed_actions"][:, None],
+        log_probs=steps["log_probs"][:, None],
+        rewards=steps["rewards"][:, None],
+        terminated=terminated[:, None],
+        truncated=truncated[:, None],
+        final_observations={key: value[terminated | truncated] for key, value in following.items()},
+        interventions=np.zeros((count, 1), bool),
+        tasks=steps["tasks"][:, None],
+        versions=steps["versions"][:, None],
+        extras={key: value[:, None] for key, value in unnest("extras", steps).items()},
+    )
