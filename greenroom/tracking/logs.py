@@ -25,6 +25,13 @@ def json_number(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
+def plain(value: Any) -> Any:
+    """What JSON can hold of a value that it cannot, such as a path or an array."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
 def decode_rows(lines: Iterable[bytes]) -> Iterator[dict[str, Any]]:
     """The lines that are rows with a step. A killed run may leave a last one that is not."""
     for line in lines:

@@ -13,11 +13,10 @@ from greenroom.tracking.saved_run import SavedRun, flattened
 LARGEST_VIDEO = 8 << 20  # bytes that may be copied into a page
 
 
-def write_pictures(run: SavedRun) -> Page:
+def write_pictures(run: SavedRun) -> None:
     page = run_page(run)
     replace_file(run.folder / "curves.png", page.picture)
     replace_file(run.folder / "report.html", page.html())
-    return page
 
 
 def run_page(run: SavedRun) -> Page:

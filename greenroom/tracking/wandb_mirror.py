@@ -19,6 +19,7 @@ from typing import Any
 
 import psutil
 
+from greenroom.tracking.logs import plain
 from greenroom.tracking.settings import WandbSettings
 
 logger = logging.getLogger(__name__)
@@ -116,7 +117,7 @@ class WandbMirror:
     def _order(self, order: Mapping[str, Any]) -> None:
         if self._process is not None:
             try:
-                self._orders.write(json.dumps(order, default=_plain).encode() + b"\n")
+                self._orders.write(json.dumps(order, default=plain).encode() + b"\n")
                 self._orders.flush()
             except (OSError, TypeError, ValueError) as error:
                 self._give_up(f"could not be reached ({error})")
@@ -142,9 +143,3 @@ def kill_descendants(pid: int) -> None:
         for descendant in psutil.Process(pid).children(recursive=True):
             with suppress(psutil.Error):
                 descendant.kill()
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return dict(value)
-    return value.tolist() if hasattr(value, "tolist") else str(value)

@@ -1,0 +1,81 @@
+"""What a ledger says now: each run's latest record, and questions to ask of them."""
+
+from pathlib import Path
+
+import msgspec
+
+from greenroom.experience.records import Note, Run
+from robots.errors import InputError, suggest
+
+
+class History:
+    def __init__(self) -> None:
+        self.runs: dict[str, Run] = {}  # by id, in the order of their latest records
+        self.notes: dict[str, list[str]] = {}  # the lessons that people added, by run id
+
+    def add(self, record: Run | Note) -> None:
+        if isinstance(record, Note):
+            self.notes.setdefault(record.run_id, []).append(record.lesson)
+        else:
+            self.runs.pop(record.run_id, None)
+            self.runs[record.run_id] = record
+
+    def ended(self) -> list[Run]:
+        """Newest first. A run that is being resumed is not among them."""
+        return [run for run in reversed(self.runs.values()) if run.has_ended]
+
+    def ancestors(self, run_id: str | None) -> list[Run]:
+        """That run, its parent and so on, for as long as the ledger knows them."""
+        line: dict[str, Run] = {}
+        while run_id is not None and run_id in self.runs and run_id not in line:
+            line[run_id] = self.runs[run_id]
+            run_id = line[run_id].parent
+        return list(line.values())
+
+    def children(self, run_id: str) -> list[Run]:
+        return [run for run in self.runs.values() if run.parent == run_id]
+
+    def search(self, text: str) -> list[Run]:
+        """The runs that mention every word, in any case. Newest first."""
+        words = text.casefold().split()
+        runs = list(reversed(self.runs.values()))
+        if not words:
+            return runs
+        texts = map(self._searchable, runs)
+        return [run for run, t in zip(runs, texts, strict=True) if all(w in t for w in words)]
+
+    def find(self, name: str) -> Run:
+        """The run with this id, in this folder, or with an id or folder name that fits it alone."""
+        if name in self.runs:
+            return self.runs[name]
+        runs, folder = list(self.runs.values()), str(Path(name).expanduser().resolve())
+        if in_folder := [run for run in runs if run.run_dir == folder]:
+            return in_folder[-1]
+        fitting = [r for r in runs if r.run_id.startswith(name) or r.run_dir.endswith(f"/{name}")]
+        if len(fitting) == 1:
+            return fitting[0]
+        if fitting:
+            ids = ", ".join(run.run_id for run in fitting[-10:])
+            raise InputError(f"run={name} fits {len(fitting)} runs. Give one id, such as: {ids}.")
+        names = {known for run in runs[-1000:] for known in (run.run_id, Path(run.run_dir).name)}
+        raise InputError(f"The ledger has no run '{name}'. {suggest(name, names)}")
+
+    def _searchable(self, run: Run) -> str:
+        datasets = (*run.datasets, *run.datasets_left)
+        parts = [
+            *(value for value in msgspec.structs.astuple(run) if isinstance(value, str)),
+            *run.tasks,
+            *run.test_tasks,
+            *(f"{dataset.path} {dataset.fingerprint}" for dataset in datasets),
+            *setting_words(run),
+            *self.notes.get(run.run_id, ()),
+        ]
+        return " ".join(parts).casefold()
+
+
+def setting_words(run: Run) -> list[str]:
+    """The run's own settings as `key=value`."""
+    return [
+        f"{key}={value if isinstance(value, str) else msgspec.json.encode(value).decode()}"
+        for key, value in run.settings.items()
+    ]
