@@ -49,7 +49,7 @@ UNITS = ("deg",) * 5 + ("percent",)
 LOW = np.array([link.degrees[0] for link in LINKS[:5]] + [0.0])
 HIGH = np.array([link.degrees[1] for link in LINKS[:5]] + [100.0])
 MAX_STEP = np.array([6.0] * 5 + [8.0])  # a servo at full speed turns 9 degrees a step
-HOME = np.array([0.0, -30.0, 20.0, 50.0, 0.0, 30.0])
+HOME = np.array([0.0, -45.0, 45.0, 0.0, 0.0, 30.0])
 
 READINGS = Feature((6,), names=NAMES, units=UNITS)
 JOINT_GOALS = Feature(
@@ -128,23 +128,31 @@ def tool_point(readings: np.ndarray) -> np.ndarray:
 # Lift, elbow and wrist move the arm in one upright plane, whose points are written here as
 # reach + i * height. Each of them turns what follows it clockwise.
 PAN_AXIS = np.array(LINKS[0].position[:2])
-_SHOULDER, _ELBOW, _WRIST, _, _TOOL = (
+SHOULDER, _ELBOW, _WRIST, _, _TOOL = (
     complex(frame[0, 3] - PAN_AXIS[0], frame[2, 3]) for frame in link_frames(np.zeros(6))[1:]
 )
-_UPPER_ARM, _FOREARM, _HAND = _ELBOW - _SHOULDER, _WRIST - _ELBOW, _TOOL - _WRIST
+_UPPER_ARM, _FOREARM, _HAND = _ELBOW - SHOULDER, _WRIST - _ELBOW, _TOOL - _WRIST
+
+
+def pan_and_reach(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The shoulder_pan, in degrees, whose plane holds each point, and how far out the point is.
+
+    Where the arm cannot turn to face a point it bends over backwards, and the reach is negative.
+    """
+    x, y = points[..., 0] - PAN_AXIS[0], points[..., 1] - PAN_AXIS[1]
+    side = np.where(np.abs(np.arctan2(y, x)) <= _RADIANS[0, 1], 1.0, -1.0)
+    return -np.degrees(np.arctan2(side * y, side * x)), side * np.hypot(x, y)
 
 
 def solve_arm(points: np.ndarray, pitch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Pan, lift, elbow and wrist flex `[..., 4]` that put the tool at `points`, and if they do.
 
     `pitch` is how far the hand points down, in degrees. The answer holds to 1 mm with the wrist
-    unrolled. Where shoulder_pan cannot face a point, the arm bends over backwards to it.
+    unrolled.
     """
-    outward = points[..., 0] - PAN_AXIS[0] + 1j * (points[..., 1] - PAN_AXIS[1])
-    side = np.where(np.abs(np.angle(outward, deg=True)) <= HIGH[0], 1, -1)
-    pan = -np.angle(side * outward, deg=True)
+    pan, reach = pan_and_reach(points)
     hand = _HAND * np.exp(-1j * np.radians(pitch))
-    to_wrist = side * np.abs(outward) + 1j * points[..., 2] - hand - _SHOULDER
+    to_wrist = reach + 1j * points[..., 2] - hand - SHOULDER
     upper, fore = abs(_UPPER_ARM), abs(_FOREARM)
     cosine = (np.abs(to_wrist) ** 2 - upper**2 - fore**2) / (2 * upper * fore)
     elbow = np.arccos(np.clip(cosine, -1, 1)) + np.angle(_FOREARM / _UPPER_ARM)

@@ -5,7 +5,7 @@ import numpy as np
 
 from robots.so101.kinematics import FPS, LINKS, TOOL_POINT
 
-SUBSTEPS = 6  # physics steps in one control step
+SUBSTEPS = 4  # physics steps in one control step; with fewer, the stiff servos never settle
 
 # The STS3215 servo, in newton metres, radians and seconds.
 DAMPING = 0.6

@@ -4,7 +4,7 @@ import numpy as np
 
 from robots.errors import InputError
 from robots.seeds import derive_rng
-from robots.so101.kinematics import PAN_AXIS, solve_arm, tool_point
+from robots.so101.kinematics import PAN_AXIS, SHOULDER, pan_and_reach, solve_arm, tool_point
 from robots.spec import Feature
 from robots.task import Task
 from robots.task_params import read_box
@@ -12,11 +12,9 @@ from robots.task_params import read_box
 EPISODE_STEPS = 60
 TOLERANCE = 0.02  # metres
 
-ENVIRONMENT = Feature(
-    (9,),
-    names=tuple(f"{part}.{axis}" for part in ("goal", "tool", "tool_to_goal") for axis in "xyz"),
-    units=("m",) * 9,
-)
+_POINTS = [f"{part}.{axis}" for part in ("goal", "tool", "tool_to_goal") for axis in "xyz"]
+_WAY = [f"way.{direction}" for direction in ("around", "over", "outward")]
+ENVIRONMENT = Feature((12,), names=(*_POINTS, *_WAY), units=("m",) * 12)
 
 # A box around all that the tool can reach, from 3 cm above the table.
 WORKSPACE = np.array([[-0.36, -0.45, 0.03], [0.49, 0.45, 0.53]])
@@ -36,7 +34,7 @@ def sample_goal(seed: int, task: Task) -> np.ndarray:
     """`[3]`, uniform over the reachable points that the task's `goal` or `region` allows."""
     low, high = read_box(task, "goal", WORKSPACE)
     rng = derive_rng(seed, "goal")
-    for count in (6, 24, 200, 2000, 20000):
+    for count in (10, 30, 200, 2000, 20000):
         points = low + (high - low) * rng.random((count, 3))
         reachable = is_reachable(points)
         if reachable.any():
@@ -48,20 +46,43 @@ def sample_goal(seed: int, task: Task) -> np.ndarray:
 
 
 def environment_state(readings: np.ndarray, goals: np.ndarray) -> np.ndarray:
-    """`[..., 9]` from readings `[..., 6]` and goals `[..., 3]`."""
+    """`[..., 12]` from readings `[..., 6]` and goals `[..., 3]`.
+
+    The last three are the way to the goal as an arm travels it: the arc around the base, the arc
+    over the shoulder, and the stretch outward from the shoulder.
+    """
     tool = tool_point(readings)
-    return np.concatenate((goals, tool, goals - tool), axis=-1, dtype=np.float32)
+    goal_pan, goal_reach = pan_and_reach(goals)
+    pan = np.radians(readings[..., 0], dtype=float)
+    reach = (tool[..., 0] - PAN_AXIS[0]) * np.cos(pan) - (tool[..., 1] - PAN_AXIS[1]) * np.sin(pan)
+    goal_tilt, goal_stretch = _from_shoulder(goal_reach, goals[..., 2])
+    tilt, stretch = _from_shoulder(reach, tool[..., 2])
+    state = np.empty((*tool.shape[:-1], 12), np.float32)
+    state[..., :3], state[..., 3:6], state[..., 6:9] = goals, tool, goals - tool
+    state[..., 9] = np.abs(goal_reach) * (np.radians(goal_pan) - pan)
+    state[..., 10] = goal_stretch * (goal_tilt - tilt)
+    state[..., 11] = goal_stretch - stretch
+    return state
 
 
 def reward(environment: np.ndarray) -> np.ndarray:
-    """A slope that leads to the goal from anywhere, and a peak that makes the last 2 cm count."""
-    distance = _distance(environment)
-    return np.exp(-distance / 0.04) - 4 * distance
+    """A slope that leads to the goal from anywhere, and a peak that makes the last 2 cm count.
+
+    The slope follows the arm's way. A straight line to a goal behind the base would draw the arm
+    against its joints' stops and hold it there.
+    """
+    return np.exp(-_length(environment[..., 6:9]) / 0.04) - 4 * _length(environment[..., 9:])
 
 
 def success(environment: np.ndarray) -> np.ndarray:
-    return _distance(environment) < TOLERANCE
+    return _length(environment[..., 6:9]) < TOLERANCE
 
 
-def _distance(environment: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.square(environment[..., 6:]).sum(axis=-1))
+def _from_shoulder(reach: np.ndarray, height: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The angle forward of straight up, and the distance."""
+    forward, up = reach - SHOULDER.real, height - SHOULDER.imag
+    return np.arctan2(forward, up), np.hypot(forward, up)
+
+
+def _length(vectors: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.square(vectors).sum(axis=-1))
