@@ -1,9 +1,13 @@
 """The `data` section of a run's config."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal, Self
 
 from robots.errors import InputError
+
+HUB_PREFIX = "hf://"
 
 
 @dataclass(frozen=True)
@@ -17,8 +21,10 @@ class DataSettings:
     validation_share: float = 0.1  # of the episodes
     cache_bytes: int = 1 << 30  # of decoded frames
     # What each dataset's joints are measured in, where it does not say.
-    units: tuple[str, ...] | None = None
+    units: tuple[Literal["degrees", "radians", "normalized"], ...] | None = None
     allow_mixed_rates: bool = False
+    # old:new, for features, cameras and joints that the data names in another way.
+    rename: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for key, values in (("weights", self.weights), ("units", self.units)):
@@ -35,3 +41,14 @@ class DataSettings:
             )
         if self.cache_bytes < 0:
             raise InputError(f"data.cache_bytes={self.cache_bytes} must not be negative.")
+        for pair in self.rename:
+            if pair.count(":") != 1 or not all(pair.split(":")):
+                raise InputError(f"data.rename has '{pair}', which is not of the form old:new.")
+
+    def absolute(self) -> Self:
+        """These settings with paths that mean the same from any working folder."""
+        paths = (
+            path if path.startswith(HUB_PREFIX) else str(Path(path).expanduser().absolute())
+            for path in self.paths
+        )
+        return replace(self, paths=tuple(paths))

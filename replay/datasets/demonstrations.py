@@ -1,0 +1,235 @@
+"""Several datasets checked against one another and a robot, and split for training."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from replay.datasets.dataset import Dataset
+from replay.datasets.features import ACTION
+from replay.datasets.location import locate
+from replay.datasets.matching import common_spec, features_of, matched, renamed
+from replay.datasets.reader import open_folder
+from replay.datasets.settings import HUB_PREFIX, DataSettings
+from replay.datasets.statistics import Statistics
+from replay.datasets.steps import DemonstrationSteps, StepStore
+from replay.datasets.summary import DataSummary, SourceSummary
+from replay.datasets.units import check_rates, check_units, with_units
+from replay.table import Draw
+from robots.errors import InputError, suggest
+from robots.seeds import derive_rng
+from robots.spec import RobotSpec
+from robots.task import Task
+
+log = logging.getLogger(__name__)
+
+_PICTURES_MEASURED = 16  # of each camera, spread over the training frames
+
+
+@dataclass(frozen=True)
+class Demonstrations:
+    spec: RobotSpec  # the robot's when there is one, so it may have more than `features`
+    train: DemonstrationSteps
+    validation: DemonstrationSteps | None
+    summary: DataSummary
+    findings: tuple[str, ...]
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """The observations that a Batch holds: those of `spec` that all the data has."""
+        return self.summary.features
+
+    @property
+    def tasks(self) -> tuple[Task, ...]:
+        """The run's tasks, then those that only the data has."""
+        return self.summary.tasks
+
+    def log_findings(self) -> None:
+        for finding in self.findings:
+            log.warning("%s", finding)
+
+    def close(self) -> None:
+        self.train.close()
+
+
+def load_demonstrations(
+    settings: DataSettings, seed: int, robot: RobotSpec | None = None, tasks: Sequence[Task] = ()
+) -> Demonstrations:
+    """The same arguments give the same split and samples. Nothing is logged."""
+    datasets = _open_all(settings, robot)
+    spec, owner = common_spec(datasets), str(datasets[0].path)
+    findings = []
+    if robot:
+        spec, owner = _shared_with(robot, spec), f"the robot {robot.name}"
+        lacking = [key for key in robot.observations if key not in spec.observations]
+        if wanted := [key for key in lacking if not robot.observations[key].privileged]:
+            findings.append(f"The robot has {', '.join(wanted)}, which the data does not offer.")
+    if not spec.observations:
+        held = [
+            f"{data.path} has {', '.join(data.spec.observations) or 'none'}" for data in datasets
+        ]
+        held += [f"{owner} has {', '.join(robot.observations)}"] if robot else []
+        raise InputError(
+            f"There is no observation to learn from: {'; '.join(held)}. If only the names "
+            "differ, set data.rename=[old:new,...]."
+        )
+    datasets = [matched(dataset, spec, owner) for dataset in datasets]
+    if settings.units:
+        datasets = [with_units(*pair) for pair in zip(datasets, settings.units, strict=True)]
+    findings += check_units(datasets, robot)
+    findings += check_rates(datasets, robot, settings.allow_mixed_rates)
+
+    known, episode_tasks = _number_tasks(datasets, tasks)
+    store = StepStore(datasets, episode_tasks, settings.cache_bytes)
+    held_out = _hold_out(store, settings.validation_share, seed, protected=len(tasks))
+    train = DemonstrationSteps(store, np.flatnonzero(~held_out), settings.weights)
+    validation = DemonstrationSteps(store, np.flatnonzero(held_out), settings.weights)
+    summary = _summarise(settings, datasets, known, store, train)
+    own = [f"{data.path}: {finding}" for data in datasets for finding in data.findings]
+    return Demonstrations(
+        robot or _with_known_units(spec, datasets),
+        train,
+        validation if held_out.any() else None,
+        summary,
+        (*own, *findings),
+    )
+
+
+def _open_all(settings: DataSettings, robot: RobotSpec | None) -> list[Dataset]:
+    if not settings.paths:
+        raise InputError("data.paths is empty. Give it dataset folders: data.paths=[PATH,...].")
+    videos = settings.cameras is None or bool(settings.cameras)
+    folders = [locate(path, videos) for path in settings.paths]
+    for folder, count in Counter(folder.resolve() for folder in folders).items():
+        if count > 1:  # its held-out episodes would be trained on
+            raise InputError(f"data.paths has {folder} twice. Use data.weights to favour it.")
+    datasets = [open_folder(folder) for folder in folders]
+    if names := dict(pair.split(":") for pair in settings.rename):
+        present = {name for dataset in datasets for name in _names_in(dataset)}
+        if unknown := sorted(names.keys() - present):
+            raise InputError(
+                f"data.rename: no data has {unknown[0]}. {suggest(unknown[0], present)}"
+            )
+        datasets = [renamed(dataset, names) for dataset in datasets]
+
+    cameras = settings.cameras
+    if cameras is None:
+        listed = dict.fromkeys(key for dataset in datasets for key in dataset.listed_cameras)
+        cameras = tuple(key for key in listed if not robot or key in robot.observations)
+        for key in cameras:
+            if without := [data.path for data in datasets if key not in data.listed_cameras]:
+                shared = [k for k in cameras if all(k in data.listed_cameras for data in datasets)]
+                raise InputError(
+                    f"{without[0]} lacks the camera {key}, which other data has. Set "
+                    f"data.cameras=[{','.join(shared)}], or data.rename=[old:new] if only the "
+                    "names differ."
+                )
+    datasets = [dataset.with_cameras(cameras) for dataset in datasets]
+    if robot and (extra := [key for key in datasets[0].cameras if key not in robot.observations]):
+        raise InputError(
+            f"data.cameras has {extra[0]}, and the robot {robot.name} has only "
+            f"{', '.join(robot.observations)}. Leave it out, or set data.rename=[old:new]."
+        )
+    return datasets
+
+
+def _names_in(dataset: Dataset) -> list[str]:
+    joints = [
+        name for feature in features_of(dataset.spec).values() for name in feature.names or ()
+    ]
+    return [*dataset.spec.observations, *dataset.listed_cameras, *joints]
+
+
+def _shared_with(robot: RobotSpec, data: RobotSpec) -> RobotSpec:
+    shared = {key: f for key, f in robot.observations.items() if key in data.observations}
+    return replace(robot, observations=shared)
+
+
+def _with_known_units(spec: RobotSpec, datasets: Sequence[Dataset]) -> RobotSpec:
+    features = features_of(spec)
+    for key, feature in features.items():
+        stated = (features_of(dataset.spec)[key].units for dataset in datasets)
+        features[key] = replace(feature, units=next(filter(None, stated), None))
+    action = features.pop(ACTION)
+    return replace(spec, observations=features, action=action)
+
+
+def _number_tasks(
+    datasets: Sequence[Dataset], tasks: Sequence[Task]
+) -> tuple[tuple[Task, ...], list[int]]:
+    """All tasks, and each episode's index among them. Tasks are matched by id."""
+    known, numbers = list(tasks), {task.id: number for number, task in enumerate(tasks)}
+    episodes = [episode for dataset in datasets for episode in dataset.vector_episodes]
+    for episode in episodes:
+        if numbers.setdefault(episode.task.id, len(known)) == len(known):
+            known.append(episode.task)
+    return tuple(known), [numbers[episode.task.id] for episode in episodes]
+
+
+def _hold_out(store: StepStore, share: float, seed: int, protected: int) -> np.ndarray:
+    """`[episodes]`: a share of each dataset.
+
+    The last episode of a task goes only when no other can, and never one of the first
+    `protected` tasks, which are the run's own.
+    """
+    held_out = np.zeros(len(store.tasks), bool)
+    left = Counter(store.tasks.tolist())
+    for dataset in np.unique(store.datasets).tolist():
+        order = derive_rng(seed, "validation", dataset).permutation(
+            np.flatnonzero(store.datasets == dataset)
+        )
+        quota = min(int(share * len(order) + 0.5), len(order) - 1)
+        for last_resort in (False, True):
+            for episode, task in zip(order, store.tasks[order].tolist(), strict=True):
+                spare = left[task] > 1 or (last_resort and task >= protected)
+                if quota and spare and not held_out[episode]:
+                    held_out[episode] = True
+                    left[task] -= 1
+                    quota -= 1
+    return held_out
+
+
+def _summarise(
+    settings: DataSettings,
+    datasets: Sequence[Dataset],
+    tasks: tuple[Task, ...],
+    store: StepStore,
+    train: DemonstrationSteps,
+) -> DataSummary:
+    episodes = [episode for dataset in datasets for episode in dataset.vector_episodes]
+    returns = [e.rewards.sum(dtype=np.float64) for e in episodes if e.rewards is not None]
+    sources = tuple(
+        SourceSummary(
+            path if path.startswith(HUB_PREFIX) else str(data.path),
+            data.version,
+            data.fingerprint,
+            data.episode_count,
+            data.frame_count,
+        )
+        for path, data in zip(settings.paths, datasets, strict=True)
+    )
+    return DataSummary(
+        episodes=len(episodes),
+        frames=len(store.actions),
+        validation_episodes=len(episodes) - train.episode_count,
+        return_mean=float(np.mean(returns)) if returns else None,
+        has_rewards=store.rewards is not None,
+        tasks=tasks,
+        features=tuple(store.features),
+        sources=sources,
+        statistics=_statistics(store, train),
+    )
+
+
+def _statistics(store: StepStore, train: DemonstrationSteps) -> dict[str, Statistics]:
+    spread = np.linspace(0, len(train) - 1, _PICTURES_MEASURED).astype(int)
+    try:
+        frames = train.gather(train.ids[spread], Draw()).observations
+    finally:
+        train.close()  # the driver only validates, and should be left with no threads
+    rows = train.ids + store.episodes[train.ids]
+    frames |= {key: vectors[rows] for key, vectors in store.vectors.items()}
+    frames[ACTION] = store.actions[train.ids]
+    return {key: Statistics.of(values) for key, values in frames.items()}

@@ -1,0 +1,26 @@
+"""What is wrong with a dataset that can still be read."""
+
+from collections import Counter
+
+
+class Findings:
+    """Warnings in the order found. Those of one kind are told once, with their number."""
+
+    def __init__(self) -> None:
+        self._first: dict[str, str] = {}
+        self._counts: Counter[str] = Counter()
+
+    def add(self, message: str, kind: str | None = None) -> None:
+        if kind is None:
+            self._first.setdefault(message, message)
+        else:
+            self._first.setdefault(kind, message)
+            self._counts[kind] += 1
+
+    def messages(self) -> tuple[str, ...]:
+        return tuple(
+            f"{message} ({self._counts[kind] - 1} more like it.)"
+            if self._counts[kind] > 1
+            else message
+            for kind, message in self._first.items()
+        )

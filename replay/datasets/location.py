@@ -1,0 +1,52 @@
+"""Where a dataset is: a local folder, or a Hub id that can be mistaken for nothing else."""
+
+import re
+from pathlib import Path
+
+from replay.datasets.settings import HUB_PREFIX
+from replay.journal import JOURNAL_FILE
+from robots.errors import InputError
+
+_REPO_ID = r"\w[\w.-]*/\w[\w.-]*"
+
+
+def locate(source: str | Path, videos: bool = True) -> Path:
+    """The dataset's folder. Only an `hf://` id is ever downloaded."""
+    if str(source).startswith(HUB_PREFIX):
+        return _download(str(source), videos)
+    folder = Path(source).expanduser()
+    if not folder.exists():
+        like_an_id = re.fullmatch(_REPO_ID, str(source)) and not folder.parent.exists()
+        hint = f" For the Hub dataset of that name, write {HUB_PREFIX}{source}."
+        raise InputError(f"There is no folder {folder.absolute()}.{hint if like_an_id else ''}")
+    if not _is_dataset(folder):
+        near = [*folder.absolute().parents[:3], *sorted(folder.glob("*"))]
+        found = [str(path) for path in near if _is_dataset(path)][:3]
+        hint = f" Did you mean {' or '.join(found)}?" if found else ""
+        raise InputError(f"{folder} is not a LeRobot dataset: it has no meta/info.json.{hint}")
+    return folder.absolute()
+
+
+def _is_dataset(folder: Path) -> bool:
+    try:
+        return (folder / "meta/info.json").is_file() or (folder / JOURNAL_FILE).is_file()
+    except PermissionError:
+        return False
+
+
+def _download(source: str, videos: bool) -> Path:
+    parts = re.fullmatch(rf"{HUB_PREFIX}(?:datasets/)?({_REPO_ID})(?:@(.+))?", source)
+    if not parts:
+        raise InputError(f"{source} is not of the form {HUB_PREFIX}owner/name[@revision].")
+    from huggingface_hub import snapshot_download
+
+    try:
+        folder = snapshot_download(
+            parts[1],
+            repo_type="dataset",
+            revision=parts[2],
+            ignore_patterns=None if videos else ["videos/*"],
+        )
+    except Exception as error:  # the Hub client's errors share no base class
+        raise InputError(f"{source} could not be downloaded: {error}") from error
+    return locate(Path(str(folder)))

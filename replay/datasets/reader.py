@@ -1,0 +1,215 @@
+"""Opens LeRobot datasets, v2.0 to v3.0, and episode journals. It changes no file."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from hashlib import blake2b
+from pathlib import Path
+
+import numpy as np
+
+from replay.datasets.audit import audit
+from replay.datasets.cameras import open_camera
+from replay.datasets.clips import Camera, JournalClip
+from replay.datasets.columns import OUTCOME_COLUMNS, outcome_of, stored_rate
+from replay.datasets.dataset import Dataset
+from replay.datasets.extras import EXTRAS_FILE, Extras, read_extras
+from replay.datasets.features import ACTION, Vector, find_rate, find_vectors
+from replay.datasets.findings import Findings
+from replay.datasets.location import locate
+from replay.datasets.metadata import Metadata, read_metadata, visible_files
+from replay.datasets.rows import EpisodeRows, read_episode_rows
+from replay.episode import Episode, NewerFormatError
+from replay.journal import JOURNAL_FILE, EpisodeJournal
+from robots.errors import InputError
+from robots.spec import Feature, RobotSpec
+from robots.task import DEFAULT_TASK, Task
+
+_BOOKKEEPING = {"timestamp", "frame_index", "episode_index", "index", "task_index"}
+
+
+def open_dataset(source: str | Path, cameras: Sequence[str] | None = None) -> Dataset:
+    """`source` is a folder or `hf://owner/name`. `cameras=None` opens all that it lists."""
+    return open_folder(locate(source, videos=cameras is None or bool(cameras))).with_cameras(
+        cameras
+    )
+
+
+def open_folder(folder: Path) -> Dataset:
+    """The dataset with none of its cameras opened yet."""
+    return _open_journal(folder) if (folder / JOURNAL_FILE).is_file() else _open_lerobot(folder)
+
+
+def _open_lerobot(folder: Path) -> Dataset:
+    findings = Findings()
+    metadata = read_metadata(folder, findings)
+    stored = read_episode_rows(metadata, findings)
+    vectors = find_vectors(metadata, stored, findings)
+    columns = [vector.column for vector in vectors.values()]
+    audit(metadata, stored, columns, findings)
+    extras = read_extras(folder, findings)
+    spec = _spec(metadata, vectors, find_rate(metadata.info.fps, stored, findings), extras)
+
+    stored = [rows for rows in stored if _is_finite(rows, columns, findings)]
+    if not stored:
+        raise InputError(f"Every episode in {folder / 'data'} has values that are not finite.")
+    episodes, completed = [], set()
+    for rows in stored:
+        episode = _episode(rows, vectors, spec, _task(rows, metadata, findings))
+        if extras and (fuller := _with_extras(episode, rows.index, extras, findings)):
+            episode = fuller
+            completed.add(rows.index)
+        episodes.append(episode)
+
+    def camera(key: str) -> Camera:
+        finals = [
+            extras.final_picture(key, rows.index) if extras and rows.index in completed else None
+            for rows in stored
+        ]
+        opened = open_camera(key, metadata, stored, finals)
+        return replace(opened, feature=_as_recorded(key, opened.feature, extras))
+
+    cameras: dict[str, Callable[[], Camera]] = {}
+    for key, listed in metadata.info.features.items():
+        if listed.is_camera and listed.is_depth:
+            findings.add(f"{key} is a depth map, which Greenroom does not read.")
+        elif listed.is_camera:
+            cameras[key] = cache(partial(camera, key))
+    read = {*columns, *cameras, *_BOOKKEEPING, *OUTCOME_COLUMNS}
+    unread = tuple(key for key in (*stored[0].columns, *stored[0].other_columns) if key not in read)
+    fingerprint = _fingerprint(folder, spec, episodes)
+    return Dataset(
+        folder, metadata.version, spec, episodes, fingerprint, findings.messages(), cameras,
+        unread_columns=unread,
+    )  # fmt: skip
+
+
+def _spec(
+    metadata: Metadata, vectors: Mapping[str, Vector], fps: float | None, extras: Extras | None
+) -> RobotSpec:
+    features = {key: _as_recorded(key, vector.feature, extras) for key, vector in vectors.items()}
+    if extras and fps == stored_rate(extras.spec):
+        fps = extras.spec.fps
+    action = features.pop(ACTION)
+    return RobotSpec(metadata.info.robot_type or "unknown", features, action, fps)
+
+
+def _as_recorded(key: str, found: Feature, extras: Extras | None) -> Feature:
+    """The feature with its units and limits, unless the dataset has been edited since."""
+    if extras is None:
+        return found
+    recorded = extras.spec.action if key == ACTION else extras.spec.observations.get(key)
+    if recorded is None or recorded.shape != found.shape:
+        return found
+    return recorded if found.names in (None, recorded.names) else found
+
+
+def _is_finite(rows: EpisodeRows, columns: Sequence[str], findings: Findings) -> bool:
+    for column in columns:
+        if not (finite := (np.abs(rows.columns[column]) < np.float64(3e38)).all(axis=1)).all():
+            findings.add(
+                f"Episode {rows.index} is left out: {column} is not finite in its row "
+                f"{finite.argmin()} ({rows.path.name}).",
+                "not finite",
+            )
+            return False
+    return True
+
+
+def _episode(
+    rows: EpisodeRows, vectors: Mapping[str, Vector], spec: RobotSpec, task: Task
+) -> Episode:
+    arrays = {
+        key: rows.columns[vectors[key].column].astype(feature.dtype, copy=False)
+        for key, feature in {**spec.observations, ACTION: spec.action}.items()
+    }
+    actions = arrays.pop(ACTION)
+    return Episode(f"{rows.index:06d}", arrays, actions, task=task, **outcome_of(rows))
+
+
+def _task(rows: EpisodeRows, metadata: Metadata, findings: Findings) -> Task:
+    indices = rows.scalars("task_index")
+    if indices is not None and (indices != indices[0]).any():
+        findings.add(f"Episode {rows.index} changes task. Its first is used.", "changes task")
+    if indices is not None and int(indices[0]) in metadata.tasks:
+        return Task(metadata.tasks[int(indices[0])])
+    if indices is not None:
+        message = f"Episode {rows.index} has task_index {indices[0]}, which meta/ does not list."
+        findings.add(message, "unlisted task")
+    listed = metadata.episodes.get(rows.index, {}).get("tasks")
+    if listed and isinstance(listed, list | str):
+        return Task(listed if isinstance(listed, str) else str(listed[0]))
+    return DEFAULT_TASK if indices is None else Task(f"task {int(indices[0])}")
+
+
+def _with_extras(read: Episode, index: int, extras: Extras, findings: Findings) -> Episode | None:
+    recorded = extras.episodes[index] if 0 <= index < len(extras.episodes) else None
+    if recorded is None or not np.array_equal(recorded.actions, read.actions):
+        findings.add(
+            f"Episode {index} was added or edited after {EXTRAS_FILE} was written, so its final "
+            "observation and task parameters are unknown.",
+            "edited",
+        )
+        return None
+    final = {k: v for k, v in (recorded.final_observation or {}).items() if k in read.observations}
+    # Where both hold a thing, the data files are trusted: rewards are often labelled again.
+    relabelled = read.rewards is not None and (recorded.rewards is not None or read.rewards.any())
+    return replace(
+        recorded,
+        observations=read.observations,
+        final_observation=final or None,
+        rewards=read.rewards if relabelled else recorded.rewards,
+        task=recorded.task if recorded.task.id == read.task.id else read.task,
+    )
+
+
+def _fingerprint(folder: Path, spec: RobotSpec, episodes: Sequence[Episode]) -> str:
+    """Of all the vectors and, to stay quick, only the sizes of the files that hold pictures."""
+    files = visible_files(folder, "data/**/*.parquet") + visible_files(folder, "videos/**/*.mp4")
+    sizes = [path.stat().st_size for path in files if path.exists()]
+    digest = blake2b(json.dumps([spec.to_json(), sizes]).encode(), digest_size=16)
+    for episode in episodes:
+        digest.update(json.dumps([episode.task.id, len(episode), episode.terminated]).encode())
+        for array in (episode.observations | episode.step_arrays()).values():
+            digest.update(array.tobytes())
+    return digest.hexdigest()
+
+
+def _open_journal(folder: Path) -> Dataset:
+    journal, findings = EpisodeJournal.open(folder), Findings()
+    vectors = {key: f for key, f in journal.spec.observations.items() if not f.is_image}
+    episodes, final_keys = [], []
+    for episode_id in journal.ids():
+        try:
+            episode = journal.read(episode_id)
+        except NewerFormatError:
+            raise
+        except InputError as error:
+            findings.add(f"{error} It is left out.", "damaged")
+            continue
+        final = episode.final_observation or {}
+        final_keys.append(set(final))
+        episodes.append(
+            replace(
+                episode,
+                observations={key: episode.observations[key] for key in vectors},
+                final_observation={key: final[key] for key in vectors if key in final} or None,
+            )
+        )
+    if not episodes:
+        raise InputError(f"The journal {folder} holds no whole episode.")
+
+    def camera(key: str) -> Camera:
+        clips = [JournalClip(journal, episode.id, key) for episode in episodes]
+        finals = [
+            replace(clip, final=True) if key in keys else None
+            for clip, keys in zip(clips, final_keys, strict=True)
+        ]
+        return Camera(journal.spec.observations[key], clips, finals)
+
+    cameras = {key: partial(camera, key) for key in journal.spec.observations if key not in vectors}
+    spec = replace(journal.spec, observations=vectors)
+    return Dataset(
+        folder, "journal", spec, episodes, journal.fingerprint(), findings.messages(), cameras
+    )

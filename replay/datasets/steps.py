@@ -1,0 +1,190 @@
+"""Demonstrations as a table to sample steps from."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from replay.datasets.dataset import Dataset
+from replay.datasets.picture_cache import PictureCache, Place
+from replay.episode import Episode
+from replay.table import Batch, Draw, StepSource
+from robots.errors import InputError
+from robots.spec import Arrays
+
+
+class StepStore:
+    """The episodes of datasets that share a layout, end to end in flat arrays.
+
+    Each episode has one row of observations more than it has steps, for where it ended. So the
+    observation of step `s`, which is in episode `e`, is in row `s + e`.
+    """
+
+    def __init__(self, datasets: Sequence[Dataset], tasks: Sequence[int], cache_bytes: int) -> None:
+        self.features = datasets[0].spec.observations
+        self.cache = PictureCache(cache_bytes)
+        self.origins = [(data, n) for data in datasets for n in range(data.episode_count)]
+        episodes = [episode for data in datasets for episode in data.vector_episodes]
+        vectors = [key for key, feature in self.features.items() if not feature.is_image]
+
+        # [episodes]
+        self.tasks = np.array(tasks)
+        self.datasets = np.repeat(range(len(datasets)), [data.episode_count for data in datasets])
+        self.lengths = np.array([len(episode) for episode in episodes])
+        self.starts = np.cumsum(self.lengths) - self.lengths
+        self.terminated = np.array([episode.terminated for episode in episodes], bool)
+        self.has_final = np.array([_has_final(data, n, vectors) for data, n in self.origins])
+        # [steps, ...]
+        self.episodes = np.repeat(np.arange(len(episodes)), self.lengths)
+        self.actions = np.concatenate([episode.actions for episode in episodes])
+        rewards = [episode.rewards for episode in episodes if episode.rewards is not None]
+        complete = len(rewards) == len(episodes)
+        self.rewards = np.concatenate(rewards, dtype=np.float32) if complete else None
+        # [steps + episodes, n]
+        self.vectors = {
+            key: np.concatenate([part for episode in episodes for part in _with_end(episode, key)])
+            for key in vectors
+        }
+
+    def observations(self, episodes: np.ndarray, offsets: np.ndarray) -> Arrays:
+        """Those at `offsets` from the start of `episodes`; the two have the same shape."""
+        rows = self.starts[episodes] + episodes + offsets
+        gathered = {}
+        for key, feature in self.features.items():
+            if feature.is_image:
+                pictures = self.cache.get(self._places(key, episodes, offsets))
+                gathered[key] = pictures.reshape(*rows.shape, *feature.shape)
+            else:
+                gathered[key] = self.vectors[key].take(rows, axis=0)
+        return gathered
+
+    def warm(self, episodes: np.ndarray, offsets: np.ndarray) -> None:
+        sizes = {key: math.prod(f.shape) for key, f in self.features.items() if f.is_image}
+        by_camera = [self._places(key, episodes, offsets) for key in sizes]
+        places = [place for moment in zip(*by_camera, strict=True) for place in moment]
+        self.cache.warm(places, max(sizes.values()))
+
+    def _places(self, key: str, episodes: np.ndarray, offsets: np.ndarray) -> list[Place]:
+        places = []
+        for episode, offset in zip(
+            episodes.ravel().tolist(), offsets.ravel().tolist(), strict=True
+        ):
+            dataset, number = self.origins[episode]
+            camera, last = dataset.cameras[key], int(self.lengths[episode]) - 1
+            final = camera.finals[number] if offset > last else None
+            places.append((final, 0) if final else (camera.clips[number], min(offset, last)))
+        return places
+
+
+class DemonstrationSteps(StepSource):
+    """Some episodes of a store. `Batch.ids` number the steps of the whole store."""
+
+    def __init__(
+        self, store: StepStore, episodes: np.ndarray, weights: Sequence[float] | None
+    ) -> None:
+        self._store, self._episodes, self._weights = store, episodes, weights
+        self.ids = np.flatnonzero(np.isin(store.episodes, episodes))  # ascending
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def episode_count(self) -> int:
+        return len(self._episodes)
+
+    @property
+    def task_indices(self) -> list[int]:
+        """The tasks that have an episode here, as indices into `Demonstrations.tasks`."""
+        return np.unique(self._store.tasks[self._episodes]).tolist()
+
+    def of_task(self, task: int) -> "DemonstrationSteps | None":
+        """The episodes of that task alone, or None if there are none. The cache is shared."""
+        episodes = self._episodes[self._store.tasks[self._episodes] == task]
+        return DemonstrationSteps(self._store, episodes, self._weights) if len(episodes) else None
+
+    def episode(self, number: int) -> Episode:
+        """One of `range(episode_count)`, whole and with its pictures."""
+        dataset, position = self._store.origins[self._episodes[number]]
+        return dataset.episode(position)
+
+    def sample(self, draw: Draw, updates: int, rng: np.random.Generator) -> Batch:
+        return self.gather(self._choose(draw, updates, rng), draw)
+
+    def gather(self, ids: np.ndarray, draw: Draw) -> Batch:
+        """The steps `ids`. Rewards are None unless every episode of the data has them."""
+        store = self._store
+        episodes = store.episodes[ids]
+        last = (store.starts[episodes] + store.lengths[episodes] - 1)[:, None]
+        ahead = ids[:, None] + np.arange(draw.horizon)
+        transition: dict = {}
+        if draw.transitions:
+            transition = {
+                "rewards": None if store.rewards is None else store.rewards[ids],
+                "terminated": store.terminated[episodes] & (ids == last[:, 0]),
+                "next_observations": store.observations(*self._window(ids, draw.history, 1)),
+            }
+        return Batch(
+            observations=store.observations(*self._window(ids, draw.history, 0)),
+            actions=store.actions.take(np.minimum(ahead, last), axis=0),
+            padding=ahead > last,
+            tasks=store.tasks[episodes],
+            ids=ids,
+            **transition,
+        )
+
+    def prefetch(self, draw: Draw, updates: int, rng: np.random.Generator) -> None:
+        if len(self._store.vectors) < len(self._store.features):
+            ids, following = self._choose(draw, updates, rng), int(draw.transitions)
+            self._store.warm(*self._window(ids, draw.history + following, following))
+
+    def close(self) -> None:
+        self._store.cache.close()
+
+    def _window(self, ids: np.ndarray, history: int, shift: int) -> tuple[np.ndarray, np.ndarray]:
+        """Episodes and offsets of the `history` observations that end `shift` after each step."""
+        episodes = self._store.episodes[ids]
+        offsets = ids - self._store.starts[episodes] + shift
+        if history == 1:
+            return episodes, offsets
+        offsets = np.maximum(offsets[:, None] + np.arange(1 - history, 1), 0)
+        return np.broadcast_to(episodes[:, None], offsets.shape), offsets
+
+    def _choose(self, draw: Draw, updates: int, rng: np.random.Generator) -> np.ndarray:
+        count = updates * draw.size
+        ids, edges = self._transitions if draw.transitions else self._steps
+        if self._weights is None:
+            return ids[rng.integers(len(ids), size=count)]
+        shares = np.array(self._weights) * (np.diff(edges) > 0)
+        datasets = rng.choice(len(shares), count, p=shares / shares.sum())
+        return ids[rng.integers(edges[datasets], edges[datasets + 1])]
+
+    @cached_property
+    def _steps(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._by_dataset(self.ids)
+
+    @cached_property
+    def _transitions(self) -> tuple[np.ndarray, np.ndarray]:
+        """Without the last step of an episode that was cut short with no final observation."""
+        store = self._store
+        unknown = (store.starts + store.lengths - 1)[~(store.has_final | store.terminated)]
+        ids = np.setdiff1d(self.ids, unknown, assume_unique=True)
+        if not len(ids):
+            raise InputError("The demonstrations hold no transition: each has a single frame.")
+        return self._by_dataset(ids)
+
+    def _by_dataset(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`ids`, and the positions in it at which each dataset starts and the last one ends."""
+        datasets = self._store.datasets
+        return ids, np.searchsorted(datasets[self._store.episodes[ids]], range(datasets[-1] + 2))
+
+
+def _has_final(dataset: Dataset, number: int, vectors: Sequence[str]) -> bool:
+    final = dataset.vector_episodes[number].final_observation or {}
+    pictured = all(camera.finals[number] for camera in dataset.cameras.values())
+    return pictured and all(key in final for key in vectors)
+
+
+def _with_end(episode: Episode, key: str) -> tuple[np.ndarray, np.ndarray]:
+    rows = episode.observations[key]
+    return rows, (episode.final_observation or {}).get(key, rows[-1])[None]
