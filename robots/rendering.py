@@ -26,6 +26,7 @@ class Camera:
         quality = model.vis.quality
         quality.shadowsize = quality.offsamples = 0
         quality.numslices, quality.numstacks, quality.numquads = 14, 6, 1
+        _make_floors_endless(model)
         self._data = mujoco.MjData(model)
         self._view = mujoco.MjvCamera()
         mujoco.mjv_defaultFreeCamera(model, self._view)
@@ -38,7 +39,6 @@ class Camera:
         self._frame = mujoco.MjrRect(0, 0, width, height)
         with _gl_context().as_current():
             self._buffers = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)
-            mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._buffers)
         atexit.register(self.close)  # runs before MuJoCo's own handler shuts the display
 
     def draw(self, qpos: np.ndarray, markers: np.ndarray | None = None) -> np.ndarray:
@@ -56,6 +56,7 @@ class Camera:
         )
         picture = np.empty((self._frame.height, self._frame.width, 3), np.uint8)
         with _gl_context().as_current():
+            mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._buffers)
             mujoco.mjr_render(self._frame, self._scene, self._buffers)
             mujoco.mjr_readPixels(picture, None, self._frame, self._buffers)
         return picture[::-1].copy()  # OpenGL's rows go upwards
@@ -64,6 +65,14 @@ class Camera:
         atexit.unregister(self.close)
         with _gl_context().as_current():
             self._buffers.free()
+
+
+def _make_floors_endless(model: mujoco.MjModel) -> None:
+    """Planes collide without end, but are drawn to a size that a good runner soon leaves behind."""
+    for plane in np.flatnonzero(model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE):
+        if (material := model.geom_matid[plane]) >= 0:
+            model.geom_size[plane] = (0, 0, 1)
+            model.mat_texuniform[material], model.mat_texrepeat[material] = True, 1
 
 
 @cache

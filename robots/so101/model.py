@@ -17,10 +17,11 @@ MAX_TORQUE = 2.94
 
 LINK_INERTIA = 1e-4  # kg m², an order of magnitude: the servo's armature is 280 times that
 
-# Each jaw's gripping end: its body, centre and half sizes. The inner faces meet at the tips.
+# Each jaw's gripping end is a box: its body, centre, half sizes and turn about z in degrees. The
+# inner faces meet at the tips, and are parallel when 3 cm apart.
 JAWS = {
-    "fixed_jaw": ("wrist_roll", (-0.012, 0, -0.076), (0.004, 0.008, 0.025)),
-    "moving_jaw": ("gripper", (-0.008, -0.053, 0.019), (0.004, 0.025, 0.008)),
+    "fixed_jaw": ("wrist_roll", (-0.012, 0, -0.076), (0.004, 0.008, 0.025), 0),
+    "moving_jaw": ("gripper", (-0.0037, -0.0541, 0.019), (0.004, 0.025, 0.008), -10),
 }
 
 
@@ -65,8 +66,10 @@ def arm_spec() -> mujoco.MjSpec:
         )
         servo.set_to_position(kp=STIFFNESS, kv=VELOCITY_GAIN)
     spec.body("wrist_roll").add_site(name="tool", pos=TOOL_POINT, rgba=(0, 0, 0, 0))
-    for name, (parent, centre, size) in JAWS.items():
-        spec.body(parent).add_geom(name=name, type=mujoco.mjtGeom.mjGEOM_BOX, pos=centre, size=size)
+    for name, (parent, centre, size, turn) in JAWS.items():
+        spec.body(parent).add_geom(
+            name=name, type=mujoco.mjtGeom.mjGEOM_BOX, pos=centre, size=size, euler=(0, 0, turn)
+        )
         add_contact(spec, name, "table")
     return spec
 

@@ -2,12 +2,15 @@
 
 from dataclasses import replace
 
+import mujoco
 import numpy as np
 
 from robots.expert import Expert
+from robots.rendering import Camera
 from robots.so101 import reach_task
+from robots.so101.appearance import dress
 from robots.so101.kinematics import FPS, HOME, JOINT_GOALS, READINGS, solve_arm, step_towards
-from robots.so101.model import build_model
+from robots.so101.model import arm_spec, build_model
 from robots.so101.twin import Twin
 from robots.spec import ENVIRONMENT_STATE, STATE, Arrays, RobotSpec
 from robots.task import Task
@@ -25,6 +28,12 @@ class Reach(Twin):
         self.spec = RobotSpec("so101_reach", observations, JOINT_GOALS, FPS)
         self._targets = np.zeros((size, 3))
 
+    def render(self, row: int) -> np.ndarray:
+        if self._viewer is None:
+            self._viewer = Camera(_scene_with_goal())
+        goal = self._targets[row]
+        return self._viewer.draw(self.qpos[row], markers=np.array([goal, goal * (1, 1, 0)]))
+
     def _set_scene(self, row: int, seed: int, task: Task) -> None:
         self._targets[row] = reach_task.sample_goal(seed, task)
 
@@ -34,6 +43,16 @@ class Reach(Twin):
     def _judge(self, observation: Arrays) -> tuple[np.ndarray, np.ndarray]:
         environment = observation[ENVIRONMENT_STATE]
         return reach_task.reward(environment), reach_task.success(environment)
+
+
+def _scene_with_goal() -> mujoco.MjModel:
+    """A ball as large as the tolerance, and a spot on the table under it that shows its depth."""
+    spec, radius = arm_spec(), reach_task.TOLERANCE
+    spec.worldbody.add_body(mocap=True).add_geom(size=(radius, 0, 0), rgba=(0.1, 0.9, 0.3, 0.8))
+    spec.worldbody.add_body(mocap=True).add_geom(
+        type=mujoco.mjtGeom.mjGEOM_CYLINDER, size=(radius, 0.001, 0), rgba=(0.3, 0.3, 0.2, 1)
+    )
+    return dress(spec, eye=(0.75, -0.65, 0.6), target=(0.08, 0, 0.2))
 
 
 class ReachExpert(Expert):

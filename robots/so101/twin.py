@@ -7,6 +7,7 @@ import mujoco
 import numpy as np
 
 from robots.mujoco_batch import MujocoRobot
+from robots.rendering import Camera
 from robots.robot import Step
 from robots.seeds import derive_rng
 from robots.so101.kinematics import FPS, HOME, limit_goals, to_radians, to_readings
@@ -31,6 +32,8 @@ class Twin(MujocoRobot):
     The arm's six joints must come first in `model`. conf/robot/ explains the settings.
     """
 
+    home = HOME
+
     def __init__(
         self,
         size: int,
@@ -51,6 +54,7 @@ class Twin(MujocoRobot):
         self._longest_delay = round(action_delay * FPS * SUBSTEPS)  # in substeps
         self._nominal = {name: getattr(model, name) for name in _VARIED_FIELDS}
         self._rows = np.arange(size)
+        self._viewer: Camera | None = None  # made by the first `render`
         # Fixed for an episode.
         self._noise = np.zeros((size, _NOISE_PERIOD, 6))
         self._goal_age = np.zeros((size, SUBSTEPS), int)  # which goal a servo has in each substep
@@ -92,6 +96,11 @@ class Twin(MujocoRobot):
         terminated, truncated = np.zeros((2, self.size), bool)
         return Step(observation, rewards, terminated, truncated, executed, success)
 
+    def stop(self) -> None:
+        if self._viewer is not None:
+            self._viewer.close()
+            self._viewer = None
+
     def get_state(self) -> Arrays:
         return super().get_state() | {"steps": self._steps.copy(), "goals": self._goals.copy()}
 
@@ -101,7 +110,7 @@ class Twin(MujocoRobot):
         self._goals[:] = state["goals"]
 
     def _draw_arm(self, row: int, rng: np.random.Generator) -> None:
-        start = to_radians(HOME + self._start_noise * rng.uniform(-1, 1, 6))
+        start = to_radians(self.home + self._start_noise * rng.uniform(-1, 1, 6))
         self.qpos[row, :6] = self._goals[row] = start
         for name, nominal in self._nominal.items():
             factors = 1 + self._dynamics_spread * rng.uniform(-1, 1, len(nominal))

@@ -1,0 +1,10 @@
+# The SO-101 twin grasps a 3 cm cube: 50 steps at 30 Hz, success if it ends holding it 8 cm up.
+_target_: robots.so101.lift.Lift
+camera: false         # true: adds observation.images.front, which needs OpenGL
+camera_size: 64       # its height and width, in pixels
+hide_cube: false      # true: only critics and experts read observation.environment_state
+# Drawn anew for each episode. 0 switches one off.
+start_noise: 10.0     # each joint starts within this many degrees of the start pose
+dynamics_spread: 0.2  # masses and each servo's damping, friction, inertia and torque, +/- this share
+sensor_noise: 0.2     # the largest standard deviation of a reading, in degrees
+action_delay: 0.033   # the longest time that a goal takes to reach the servos, in seconds

@@ -1,0 +1,68 @@
+"""A scripted expert for the lift task."""
+
+import numpy as np
+
+from robots.expert import Expert
+from robots.so101.kinematics import link_frames, pan_and_reach, solve_arm, step_towards, tool_point
+from robots.so101.lift import CUBE, CUBE_HALF_SIZE, TOOL, TOOL_TO_CUBE, TWIST
+from robots.spec import ENVIRONMENT_STATE, STATE, Arrays
+
+_HOVER = 0.04  # metres above the cube's centre, which clears its top
+_JAW_CLEARANCE = 0.007
+_CARRY = 0.13  # the tool's height with the cube held
+_OPEN, _SHUT = 36.0, 8.0  # percent; the cube stops the jaws at 17.5
+
+
+class LiftExpert(Expert):
+    """Hover, descend, close, raise.
+
+    The phases are weights read from the present state, and fade into each other. So the expert
+    starts over by itself after a miss, and its actions have no jumps for a network to blur.
+    """
+
+    def act(self, observation: Arrays) -> np.ndarray:
+        readings = observation[STATE].astype(float)
+        environment = observation[ENVIRONMENT_STATE].astype(float)
+        cube, tool, way = environment[:, CUBE], environment[:, TOOL], environment[:, TOOL_TO_CUBE]
+        twist, opening = environment[:, TWIST], readings[:, 5]
+        # The fixed jaw passes within 5 mm of a centred cube, so an open hand aims to its side.
+        across_jaws = link_frames(readings)[-1][:, :3, 0]
+        way = way - _JAW_CLEARANCE * _ramp(opening, 20, 32)[:, None] * across_jaws
+        aside, above = np.hypot(way[:, 0], way[:, 1]), -way[:, 2]
+        distance = np.hypot(aside, above)
+
+        around = _ramp(aside, 0.018, 0.012) * _ramp(above, 0.018, 0.01) * _ramp(opening, 11, 14)
+        lifted = _ramp(cube[:, 2] - CUBE_HALF_SIZE, 0.005, 0.012) * _ramp(distance, 0.03, 0.024)
+        closing = np.maximum(around, lifted)
+        holding = np.maximum(around * _ramp(opening, 21, 18.5), lifted)
+        lined_up = _ramp(aside + 0.0003 * np.abs(twist), 0.025, 0.007) * _ramp(opening, 20, 28)
+        descending = np.maximum(lined_up, around)
+        # Beside the cube, the hand first goes up: moving across would push the cube away.
+        crossing = np.maximum(_ramp(above, 0.012, 0.028), _ramp(aside, 0.02, 0.012))
+        crossing = np.maximum(crossing, _ramp(aside, 0.05, 0.08)) * (1 - holding)
+
+        point = tool + crossing[:, None] * way
+        height = cube[:, 2] + _HOVER * (1 - descending)
+        point[:, 2] = height + holding * (np.minimum(tool[:, 2] + 0.05, _CARRY) - height)
+        targets = _pose_for(point, roll=readings[:, 4] + twist * (1 - holding))
+        targets[:, 5] = opening
+        goals = step_towards(targets, readings, pace=0.9)
+        jaws = _OPEN + closing * (_SHUT - _OPEN)
+        goals[:, 5] = opening + np.clip(jaws - opening, -7, 7)
+        return goals.astype(np.float32)
+
+
+def _ramp(value: np.ndarray, zero: float, one: float) -> np.ndarray:
+    return np.clip((value - zero) / (one - zero), 0, 1)
+
+
+def _pose_for(points: np.ndarray, roll: np.ndarray) -> np.ndarray:
+    """Readings `[B, 6]` with the hand straight down, or tilted to go high or far."""
+    _, reach = pan_and_reach(points)
+    pitch = 90 - 35 * _ramp(points[:, 2], 0.05, _CARRY) - 55 * _ramp(reach, 0.25, 0.4)
+    pose = np.zeros((len(points), 6))
+    pose[:, 4] = roll
+    pose[:, :4], _ = solve_arm(points, pitch)
+    # The tool point lies off the wrist's axis, so rolling moves it: aim again for the miss.
+    pose[:, :4], _ = solve_arm(2 * points - tool_point(pose), pitch)
+    return pose
