@@ -79,7 +79,9 @@ class LinkServer:
             address = replace(address, host=self._settings.host)
         task = self._spec.name if self._spec.name in gymnasium.registry else "MODULE:ID"
         words = [
-            "greenroom-link",
+            "python",
+            "-m",
+            "greenroom_link",
             task,
             str(address),
             "--envs",

@@ -1,5 +1,6 @@
 """A client's environments behind one way of stepping and resetting, however they autoreset."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,6 +41,7 @@ class Environments:
         self.rests = self._mode is AutoresetMode.NEXT_STEP and not isinstance(
             env.unwrapped, SyncVectorEnv | AsyncVectorEnv
         )
+        self.idle_action = deepcopy(self._actions).sample()  # ignored, yet it must be valid
         self._latest: Arrays = {}
 
     def reset(self, seed: int | None) -> Arrays:

@@ -122,7 +122,8 @@ class Turns:
     ) -> tuple[Stepped, np.ndarray, np.ndarray]:
         """Step until someone needs the server: the last step, who finished and who woke."""
         if len(actions) > len(self._plan):
-            plan = np.zeros((len(actions), self._envs.size, *actions.shape[2:]), actions.dtype)
+            shape = (len(actions), self._envs.size, *actions.shape[2:])
+            plan = np.full(shape, self._envs.idle_action, actions.dtype)
             if len(self._plan):
                 plan[-len(self._plan) :] = self._plan
             self._plan = plan
