@@ -19,15 +19,15 @@ def locate(source: str | Path, videos: bool = True) -> Path:
         like_an_id = re.fullmatch(_REPO_ID, str(source)) and not folder.parent.exists()
         hint = f" For the Hub dataset of that name, write {HUB_PREFIX}{source}."
         raise InputError(f"There is no folder {folder.absolute()}.{hint if like_an_id else ''}")
-    if not _is_dataset(folder):
+    if not is_dataset(folder):
         near = [*folder.absolute().parents[:3], *sorted(folder.glob("*"))]
-        found = [str(path) for path in near if _is_dataset(path)][:3]
+        found = [str(path) for path in near if is_dataset(path)][:3]
         hint = f" Did you mean {' or '.join(found)}?" if found else ""
         raise InputError(f"{folder} is not a LeRobot dataset: it has no meta/info.json.{hint}")
     return folder.absolute()
 
 
-def _is_dataset(folder: Path) -> bool:
+def is_dataset(folder: Path) -> bool:
     try:
         return (folder / "meta/info.json").is_file() or (folder / JOURNAL_FILE).is_file()
     except PermissionError:
