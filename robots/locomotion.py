@@ -107,7 +107,7 @@ class PlanarRunner(MujocoRobot):
             Batch(own, 1, nthread=1).set_models(model)  # refuses another layout
             if model.opt.timestep != own.opt.timestep:
                 raise ValueError(f"its timestep is {model.opt.timestep}, not {own.opt.timestep}")
-        except ValueError as error:
+        except (ValueError, mujoco.FatalError) as error:
             raise InputError(
                 f"Task {task.id} has model={path}, which cannot be used: {str(error).strip()}. It "
                 f"must be Gymnasium's {self.model_file} with other sizes, masses or gains."

@@ -50,6 +50,7 @@ class Camera:
         mujoco.mj_kinematics(model, data)
         mujoco.mj_comPos(model, data)
         mujoco.mj_camlight(model, data)
+        mujoco.mjv_updateCamera(model, data, self._view, self._scene)  # the floor is laid under it
         everything = mujoco.mjtCatBit.mjCAT_ALL
         mujoco.mjv_updateScene(
             model, data, self._options, None, self._view, everything, self._scene

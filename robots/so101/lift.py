@@ -79,7 +79,7 @@ class Lift(Twin):
         if task.params:
             _refuse_out_of_reach(task, box)
         rng = derive_rng(seed, "cube")
-        x, y = rng.uniform(low, high)
+        x, y = low + (high - low) * rng.random(2)
         half_yaw = rng.uniform(-np.pi / 8, np.pi / 8)  # a cube repeats every quarter turn
         self.qpos[row, 6:] = (x, y, CUBE_HALF_SIZE, np.cos(half_yaw), 0, 0, np.sin(half_yaw))
 
