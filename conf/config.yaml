@@ -1,0 +1,54 @@
+defaults:
+  - _self_
+  - cluster: local
+  - robot: null
+  - policy: mlp
+  - replay: queue
+  - learner: ppo
+  - eval: periodic
+
+experiment: null # set by +exp
+seed: 0
+run_dir: null # a new folder under runs/
+total_steps: 1_000_000 # the budget in environment steps
+total_updates: null # the budget in gradient steps, for offline learning
+init_from: null # a run folder or a checkpoint whose policy the run starts from
+
+tasks:
+  train: [] # each {id: ..., params: {...}}; none means the robot's default task
+  test: [] # if there are any, evaluation plays only these
+
+rollout:
+  envs: 32
+  shard_size: 16
+  steps: 128 # of each environment in a round
+  on_error: stop # or reset: drop a step that raised or was not finite, and start a new episode
+  free_running: false # never wait for a slow shard; gives up repeatability
+
+learner:
+  lag: 1 # round k is collected with snapshot k - lag
+  max_lag: 4 # free-running shards, clients and robots: older steps are dropped and counted
+  device: auto # or cpu, cuda
+  threads: 1 # the weights depend on it
+
+actors:
+  count: null # one for each core, and at most one for each shard
+  cpus: 1 # reserved for each on an existing cluster
+
+checkpoint:
+  every: 200_000 # in the budget's unit; null saves only at the end
+  keep: 3
+  best_gap: 0 # the least distance between two saves of the best policy
+
+faults:
+  retries: 3 # of one piece of work, before the run gives up
+  silent_seconds: 6 # a process that answers nothing is frozen or cut off
+  stalled_seconds: 120 # an actor or evaluator that answers but takes no step is stuck
+  update_seconds: 1800 # for one call to the learner or the replay service
+  start_seconds: 180 # for a process to start
+
+experience:
+  path: runs/experience.jsonl # null keeps no ledger
+
+link: {}
+wandb: {}

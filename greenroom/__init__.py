@@ -1,1 +1,44 @@
 """Greenroom trains robot policies on Ray."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from greenroom.install_check import shadowing
+
+# Every worker imports this package, so the functions import what they need when called.
+if TYPE_CHECKING:
+    from greenroom.loaded_policy import LoadedPolicy
+
+__all__ = ["load_policy", "train"]
+
+
+def train(overrides: Sequence[str], config_dirs: Sequence[str | Path] = ()) -> dict[str, Any]:
+    """Run what `python -m launch *overrides` runs, and return what `summary.json` holds.
+
+    Raises `robots.errors.InputError` for bad input and `RunError` for a failure while running.
+    """
+    _require_own_packages()
+    from greenroom.cli import show_log
+    from greenroom.run import training
+
+    if isinstance(overrides, str):
+        raise TypeError(f"overrides must be a list of words, such as {overrides.split()}.")
+    show_log()
+    return training.train(overrides, [Path(folder) for folder in config_dirs])
+
+
+def load_policy(path: str | Path) -> LoadedPolicy:
+    """The policy of a run folder (its final one), of `RUN/best` or of a checkpoint."""
+    _require_own_packages()
+    from greenroom.checkpoints.loading import load_snapshot
+    from greenroom.loaded_policy import LoadedPolicy
+
+    return LoadedPolicy(load_snapshot(path))
+
+
+def _require_own_packages() -> None:
+    if problem := shadowing():
+        raise ImportError(problem)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from greenroom import commands
-from greenroom.install_check import shadowing
+from greenroom.install_check import LOGGERS, shadowing
 
 DONE, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 
@@ -32,8 +32,8 @@ def run(arguments: Sequence[str]) -> int:
     words = list(arguments)
     word = words.pop(0) if words and "=" not in words[0] and words[0][0:1].isalpha() else "train"
     try:
-        if word not in _command_words():
-            raise InputError(f"There is no command '{word}'. {suggest(word, _command_words())}")
+        if word not in command_words():
+            raise InputError(f"There is no command '{word}'. {suggest(word, command_words())}")
         command = importlib.import_module(f"{commands.__name__}.{word.replace('-', '_')}")
         if {"--help", "-h"} & set(words):
             print(command.__doc__)
@@ -51,7 +51,7 @@ def run(arguments: Sequence[str]) -> int:
     return DONE
 
 
-def _command_words() -> list[str]:
+def command_words() -> list[str]:
     names = {module.name for module in pkgutil.iter_modules(commands.__path__)} - {"arguments"}
     return sorted(name.replace("_", "-") for name in names)
 
@@ -65,9 +65,7 @@ class _LogHandler(logging.Handler):
 
 def show_log() -> None:
     """Print what Greenroom's packages log, and leave other libraries' loggers alone."""
-    from greenroom.install_check import PACKAGES
-
-    for name in ("greenroom", "greenroom_link", *PACKAGES):
+    for name in LOGGERS:
         logger = logging.getLogger(name)
         if not logger.handlers:
             logger.addHandler(_LogHandler())

@@ -4,6 +4,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 PACKAGES = ("actors", "learner", "evaluators", "replay", "policies", "robots")
+LOGGERS = ("greenroom", "greenroom_link", *PACKAGES)
 INSTALL_ROOT = Path(__file__).resolve().parent.parent
 
 

@@ -86,7 +86,8 @@ class ReplayService:
     def reprioritise(self, priorities: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> None:
         """Step ids and their new priorities, by table."""
         for name, (ids, values) in priorities.items():
-            self._tables[name].reprioritise(ids, values)
+            if name in self._tables:
+                self._tables[name].reprioritise(ids, values)
 
     def state(self) -> ReplayState:
         """The caller must keep the segments: each is handed out once."""

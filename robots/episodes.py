@@ -2,7 +2,8 @@
 
 import traceback
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -42,10 +43,8 @@ class Episodes:
 
     def step(self, actions: np.ndarray) -> Step:
         """The robot's step, with the time limit applied. Raises TaskError if the robot does."""
-        try:
+        with task_errors("step"):
             step = self.robot.step(actions)
-        except Exception as error:
-            raise _task_error("step", error) from error
         if self._plays_again:
             self._actions.append(actions)
         self.lengths += 1
@@ -83,10 +82,8 @@ class Episodes:
         """Step all rows together, starting each one's episode so that all arrive at once."""
         self._actions = deque(actions.copy(), maxlen=self.time_limit)
         for played, action in enumerate(self._actions, start=1):
-            try:
+            with task_errors("step"):
                 step = self.robot.step(action)
-            except Exception as error:
-                raise _task_error("step", error) from error
             self.observation = step.observation
             starting = self.lengths == len(actions) - played
             if (again := starting | step.terminated | step.truncated).any():
@@ -94,16 +91,12 @@ class Episodes:
 
     def _reset(self, rows: np.ndarray) -> None:
         tasks = [self.tasks[index] for index in self.task_indices[rows]]
-        try:
+        with task_errors("reset"):
             first = self.robot.reset(rows, self.seeds[rows].tolist(), tasks)
             # Copied, because the caller may be keeping these as final observations.
             self.observation = {key: value.copy() for key, value in self.observation.items()}
             for key, value in self.observation.items():
                 value[rows] = first[key]
-        except InputError:
-            raise
-        except Exception as error:
-            raise _task_error("reset", error) from error
         for fault in _not_finite(first).values():
             raise TaskError(f"{fault} after a reset")
 
@@ -121,7 +114,14 @@ def _not_finite(fields: Arrays) -> dict[int, str]:
     return found
 
 
-def _task_error(method: str, cause: Exception) -> TaskError:
-    error = TaskError(f"the task's {method} raised {type(cause).__name__}: {cause}")
-    error.add_note("".join(traceback.format_exception(cause)).rstrip())
-    return error
+@contextmanager
+def task_errors(method: str) -> Iterator[None]:
+    """Report what a robot's own code raises as a TaskError, with its traceback as a note."""
+    try:
+        yield
+    except (InputError, TaskError):
+        raise
+    except Exception as cause:
+        error = TaskError(f"the task's {method} raised {type(cause).__name__}: {cause}")
+        error.add_note("".join(traceback.format_exception(cause)).rstrip())
+        raise error from cause

@@ -32,6 +32,7 @@ class Robot(ABC):
 
     spec: RobotSpec
     time_limit: int | None = None
+    simulated = True  # False: it only declares a spec, and its steps come over the link
 
     def __init__(self, size: int) -> None:
         self.size = size

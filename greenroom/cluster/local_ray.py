@@ -27,6 +27,8 @@ _LOCAL_RAY = {
 }
 # Stands in for an agent. The raylet holds its standard input, so it ends with the raylet.
 _IDLE_AGENT = "sh -c cat"
+# Keeps the machine's other users out, and needs no file. Ray reads it once in a process.
+_TOKEN = secrets.token_hex(32)
 
 
 def import_ray(environment: Mapping[str, str] = {}) -> ModuleType:
@@ -54,8 +56,7 @@ def local_ray(cpus: int | None = None, runtime_envs: bool = True) -> Iterator[No
     It starts a second sooner when nothing will ask for a runtime environment.
     """
     with ExitStack() as stack:
-        # A token of this cluster's own keeps other users of the machine out, and needs no file.
-        token = {"RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32)}
+        token = {"RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _TOKEN}
         stack.enter_context(mock.patch.dict(os.environ, _LOCAL_RAY | token))
         ray = import_ray()
         # Not under TMPDIR, which may be too long a path for Ray's sockets.

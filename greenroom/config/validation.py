@@ -10,7 +10,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from robots.errors import InputError, suggest
 
 
-def validated[T](kind: type[T], values: Any, prefix: str = "") -> T:
+def validated[T](kind: type[T], values: Any, prefix: str = "", siblings: Sequence[str] = ()) -> T:
     """`values` as an instance of `kind`. `prefix` is their place in the config, like `eval.`."""
     # Wrapped in a list because pydantic lets only a container pass its config to a dataclass.
     rules = ConfigDict(extra="forbid", coerce_numbers_to_str=True, arbitrary_types_allowed=True)
@@ -18,17 +18,17 @@ def validated[T](kind: type[T], values: Any, prefix: str = "") -> T:
     try:
         return adapter.validate_python([values])[0]
     except ValidationError as error:
-        problems = {_explain(kind, prefix, problem): None for problem in error.errors()}
+        problems = {_explain(kind, prefix, siblings, problem): None for problem in error.errors()}
         raise InputError("\n".join(problems)) from None
 
 
-def _explain(kind: type, prefix: str, problem: Any) -> str:
+def _explain(kind: type, prefix: str, siblings: Sequence[str], problem: Any) -> str:
     path = [str(part) for part in problem["loc"][1:]]
     key = prefix + ".".join(path)
     match problem["type"]:
         case "unexpected_keyword_argument":
             section = key.removesuffix(path[-1])
-            known = [section + name for name in _keys(kind, path[:-1])]
+            known = [section + name for name in (*_keys(kind, path[:-1]), *siblings)]
             return f"There is no setting {key}. {suggest(key, known)}"
         case "missing":
             return f"{key} must be given."

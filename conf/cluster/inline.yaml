@@ -1,0 +1,2 @@
+# Everything in one process, without Ray: for debuggers and profilers.
+kind: inline

@@ -1,0 +1,3 @@
+# Ray, embedded, on this machine.
+kind: local
+cpus: null # all of them

@@ -1,0 +1,5 @@
+defaults:
+  - periodic
+  - _self_
+
+every: null

@@ -1,0 +1,5 @@
+defaults:
+  - final
+  - _self_
+
+episodes: 0

@@ -1,0 +1,9 @@
+every: 100_000 # in the budget's unit; null or 0 scores only the final policy
+episodes: 10 # 0 turns evaluation off
+block_size: 16 # episodes played as one batch by one evaluator
+actors: 1
+metric: return_mean # or success_rate: ranks snapshots, and is what the target is for
+target: null # stop at the earliest snapshot that reaches it
+video: false # film the final policy
+video_every: null # and the snapshots at this interval
+robot: null # a robot to be scored on, if not the one trained on

@@ -1,0 +1,18 @@
+_target_: learner.ppo.PPO
+epochs: 5
+minibatch_size: 512
+lr: 1e-3
+schedule: linear # falling to 0; or constant; or adaptive, which holds the KL near target_kl
+target_kl: 0.01
+gamma: 0.99
+gae_lambda: 0.95
+clip: 0.2
+entropy_weight: 0.0
+max_grad_norm: 1.0 # for the policy and the critic, each
+decoupled: true # clip against the policy at the start of the update, not the one that acted
+max_importance: 2.0 # the cap on the ratio between those two
+normalise_rewards: true # by the running spread of the returns
+critic_hidden: null # as the policy's
+critic_observations: null # all, the privileged ones too
+critic_warmup_rounds: 10 # after init_from, only the critic learns for this long
+kernel: true # hand-written gradients where the policy is a plain MLP on a CPU

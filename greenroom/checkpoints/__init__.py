@@ -1,0 +1,1 @@
+"""Checkpoints: folders of safetensors and JSON, with a format version and checksums."""

@@ -1,0 +1,78 @@
+"""The policy of a checkpoint, without torch and without the rest of the checkpoint."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from greenroom.checkpoints.format import MANIFEST, Checkpoint
+from greenroom.checkpoints.series import Series
+from policies.snapshot import Snapshot
+from robots.errors import InputError
+from robots.recipe import Recipe
+from robots.spec import RobotSpec
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The run that a policy comes from."""
+
+    run_id: str
+    config: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class SavedPolicy:
+    path: Path
+    step: int
+    snapshot: Snapshot
+    origin: Origin
+
+
+def load_saved_policy(path: str | Path) -> SavedPolicy:
+    """`path` is a checkpoint, a run folder (its newest checkpoint), or a run's `best` folder."""
+    path = Path(path).expanduser()
+    if not path.is_dir():
+        raise InputError(f"{path} is not a folder. A run folder or a checkpoint is wanted.")
+    if is_checkpoint(path):
+        return read_policy(Checkpoint.open(path))
+    folder = path / "checkpoints" if (path / "checkpoints").is_dir() else path
+    if saved := Series(folder).newest(read_policy):
+        return saved
+    raise InputError(f"{path} holds no checkpoint.")
+
+
+def load_snapshot(path: str | Path) -> Snapshot:
+    return load_saved_policy(path).snapshot
+
+
+def is_checkpoint(path: Path) -> bool:
+    return (path / MANIFEST).exists() or (path / "policy.safetensors").exists()
+
+
+def policy_files(snapshot: Snapshot, origin: Origin) -> dict[str, Any]:
+    described = {
+        "version": snapshot.version,
+        "policy": snapshot.policy.to_json(),
+        "inputs": list(snapshot.inputs),
+        "spec": snapshot.spec.to_json(),
+        "run_id": origin.run_id,
+    }
+    return {
+        "policy.safetensors": snapshot.weights,
+        "policy.json": described,
+        "config.json": origin.config,
+    }
+
+
+def read_policy(checkpoint: Checkpoint) -> SavedPolicy:
+    described = checkpoint.json("policy.json")
+    snapshot = Snapshot(
+        version=described["version"],
+        weights=checkpoint.arrays("policy.safetensors"),
+        spec=RobotSpec.from_json(described["spec"]),
+        policy=Recipe.from_json(described["policy"]),
+        inputs=tuple(described["inputs"]),
+    )
+    origin = Origin(described["run_id"], checkpoint.json("config.json"))
+    return SavedPolicy(checkpoint.path, checkpoint.step, snapshot, origin)

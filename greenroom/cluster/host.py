@@ -1,0 +1,101 @@
+"""The one Ray actor class. It holds a plain object, and answers even while that is busy."""
+
+import logging
+import os
+import socket
+import sys
+import traceback
+from collections import deque
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+from threadpoolctl import threadpool_limits
+
+from greenroom.cluster.interface import DataLost, Spawn
+from greenroom.install_check import LOGGERS
+from robots.errors import InputError, RunError
+
+
+@dataclass(frozen=True)
+class Reply:
+    value: Any
+    error: Exception | None
+    log: list[tuple[int, str]]  # levels and messages since the last reply
+
+
+@dataclass(frozen=True)
+class Whereabouts:
+    node: str
+    host: str
+    pid: int
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A handle on a value in the object store of the node that made it."""
+
+    reference: ray.ObjectRef
+    seconds: float
+    maker: str
+
+    def open(self) -> Any:
+        try:
+            return ray.get(self.reference, timeout=self.seconds)
+        except ray.exceptions.RayError as error:
+            raise DataLost(f"a result of {self.maker} is out of reach") from error
+
+
+class _Outbox(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.messages: deque[tuple[int, str]] = deque(maxlen=100)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.messages.append((record.levelno, self.format(record)))
+
+
+@ray.remote(concurrency_groups={"pulse": 1})
+class Host:
+    def __init__(self, import_paths: list[str]) -> None:
+        sys.path += [path for path in import_paths if path not in sys.path]
+        self._object: Any = None
+        self._outbox = _Outbox()
+        for logger in map(logging.getLogger, LOGGERS):
+            logger.addHandler(self._outbox)
+            logger.setLevel(logging.INFO)
+            logger.propagate = False
+
+    def build(self, spawn: Spawn) -> Reply:
+        def construct() -> Whereabouts:
+            self._object = spawn.factory(*spawn.arguments)
+            node = ray.get_runtime_context().get_node_id()
+            return Whereabouts(node, socket.gethostname(), os.getpid())
+
+        threadpool_limits(1, "blas")  # sums depend on it
+        return self._reply(construct)
+
+    def call(self, method: str, arguments: tuple[Any, ...]) -> Reply:
+        return self._reply(lambda: getattr(self._object, method)(*arguments))
+
+    @ray.method(num_returns=2)
+    def call_bulk(self, method: str, arguments: tuple[Any, ...]) -> tuple[Reply, Any]:
+        reply = self.call(method, arguments)
+        value, bulk = reply.value or (None, None)
+        return Reply(value, reply.error, reply.log), bulk
+
+    @ray.method(concurrency_group="pulse")
+    def pulse(self) -> int | None:
+        return self._object.pulse() if hasattr(self._object, "pulse") else None
+
+    def _reply(self, work: Any) -> Reply:
+        value, failure = None, None
+        try:
+            value = work()
+        except (InputError, RunError, DataLost) as error:
+            failure = error
+        except Exception as error:  # sent as text: the driver may be unable to unpickle it
+            failure = RunError(f"{type(error).__name__}: {error}")
+            failure.add_note(traceback.format_exc().rstrip())
+        messages = self._outbox.messages
+        return Reply(value, failure, [messages.popleft() for _ in range(len(messages))])

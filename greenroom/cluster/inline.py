@@ -1,0 +1,68 @@
+"""Every worker in this process. A call runs at once, so a debugger can step into it."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from greenroom.cluster.interface import Call, Cluster, Role, Spawn, Worker
+from replay.parcel import AtHand
+
+
+class InlineWorker(Worker):
+    def __init__(self, name: str, spawn: Spawn, cluster: "InlineCluster") -> None:
+        super().__init__(name, "here")
+        self._cluster = cluster
+        self._object = spawn.factory(*spawn.arguments)
+        self.started = Call()
+        self.started.end()
+
+    def call(self, method: str, *arguments: Any, bulk: bool = False, patience: float = 1) -> Call:
+        call = Call()
+        self._cluster.idle = False
+        try:
+            value = getattr(self._object, method)(*arguments)
+        except Exception as error:
+            call.end(error=error)
+            return call
+        if bulk:
+            value, call.bulk = value[0], AtHand(value[1])
+        call.end(value)
+        return call
+
+    def stop(self) -> None:
+        ended, self._object = self._object, None
+        if hasattr(ended, "close"):
+            ended.close()
+
+
+class InlineCluster(Cluster):
+    def __init__(self) -> None:
+        self.workers: list[InlineWorker] = []
+        self.idle = False  # no call since the last wait
+
+    def spawn(self, name: str, spawn: Spawn, node: str | None = None) -> Worker:
+        self.workers.append(InlineWorker(name, spawn, self))
+        self.idle = False
+        return self.workers[-1]
+
+    def places(self, role: Role, count: int | None, most: int) -> list[str]:
+        return ["here"]
+
+    def wait(self, seconds: float) -> None:
+        if self.idle:
+            time.sleep(seconds)
+        self.idle = True
+
+
+@contextmanager
+def inline_cluster() -> Iterator[Cluster]:
+    cluster = InlineCluster()
+    try:
+        with threadpool_limits(1, "blas"):  # as in Ray's workers: sums depend on it
+            yield cluster
+    finally:
+        for worker in cluster.workers:
+            worker.stop()

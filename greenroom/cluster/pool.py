@@ -1,0 +1,64 @@
+"""Interchangeable workers, kept at strength and spread over the nodes that there are now."""
+
+import itertools
+import logging
+import time
+from collections import Counter
+from collections.abc import Container
+
+from greenroom.cluster.interface import Cluster, Spawn, Worker
+from greenroom.cluster.strikes import Strikes
+
+log = logging.getLogger(__name__)
+
+_PLACING_SECONDS = 0.5
+
+
+class Pool:
+    def __init__(
+        self, cluster: Cluster, spawn: Spawn, count: int | None, most: int, retries: int
+    ) -> None:
+        """`count` is what was asked for; more than `most` would have nothing to do."""
+        self.ready: list[Worker] = []
+        self._starting: list[Worker] = []
+        self._cluster, self._spawn, self._count, self._most = cluster, spawn, count, most
+        self._strikes = Strikes(retries)
+        self._numbers = itertools.count()
+        self._wanted: Counter[str | None] = Counter()
+        self._placed = -_PLACING_SECONDS
+
+    def tend(self, busy: Container[Worker] = ()) -> None:
+        """Replace the lost and move the misplaced, but stop none of `busy`."""
+        lost = [worker for worker in (*self.ready, *self._starting) if worker.lost]
+        for worker in lost:
+            log.warning("%s. It is replaced, and its work is done again.", worker.lost)
+            if worker.lost and worker in self._starting:
+                self._strikes.add(worker.node, worker.lost)
+        self.ready = [worker for worker in self.ready if not worker.lost]
+        self._starting = [worker for worker in self._starting if not worker.lost]
+        if lost or time.monotonic() - self._placed > _PLACING_SECONDS:
+            self._place()
+        for worker in [worker for worker in self._starting if worker.started.done]:
+            worker.started.result()
+            self._strikes.clear(worker.node)
+            self._starting.remove(worker)
+            self.ready.append(worker)
+        if len(self.ready) > self._wanted.total() and not self._starting:
+            self._stop_surplus(self.ready, busy)  # only now that its relief is there
+
+    def _place(self) -> None:
+        self._placed = time.monotonic()
+        self._wanted = Counter(self._cluster.places(self._spawn.role, self._count, self._most))
+        self._stop_surplus(self._starting, ())
+        for node in (self._wanted - self._present()).elements():
+            name = f"{self._spawn.role.name.lower()} {next(self._numbers)}"
+            self._starting.append(self._cluster.spawn(name, self._spawn, node))
+
+    def _stop_surplus(self, workers: list[Worker], busy: Container[Worker]) -> None:
+        for worker in list(workers):
+            if worker not in busy and (self._present() - self._wanted)[worker.node]:
+                workers.remove(worker)
+                worker.stop()
+
+    def _present(self) -> Counter[str | None]:
+        return Counter(worker.node for worker in (*self.ready, *self._starting))

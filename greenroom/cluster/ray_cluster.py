@@ -1,0 +1,120 @@
+"""Workers as Ray actors, spread over whichever nodes are healthy."""
+
+import logging
+import sys
+import time
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from greenroom.cluster.host import Host
+from greenroom.cluster.interface import Cluster, Role, Spawn, Worker
+from greenroom.cluster.ray_worker import RayWorker
+from greenroom.config.schema import FaultSettings
+
+log = logging.getLogger(__name__)
+
+_WATCH_SECONDS = 0.2
+_SURVEY_SECONDS = 2.0
+_SHUN_SECONDS = 90.0  # Ray lists a cut-off node as alive for about a minute
+
+
+@dataclass(frozen=True)
+class Node:
+    id: str
+    address: str
+    cpus: float
+    gpus: float
+
+
+def survey() -> list[Node]:
+    return [
+        Node(
+            n["NodeID"],
+            n["NodeManagerAddress"],
+            *(n["Resources"].get(r, 0) for r in ("CPU", "GPU")),
+        )
+        for n in ray.nodes()
+        if n["Alive"]
+    ]
+
+
+def spread(nodes: list[Node], count: int) -> list[str]:
+    """Each worker in turn goes to the node that it would load least."""
+    load: Counter[str] = Counter()
+    for _ in range(count):
+        load[min(nodes, key=lambda node: (load[node.id] + 1) / max(node.cpus, 1e-3)).id] += 1
+    return list(load.elements())
+
+
+class RayCluster(Cluster):
+    def __init__(self, faults: FaultSettings, embedded: bool, actor_cpus: float, gpu: bool) -> None:
+        """An embedded cluster shares its cores; another is asked for `actor_cpus` an actor."""
+        self._faults, self._embedded, self._gpu = faults, embedded, gpu
+        self._actor_cpus = 0 if embedded else actor_cpus
+        self._home = ray.get_runtime_context().get_node_id()
+        self._workers: list[RayWorker] = []
+        self._nodes = survey()
+        self._shunned: dict[str, float] = {}  # until when, by node
+        self._watched = self._surveyed = time.monotonic()
+
+    def spawn(self, name: str, spawn: Spawn, node: str | None = None) -> Worker:
+        options: dict[str, Any] = {"num_cpus": self._actor_cpus if spawn.role is Role.ACTOR else 0}
+        if spawn.role is Role.LEARNER and self._gpu:
+            options["num_gpus"] = 1
+        else:
+            options["scheduling_strategy"] = NodeAffinitySchedulingStrategy(
+                node or self._home, soft=bool(node), _spill_on_unavailable=bool(node)
+            )
+        host = Host.options(**options).remote(sys.path if self._embedded else [])  # type: ignore[attr-defined]
+        self._workers.append(RayWorker(name, node, host, spawn, self._faults))
+        return self._workers[-1]
+
+    def places(self, role: Role, count: int | None, most: int) -> list[str]:
+        now = time.monotonic()
+        usable = [node for node in self._nodes if node.cpus] or self._nodes
+        nodes = [node for node in usable if self._shunned.get(node.id, 0) < now] or usable
+        nodes.sort(key=lambda node: (node.id != self._home, node.address, node.id))
+        if role is Role.ACTOR and self._actor_cpus:
+            room = sum(int(node.cpus / self._actor_cpus) for node in nodes)
+            count = min(count or room, room)
+        return spread(nodes, max(1, min(count or int(sum(node.cpus for node in nodes)), most)))
+
+    def wait(self, seconds: float) -> None:
+        owners = {ref: worker for worker in self._workers for ref in worker.awaited}
+        if not owners:
+            time.sleep(seconds)
+        elif ray.wait(list(owners), timeout=seconds)[0]:
+            for ref in ray.wait(list(owners), num_returns=len(owners), timeout=0)[0]:
+                owners[ref].receive(ref)
+        now = time.monotonic()
+        if now - self._watched > _WATCH_SECONDS:
+            # Time in which the driver itself was held up is not the workers' silence.
+            self._watch(min(now - self._watched, 1.0))
+            self._watched = now
+        if not self._embedded and now - self._surveyed > _SURVEY_SECONDS:
+            self._survey()
+            self._surveyed = now
+        self._forget_ended()
+
+    def _watch(self, elapsed: float) -> None:
+        for worker in self._workers:
+            if not worker.stopped:
+                worker.watch(elapsed)
+
+    def _survey(self) -> None:
+        before, self._nodes = set(self._nodes), survey()
+        for node in before ^ set(self._nodes):
+            log.info(
+                "The node %s %s.", node.address, "has left" if node in before else "has joined"
+            )
+
+    def _forget_ended(self) -> None:
+        for worker in self._workers:
+            node = worker.whereabouts.node if worker.whereabouts else worker.node
+            if worker.unreachable and node and node != self._home:
+                self._shunned[node] = time.monotonic() + _SHUN_SECONDS
+        self._workers = [worker for worker in self._workers if not worker.stopped]

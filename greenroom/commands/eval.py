@@ -1,0 +1,68 @@
+"""Score a saved policy.
+
+usage: python -m launch eval checkpoint=PATH [key=value ...]
+
+  checkpoint   a run folder (its final policy), RUN/best, or a checkpoint
+  episodes     how many to play; also spelled eval.episodes
+  seed         of the start states
+  video        an .mp4 file to write the first episode to
+  output       a .json file to write the score to
+  robot=NAME, robot.KEY=VALUE, tasks.test=[...]   play on something else than the run did
+
+With only a checkpoint, the episodes and so the returns are those of the run's own evaluation.
+The score goes to standard output as JSON.
+
+example: python -m launch eval checkpoint=runs/cheetah robot=gym robot.id=HalfCheetah-v5
+"""
+
+import json
+import logging
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from greenroom.checkpoints.loading import load_saved_policy
+from greenroom.commands.arguments import parse_arguments
+from greenroom.config.schema import Count
+from greenroom.scoring import score_saved_policy
+from replay.durable import write_durably
+from robots.errors import InputError
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Settings:
+    checkpoint: Path
+    episodes: Count | None = None
+    video: Path | None = None
+    output: Path | None = None
+    # Passed on to the run's config.
+    seed: int | None = None
+    eval: dict[str, Any] = field(default_factory=dict)
+    tasks: dict[str, Any] = field(default_factory=dict)
+
+
+def main(arguments: list[str]) -> None:
+    def section(word: str) -> str:
+        return word.lstrip("+").partition("=")[0].partition(".")[0]
+
+    ignored = ("robot", "cluster")  # where it runs changes no score
+    settings = parse_arguments(Settings, [w for w in arguments if section(w) not in ignored])
+    for key, path in (("video", settings.video), ("output", settings.output)):
+        suffix = ".mp4" if key == "video" else ".json"
+        if path and (path.suffix != suffix or not path.parent.is_dir()):
+            raise InputError(f"{key}={path}: a {suffix} file in an existing folder is wanted.")
+    overrides = [w for w in arguments if section(w) in ("seed", "eval", "tasks", "robot")]
+    if settings.episodes:
+        overrides.append(f"eval.episodes={settings.episodes}")
+    saved = load_saved_policy(settings.checkpoint)
+    score, video = score_saved_policy(saved, overrides, film=settings.video is not None)
+    log.info("%s: %s.", saved.path, score)
+    result = {"checkpoint": str(saved.path), "weights_sha256": saved.snapshot.sha256()}
+    text = json.dumps(result | score.to_json())
+    print(text)
+    if settings.output:
+        write_durably(settings.output, f"{text}\n".encode())
+    if settings.video and video:
+        write_durably(settings.video, video)

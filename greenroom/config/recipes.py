@@ -1,0 +1,72 @@
+"""Sections with a `_target_`, checked against what that class takes."""
+
+import inspect
+import pkgutil
+import typing
+from collections.abc import Sequence
+from dataclasses import field, fields, make_dataclass
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from greenroom.config.validation import validated
+from policies.network_settings import NETWORK_POLICY
+from robots.errors import InputError
+from robots.recipe import Recipe
+
+# Importing these classes would load torch into the driver, so their settings stand in for them.
+_SETTINGS_OF = {
+    NETWORK_POLICY: "policies.network_settings.NetworkSettings",
+    "learner.ppo.PPO": "learner.ppo_settings.PPOSettings",
+}
+
+
+def checked_section(name: str, section: Any, siblings: Sequence[str] = ()) -> dict[str, Any]:
+    """The section with its values converted and its defaults filled in.
+
+    `siblings` are further keys of the section, which are not for the class.
+    """
+    if not isinstance(section, dict) or "_target_" not in section:
+        group = name.rpartition(".")[2]
+        raise InputError(f"{name} has settings but no _target_. Choose one with {group}=NAME.")
+    recipe = Recipe.from_json(section)
+    known, others = dict(recipe.settings), {}
+    if recipe.target in _SETTINGS_OF:
+        schema = pkgutil.resolve_name(_SETTINGS_OF[recipe.target])
+    else:
+        schema, takes_any = _schema_of(recipe.resolve(object))
+        if takes_any:
+            names = {item.name for item in fields(schema)}
+            others = {key: known.pop(key) for key in recipe.settings if key not in names}
+    values = validated(schema, known, f"{name}.", siblings)
+    settings = {item.name: getattr(values, item.name) for item in fields(schema)}
+    # A dataclass or other object that the class wants is left to the class to make.
+    plain = {key: value for key, value in settings.items() if _is_plain(value)}
+    merged = known | to_jsonable_python(plain, inf_nan_mode="constants") | others
+    return Recipe(recipe.target, merged).to_json()
+
+
+def _schema_of(target: type) -> tuple[type, bool]:
+    """A dataclass of the constructor's settings, and whether it also takes `**settings`."""
+    parameters = list(inspect.signature(target).parameters.values())[1:]  # the first is ours
+    try:
+        hints = typing.get_type_hints(target.__init__)  # type: ignore[misc]
+    except NameError:  # an annotation that only a type checker can resolve
+        hints = {}
+    columns: list[Any] = []
+    for parameter in parameters:
+        if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            column = [parameter.name, hints.get(parameter.name, Any)]
+            if parameter.default is not parameter.empty:
+                column.append(field(default_factory=lambda p=parameter: p.default))  # type: ignore[misc]
+            columns.append(tuple(column))
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
+    return make_dataclass("Settings", columns, kw_only=True), takes_any
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, dict):
+        return all(map(_is_plain, value.values()))
+    if isinstance(value, list | tuple):
+        return all(map(_is_plain, value))
+    return value is None or isinstance(value, str | int | float)

@@ -1,0 +1,95 @@
+"""A stored config with the overrides that a resume can take."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, cast
+
+from omegaconf import OmegaConf
+
+from greenroom.config.compose import compose, is_group
+from greenroom.config.overrides import parse_override
+from greenroom.config.schema import Config
+from greenroom.config.typed import to_config, to_values
+from robots.errors import InputError
+
+log = logging.getLogger(__name__)
+
+# These say where and how a run is watched or how long it is, not what it learns in a round.
+CHANGEABLE = (
+    "total_steps",
+    "total_updates",
+    "cluster",
+    "actors",
+    "faults",
+    "checkpoint",
+    "link",
+    "wandb",
+    "experience",
+    "learner.device",
+    "eval.actors",
+    "eval.every",
+    "eval.target",
+    "eval.video",
+    "eval.video_every",
+)
+
+
+def resumed_config(
+    stored: Mapping[str, Any], run_dir: Path, original: Sequence[str], overrides: Sequence[str]
+) -> Config:
+    """`original` are the overrides that the run began with. Saying them again does no harm."""
+    values = OmegaConf.create(_with_new_keys(dict(stored) | {"run_dir": str(run_dir)}))
+    before = to_config(cast(dict, OmegaConf.to_container(values)))
+    for word in sorted(overrides, key=lambda word: not word.startswith("cluster=")):
+        key, value = parse_override(word)
+        if key == "cluster":
+            values.cluster = compose([word])["cluster"]
+        elif not is_group(key):
+            OmegaConf.update(values, key, value)
+        elif word.lstrip("+") not in (earlier.lstrip("+") for earlier in original):
+            raise _refusal(f"{word} cannot apply")
+    config = to_config(cast(dict, OmegaConf.to_container(values)))
+    for key, old, new in differences(to_values(before), to_values(config)):
+        if not any(f"{key}.".startswith(f"{changeable}.") for changeable in CHANGEABLE):
+            raise _refusal(f"{key}={new} cannot apply: the run has {key}={old}")
+    if config.budget < before.budget:
+        raise InputError(
+            f"total_{config.unit}={config.budget} cannot apply: a resume can only extend the "
+            f"run's {before.budget}."
+        )
+    if config.budget > before.budget:
+        log.info(
+            "Extending the run from %d to %d %s. A linear schedule now spans the new budget, so "
+            "the learning rate steps up and falls to 0 at the new end; other schedules go on as "
+            "they were. The weights will differ from those of a run that had this budget at first.",
+            before.budget,
+            config.budget,
+            config.unit,
+        )
+    return config
+
+
+def differences(old: Any, new: Any, key: str = "") -> Iterator[tuple[str, Any, Any]]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for name in {**old, **new}:
+            yield from differences(old.get(name), new.get(name), f"{key}.{name}".lstrip("."))
+    elif old != new:
+        yield key, old, new
+
+
+def _with_new_keys(stored: dict[str, Any]) -> dict[str, Any]:
+    """A run of an earlier release gets the defaults of the run's settings added since."""
+    defaults = compose([])
+    for section in ("policy", "replay", "cluster"):  # their keys depend on the file chosen
+        del defaults[section]
+    if stored.get("learner", {}).get("_target_") != defaults["learner"]["_target_"]:
+        del defaults["learner"]
+    return cast(dict, OmegaConf.to_container(OmegaConf.merge(defaults, stored)))
+
+
+def _refusal(what: str) -> InputError:
+    return InputError(
+        f"{what}. A resume may change only {', '.join(CHANGEABLE)}. To go on with other "
+        "settings, start a new run with init_from."
+    )

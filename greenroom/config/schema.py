@@ -1,0 +1,166 @@
+"""The config as typed values. The files under `conf/` hold the defaults and explain them."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from annotated_types import Ge, Gt
+from pydantic import BeforeValidator, PlainSerializer
+
+from actors.link.settings import LinkSettings
+from greenroom.tracking.settings import WandbSettings
+from replay.settings import ReplaySettings
+from robots.errors import InputError
+from robots.recipe import Recipe
+from robots.task import DEFAULT_TASK, Task
+
+type Count = Annotated[int, Gt(0)]
+type Whole = Annotated[int, Ge(0)]
+type Seconds = Annotated[float, Gt(0)]
+type Section = Annotated[
+    Recipe, BeforeValidator(Recipe.from_json), PlainSerializer(Recipe.to_json, dict[str, Any])
+]
+
+
+@dataclass(frozen=True)
+class TaskSettings:
+    train: tuple[Task, ...]
+    test: tuple[Task, ...]
+
+    def __post_init__(self) -> None:
+        for name, tasks in (("train", self.train), ("test", self.test)):
+            for task, count in Counter(task.id for task in tasks).items():
+                if count > 1:
+                    raise InputError(f"tasks.{name} has the id '{task}' {count} times.")
+
+    @property
+    def trained(self) -> tuple[Task, ...]:
+        return self.train or (DEFAULT_TASK,)
+
+    @property
+    def evaluated(self) -> tuple[Task, ...]:
+        return self.test or self.trained
+
+
+@dataclass(frozen=True)
+class RolloutSettings:
+    envs: Count
+    shard_size: Count
+    steps: Count
+    on_error: Literal["stop", "reset"]
+    free_running: bool
+
+    def __post_init__(self) -> None:
+        if self.envs % self.shard_size:
+            raise InputError(
+                f"rollout.envs={self.envs} is not a multiple of "
+                f"rollout.shard_size={self.shard_size}. Change one of them."
+            )
+
+    @property
+    def shards(self) -> int:
+        return self.envs // self.shard_size
+
+    @property
+    def round_steps(self) -> int:
+        return self.envs * self.steps
+
+
+@dataclass(frozen=True)
+class LearnerSettings:
+    """The keys of `learner` that are the run's. The others are the algorithm's."""
+
+    lag: Whole
+    max_lag: Whole
+    device: Literal["auto", "cpu", "cuda"]
+    threads: Count
+
+
+@dataclass(frozen=True)
+class ActorSettings:
+    count: Count | None
+    cpus: Annotated[float, Ge(0)]
+
+
+@dataclass(frozen=True)
+class EvalSettings:
+    every: Whole | None
+    episodes: Whole
+    block_size: Count
+    actors: Whole
+    metric: Literal["return_mean", "success_rate"]
+    target: float | None
+    video: bool
+    video_every: Count | None
+    robot: Section | None
+
+
+@dataclass(frozen=True)
+class CheckpointSettings:
+    every: Whole | None
+    keep: Count
+    best_gap: Whole
+
+
+@dataclass(frozen=True)
+class ClusterSettings:
+    kind: Literal["local", "inline", "existing"]
+    cpus: Count | None = None
+    address: str = "auto"
+    modules: tuple[Path, ...] = ()
+
+
+@dataclass(frozen=True)
+class FaultSettings:
+    retries: Whole
+    silent_seconds: Seconds
+    stalled_seconds: Seconds
+    update_seconds: Seconds
+    start_seconds: Seconds
+
+
+@dataclass(frozen=True)
+class ExperienceSettings:
+    path: Path | None
+
+
+@dataclass(frozen=True)
+class Config:
+    experiment: str | None
+    seed: int
+    run_dir: Path
+    total_steps: Count | None
+    total_updates: Count | None
+    init_from: Path | None
+    policy: Section
+    algorithm: Section
+    learner: LearnerSettings
+    tasks: TaskSettings
+    rollout: RolloutSettings
+    replay: ReplaySettings
+    actors: ActorSettings
+    eval: EvalSettings
+    checkpoint: CheckpointSettings
+    cluster: ClusterSettings
+    faults: FaultSettings
+    link: LinkSettings
+    wandb: WandbSettings
+    experience: ExperienceSettings
+    robot: Section | None = None
+
+    @property
+    def offline(self) -> bool:
+        """With no table to put rollouts in, none are made."""
+        return not self.replay.tables
+
+    @property
+    def unit(self) -> Literal["steps", "updates"]:
+        return "updates" if self.offline else "steps"
+
+    @property
+    def budget(self) -> int:
+        budget = self.total_updates if self.offline else self.total_steps
+        if budget is None:
+            raise InputError(f"total_{self.unit} must be given: it is this run's budget.")
+        return budget

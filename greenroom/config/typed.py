@@ -1,0 +1,47 @@
+"""Plain config values to a typed `Config`, and back to what `config.yaml` holds."""
+
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from greenroom.config.recipes import checked_section
+from greenroom.config.schema import Config, LearnerSettings
+from greenroom.config.validation import validated
+from robots.errors import InputError
+
+
+def to_config(values: Mapping[str, Any]) -> Config:
+    """Check resolved values, and make their paths absolute so that they mean the same anywhere."""
+    values = dict(values)
+    if "algorithm" in values or not isinstance(values.get("learner"), dict):
+        raise InputError("Choose the algorithm with learner=NAME.")
+    algorithm = dict(values["learner"])
+    own = [item.name for item in fields(LearnerSettings)]
+    values["learner"] = {key: algorithm.pop(key) for key in own if key in algorithm}
+    values["algorithm"] = checked_section("learner", algorithm, siblings=own)
+    values["policy"] = checked_section("policy", values.get("policy"))
+    if values.get("robot") is not None:
+        values["robot"] = checked_section("robot", values["robot"])
+    if isinstance(values.get("eval"), dict) and (robot := values["eval"].get("robot")):
+        values["eval"] = values["eval"] | {"robot": checked_section("eval.robot", robot)}
+    return _with_absolute_paths(validated(Config, values))
+
+
+def to_values(config: Config) -> dict[str, Any]:
+    values = TypeAdapter(Config).dump_python(config, mode="json")
+    values["learner"] = values.pop("algorithm") | values["learner"]
+    return values
+
+
+def _with_absolute_paths(value: Any) -> Any:
+    if isinstance(value, Path):
+        return value.expanduser().resolve()
+    if isinstance(value, tuple):
+        return tuple(map(_with_absolute_paths, value))
+    if is_dataclass(value) and not isinstance(value, type):
+        parts = {item.name: getattr(value, item.name) for item in fields(value)}
+        return replace(value, **{name: _with_absolute_paths(part) for name, part in parts.items()})
+    return value

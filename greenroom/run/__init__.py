@@ -1,0 +1,1 @@
+"""One training run: its folder, its checks and the loop that drives it."""

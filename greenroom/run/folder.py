@@ -1,0 +1,135 @@
+"""A run's folder: its identity, config and summary, and the lock that keeps it to one writer."""
+
+import fcntl
+import json
+import os
+import time
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+
+from replay.durable import write_durably
+from robots.errors import InputError
+
+FORMAT_VERSION = 1
+_IDENTITY = "run.json"
+_LOCK = ".lock"
+_LOCK_SECONDS = 1.0  # a reader of the ledger may be testing it
+
+
+def default_run_dir(experiment: str | None) -> Path:
+    return Path(
+        "runs", f"{experiment or 'run'}_{datetime.now():%Y%m%d_%H%M%S}_{os.urandom(2).hex()}"
+    )
+
+
+def require_unused(path: Path) -> None:
+    if path.exists() and not (path.is_dir() and {p.name for p in path.iterdir()} <= {_LOCK}):
+        raise InputError(
+            f"run_dir={path} already exists, and is never overwritten. Choose another, or "
+            f"continue that run with resume={path}."
+        )
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        """Takes the lock. The system frees it when this process ends, however it ends."""
+        self.path = path
+        self.run_id = ""
+        self.overrides: list[str] = []
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+            self._lock = (path / _LOCK).open("a")
+        except OSError as error:
+            raise InputError(f"run_dir={path} cannot be written: {error.strerror}.") from error
+        deadline = time.monotonic() + _LOCK_SECONDS
+        while not self._try_lock():
+            if time.monotonic() > deadline:
+                self.close()
+                raise InputError(f"Another process is running in {path}.")
+            time.sleep(0.05)
+
+    @classmethod
+    def create(cls, path: Path, config: Mapping[str, Any], overrides: Sequence[str]) -> Self:
+        require_unused(path)
+        folder = cls(path)
+        try:
+            require_unused(path)  # again, now that nobody else can be filling it
+            folder.run_id, folder.overrides = os.urandom(6).hex(), list(overrides)
+            identity = {
+                "format_version": FORMAT_VERSION,
+                "run_id": folder.run_id,
+                "created": datetime.now(UTC).isoformat(timespec="seconds"),
+                "overrides": folder.overrides,
+            }
+            folder._write_json(_IDENTITY, identity)
+            folder.write_config(config)
+        except BaseException:
+            folder.close()
+            raise
+        return folder
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        """`path` is a run folder, or one of its checkpoints."""
+        root = next((p for p in (path, *path.parents[:2]) if (p / _IDENTITY).exists()), None)
+        if root is None or not path.exists():
+            raise InputError(
+                f"resume={path} is neither a run folder nor a checkpoint in one. To start from a "
+                "checkpoint's policy, use init_from."
+            )
+        try:
+            identity = json.loads((root / _IDENTITY).read_bytes())
+            newer = identity["format_version"] > FORMAT_VERSION
+            run_id, overrides = (
+                (None, None) if newer else (identity["run_id"], identity["overrides"])
+            )
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{root / _IDENTITY} cannot be read: {error!r}.") from error
+        if run_id is None or overrides is None:
+            raise InputError(
+                f"{root} has run format {identity['format_version']}, and this Greenroom reads "
+                f"formats up to {FORMAT_VERSION}. Upgrade Greenroom."
+            )
+        folder = cls(root)
+        folder.run_id, folder.overrides = run_id, overrides
+        return folder
+
+    def read_config(self) -> dict[str, Any]:
+        path = self.path / "config.yaml"
+        try:
+            config = yaml.safe_load(path.read_bytes())
+        except (OSError, yaml.YAMLError) as error:
+            raise InputError(f"{path} cannot be read: {error}") from error
+        if not isinstance(config, dict):
+            raise InputError(f"{path} does not hold a config.")
+        return config
+
+    def write_config(self, config: Mapping[str, Any]) -> None:
+        text = yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True)
+        write_durably(self.path / "config.yaml", text.encode())
+
+    def read_summary(self) -> dict[str, Any]:
+        try:
+            return json.loads((self.path / "summary.json").read_bytes())
+        except (OSError, ValueError):
+            return {}
+
+    def write_summary(self, summary: Mapping[str, Any]) -> None:
+        self._write_json("summary.json", summary)
+
+    def close(self) -> None:
+        self._lock.close()
+
+    def _try_lock(self) -> bool:
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
+
+    def _write_json(self, name: str, value: Mapping[str, Any]) -> None:
+        write_durably(self.path / name, f"{json.dumps(value, indent=1)}\n".encode())

@@ -1,0 +1,78 @@
+"""The learner and the replay service as one unit: they are saved, lost and restored together."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from greenroom.checkpoints.run_state import RunState
+from greenroom.cluster.interface import Call, Cluster, Role, Spawn
+from greenroom.config.schema import Config
+from greenroom.run.builders import build_learner
+from greenroom.run.plans import Plans
+from learner.plan import LearnerState, Readiness, Update
+from policies.snapshot import Snapshot
+from replay.parcel import Parcel
+from replay.service import ReplayService, ReplayState, Serving
+from robots.errors import RunError
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Lesson:
+    snapshot: Snapshot
+    updates: int
+    metrics: dict[str, float]
+
+
+class Learning:
+    def __init__(
+        self,
+        config: Config,
+        plans: Plans,
+        cluster: Cluster,
+        finish: Callable[[Call], Any],
+        state: RunState | None,
+    ) -> None:
+        """`finish` waits for a call's result while the rest of the run goes on."""
+        self._config, self._finish = config, finish
+        learner = (plans.learner, state.learner if state else None)
+        self._learner = cluster.spawn("the learner", Spawn(Role.LEARNER, build_learner, learner))
+        replay = (config.replay, config.seed, {}, state.replay if state else None)
+        self._replay = cluster.spawn(
+            "the replay service", Spawn(Role.SERVICE, ReplayService, replay)
+        )
+
+    def start(self) -> Snapshot:
+        self._finish(self._learner.started)
+        self._finish(self._replay.started)
+        ready: Readiness = self._finish(self._learner.call("ready"))
+        self._draws = ready.draws
+        log.info("The learner is on %s.", ready.device)
+        return ready.snapshot
+
+    def learn(self, round_index: int, parcels: Sequence[Parcel], step: int) -> Lesson:
+        """One round. After DataLost, the same round can be asked for again."""
+        config = self._config
+        most = config.budget - step if config.offline else config.replay.updates_per_round
+        exchange = self._replay.call("exchange", round_index, parcels, self._draws, most, bulk=True)
+        serving: Serving = self._finish(exchange)
+        call = self._learner.call("update", exchange.bulk, serving.updates, step / config.budget)
+        try:
+            update: Update = self._finish(call)
+        except RunError as error:
+            if not call.done:  # an actor's, met while waiting
+                raise
+            raise error.at(f"the learner, after step {step}") from None
+        if update.priorities:
+            self._finish(self._replay.call("reprioritise", update.priorities))
+        return Lesson(update.snapshot, serving.updates, update.metrics | serving.metrics)
+
+    def state(self) -> tuple[LearnerState, ReplayState]:
+        calls = self._learner.call("state"), self._replay.call("state")
+        return self._finish(calls[0]), self._finish(calls[1])
+
+    def stop(self) -> None:
+        self._learner.stop()
+        self._replay.stop()

@@ -1,0 +1,123 @@
+"""A run from its start to its summary, however it ends."""
+
+import logging
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from greenroom.cluster.opening import open_cluster
+from greenroom.config.overrides import parse_override
+from greenroom.config.typed import to_values
+from greenroom.run.coordinator import Coordinator
+from greenroom.run.folder import FORMAT_VERSION
+from greenroom.run.interruption import Interruption
+from greenroom.run.request import Run, new_config, new_run, resumed_run
+from greenroom.tracking.tracker import Tracker
+from robots.errors import RunError
+
+log = logging.getLogger(__name__)
+
+
+def train(overrides: Sequence[str], config_dirs: Sequence[Path] = ()) -> dict[str, Any]:
+    words = [word for word in overrides if not word.lstrip("+").startswith("resume=")]
+    resume = [parse_override(word)[1] for word in overrides if word not in words]
+    if resume and resume[-1] is not None:
+        run = resumed_run(Path(str(resume[-1])), words)
+    else:
+        run = new_run(new_config(words, config_dirs), words)
+    with closing(run.folder), closing(run.store), Interruption() as interruption:
+        return _Training(run, interruption).carry_out()
+
+
+class _Training:
+    def __init__(self, run: Run, interruption: Interruption) -> None:
+        self._run, self._interruption = run, interruption
+        self._started = time.monotonic()
+        self._coordinator: Coordinator | None = None
+        config, folder = run.config, run.folder
+        self._values = to_values(config)
+        self._tracker = Tracker(
+            folder.path, folder.run_id, self._values, config.wandb, config.budget, config.unit
+        )
+        self._summary: dict[str, Any] = {
+            "format_version": FORMAT_VERSION,
+            "run_id": folder.run_id,
+            "run_dir": str(folder.path),
+            "status": "running",
+            "unit": config.unit,
+            "steps": run.state.step if run.state else 0,
+        }
+
+    def carry_out(self) -> dict[str, Any]:
+        try:
+            self._train()
+        except KeyboardInterrupt:
+            self._summary["status"] = "stopped"
+            raise
+        except OSError as error:
+            message = f"{error}. Once that is mended, go on with resume={self._run.folder.path}."
+            self._summary |= {"status": "error", "error": message}
+            raise RunError(message) from error
+        except Exception as error:
+            self._summary |= {"status": "error", "error": str(error)}
+            raise
+        finally:
+            self._end()
+        return self._summary
+
+    def _train(self) -> None:
+        run, config = self._run, self._run.config
+        log.info("Run folder: %s", run.folder.path)
+        if run.resumed:
+            self._summary["resumed_from_step"] = step = self._summary["steps"]
+            log.info(
+                "Resuming from step %d%s.", step, "" if run.state else ": nothing was saved yet"
+            )
+            run.folder.write_config(self._values)
+        run.folder.write_summary(self._summary)
+        with open_cluster(config) as cluster:
+            self._coordinator = Coordinator(
+                config, run.plans, cluster, self._tracker, run.store, self._interruption
+            )
+            self._coordinator.run(run.state)
+        self._conclude(self._coordinator)
+
+    def _conclude(self, coordinator: Coordinator) -> None:
+        step, snapshot, board = coordinator.step, coordinator.snapshot, coordinator.scoreboard
+        status = "success" if self._run.config.eval.target is None else "failed"
+        if board and board.latest:
+            if board.reached_target:  # training went on while this snapshot was being scored
+                result, status = board.latest.candidate, "success"
+                step, snapshot = result.step, result.snapshot
+                self._run.store.end_at(result)
+                self._run.store.finish()
+                self._tracker.discard_after(step)
+                log.info("Reached eval.target at step %d, which is the run's result.", step)
+            self._summary["eval"] = board.latest.score.to_json()
+            log.info("Final policy: %s.", board.latest.score)
+        if board and board.best:
+            self._summary["best"] = {"step": board.best.step, "score": board.best.score}
+        self._summary |= {"status": status, "steps": step, "weights_sha256": snapshot.sha256()}
+
+    def _end(self) -> None:
+        run, summary, coordinator = self._run, self._summary, self._coordinator
+        run.store.close()
+        if saved := run.store.checkpoints.paths():
+            summary["checkpoint"] = str(saved[-1])
+        if coordinator:
+            summary["steps_per_second"] = coordinator.steps_per_second
+            if "weights_sha256" not in summary:
+                summary["steps"] = coordinator.step
+        summary["seconds"] = time.monotonic() - self._started
+        try:
+            run.folder.write_summary(summary)
+        except OSError as error:
+            log.warning("summary.json cannot be written: %s.", error.strerror)
+        self._tracker.close(summary)
+        if summary["status"] == "stopped":
+            where = f"saved {saved[-1].name}" if saved else "nothing was saved yet"
+            log.info("Stopped; %s. Go on with resume=%s", where, run.folder.path)
+        elif summary["status"] != "error":
+            log.info("Done in %.1f s. See %s", summary["seconds"], run.folder.path / "report.html")

@@ -1,0 +1,59 @@
+"""A saved policy scored in this process, on the episodes that its run's evaluators played."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from typing import Any, cast
+
+from omegaconf import OmegaConf
+from threadpoolctl import threadpool_limits
+
+from evaluators.evaluator import EvaluationPlan, Evaluator
+from evaluators.score import Score
+from greenroom.checkpoints.loading import SavedPolicy
+from greenroom.config.compose import compose, resolved
+from greenroom.config.overrides import parse_override
+from greenroom.config.recipes import checked_section
+from greenroom.config.schema import EvalSettings, TaskSettings
+from greenroom.config.validation import validated
+from greenroom.run.plans import require_fit, try_robot
+from robots.errors import InputError, RunError
+from robots.recipe import Recipe
+
+_DEFAULT_EPISODES = 10  # for a run that had evaluation off
+
+
+def score_saved_policy(
+    saved: SavedPolicy, overrides: Sequence[str], film: bool = False
+) -> tuple[Score, bytes | None]:
+    plan = _plan(saved, overrides)
+    robot = try_robot(plan.robot, plan.tasks, plan.seed)
+    if not robot.simulated:
+        raise InputError("The run's robot is not simulated. Name one to play on with robot=NAME.")
+    require_fit(saved.snapshot, robot.spec, str(saved.path))
+    with closing(Evaluator(plan)) as evaluator, threadpool_limits(1, "blas"):
+        played = [evaluator.play(saved.snapshot, b, film and b.start == 0) for b in plan.blocks()]
+    if played[0].video_error:
+        raise RunError(f"No video: {played[0].video_error}")
+    return Score([outcome for block in played for outcome in block.outcomes]), played[0].video
+
+
+def _plan(saved: SavedPolicy, overrides: Sequence[str]) -> EvaluationPlan:
+    stored = dict(saved.origin.config)
+    stored["robot"] = stored["eval"]["robot"] or stored["robot"]
+    if chosen := [word for word in overrides if word.startswith("robot=")]:
+        stored["robot"] = compose(chosen)["robot"]
+    values = OmegaConf.create({key: stored[key] for key in ("seed", "eval", "tasks", "robot")})
+    for word in overrides:
+        if word not in chosen:
+            OmegaConf.update(values, *parse_override(word))
+    plain: dict[str, Any] = resolved(cast(dict, OmegaConf.to_container(values)))
+    if not plain["robot"]:
+        raise InputError("The run had no robot. Name one to play on with robot=NAME.")
+    settings = validated(EvalSettings, plain["eval"], "eval.")
+    return EvaluationPlan(
+        robot=Recipe.from_json(checked_section("robot", plain["robot"])),
+        tasks=validated(TaskSettings, plain["tasks"], "tasks.").evaluated,
+        seed=plain["seed"],
+        episodes=settings.episodes or _DEFAULT_EPISODES,
+        block_size=settings.block_size,
+    )

@@ -1,0 +1,24 @@
+"""Writes that survive a crash or a power cut whole, or not at all."""
+
+import os
+from pathlib import Path
+
+
+def sync(path: Path) -> None:
+    """Have the disk take a file's contents, or a folder's list of names."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def write_durably(path: Path, contents: bytes) -> None:
+    partial = path.with_name(f".{os.urandom(8).hex()}.partial")
+    try:
+        partial.write_bytes(contents)
+        sync(partial)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    sync(path.parent)
