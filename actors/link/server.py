@@ -54,7 +54,7 @@ class LinkServer:
         self._snapshots = Snapshots(snapshot)
         self._ledger = Ledger()
         self._dispatcher = Dispatcher(spec, tasks, seed, self._snapshots, self._ledger)
-        self._outdated: Snapshot | None = None  # steps made with it would only be dropped
+        self._awaits_weights = False  # steps made before they come would only be dropped
         self._failure: Exception | None = None
         self._closed = False
         greet = partial(self._dispatcher.greet, settings.max_envs, [f.name for f in features])
@@ -78,15 +78,8 @@ class LinkServer:
         elif address.tls:  # a certificate vouches for a name
             address = replace(address, host=self._settings.host)
         task = self._spec.name if self._spec.name in gymnasium.registry else "MODULE:ID"
-        words = [
-            "python",
-            "-m",
-            "greenroom_link",
-            task,
-            str(address),
-            "--envs",
-            str(min(16, self._settings.max_envs)),
-        ]
+        envs = str(min(16, self._settings.max_envs))
+        words = ["python", "-m", "greenroom_link", task, str(address), "--envs", envs]
         if self._settings.cert_file:
             words += ["--ca-file", self._settings.cert_file]
         return [f"{KEY_VARIABLE}=... " * self._needs_key + shlex.join(words)]
@@ -96,7 +89,7 @@ class LinkServer:
         if best:
             self._snapshots.best = snapshot
         else:
-            self._snapshots.latest = snapshot
+            self._snapshots.latest, self._awaits_weights = snapshot, False
             self._board.wake()
 
     def waiting_steps(self) -> int:
@@ -109,12 +102,10 @@ class LinkServer:
         Taking steps with no lag allowed makes clients wait for the next `publish`.
         """
         self._raise_if_failed()
-        latest = self._snapshots.latest
-        if oldest_version is not None and oldest_version >= latest.version:
-            self._outdated = latest
+        self._awaits_weights = oldest_version == self._snapshots.latest.version
         own = self._ledger.take(oldest_version)
         if not own.rollouts:  # no update need follow
-            self._outdated = None
+            self._awaits_weights = False
         self._board.wake()
         dispatcher, listener = self._dispatcher, self._board.listener
         figures = {
@@ -141,7 +132,7 @@ class LinkServer:
             while not self._closed:
                 self._dispatcher.listen(self._board)
                 is_full = self._ledger.steps >= self._round_steps
-                if not (is_full or self._snapshots.latest is self._outdated):
+                if not (is_full or self._awaits_weights):
                     self._dispatcher.answer(self._board)
         except Exception as error:
             log.exception("The link's server has failed.")

@@ -40,7 +40,6 @@ class Channel:
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         self.peer = peer
         self.last_heard = monotonic()
-        self.bytes_sent = self.bytes_received = 0
         self._socket = sock
         self._protocol = protocol
         self._lock = threading.RLock()
@@ -83,9 +82,7 @@ class Channel:
                 self._unsent += data
             try:
                 while self._unsent:
-                    sent = self._socket.send(self._unsent)
-                    del self._unsent[:sent]
-                    self.bytes_sent += sent
+                    del self._unsent[: self._socket.send(self._unsent)]
             except _NOT_READY:
                 pass
             except OSError:
@@ -178,7 +175,6 @@ class Channel:
             if size == 0:
                 self._break("the connection ended with no goodbye")
                 return
-            self.bytes_received += size
             self.last_heard = monotonic()
             self._protocol.receive_data(self._buffer[:size])  # type: ignore[arg-type]
             for event in self._protocol.events_received():
