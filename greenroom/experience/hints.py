@@ -2,6 +2,7 @@
 
 import heapq
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from greenroom.experience.history import History, setting_words
@@ -10,6 +11,8 @@ from greenroom.experience.records import Run, Score
 
 MOST_HINTS = 3
 _CANDIDATES = 50  # enough to find three that say different things
+# Being stopped or killed says more of the day than of the settings.
+_WEIGHT_OF_STATUS = {"error": 1, "failed": 1, "stopped": -1, "killed": -1}
 _FIGURES = re.compile(r"[-\d.,]+")
 
 
@@ -19,8 +22,7 @@ def hints(history: History, new: Run) -> list[str]:
     related = [
         run
         for run in history.ended()
-        if run.run_id != new.run_id
-        and (run.robot == new.robot or (fingerprints and _shares_data(run, fingerprints)))
+        if run.run_id != new.run_id and (run.robot == new.robot or _shares_data(run, fingerprints))
     ]
     lines = []
     if best := _best(related, new):
@@ -28,9 +30,7 @@ def hints(history: History, new: Run) -> list[str]:
     teaching = [r for r in related if r.lesson != UNEVENTFUL or r.run_id in history.notes]
     said = {_gist(best, history)} if best else set()
     # nlargest keeps the order of equals, which is newest first.
-    for run in heapq.nlargest(
-        _CANDIDATES, teaching, key=lambda run: _relevance(run, new, fingerprints, history)
-    ):
+    for run in heapq.nlargest(_CANDIDATES, teaching, key=_relevance(new, fingerprints, history)):
         if len(lines) < MOST_HINTS and (gist := _gist(run, history)) not in said:
             said.add(gist)
             lines.append(_describe(run, history))
@@ -61,24 +61,28 @@ def _best(related: list[Run], new: Run) -> Run | None:
     return max(comparable, key=rank, default=None)
 
 
-def _relevance(run: Run, new: Run, fingerprints: set[str], history: History) -> int:
-    return (
-        4 * (run.run_id == new.parent)
-        + 4 * (run.run_id in history.notes)  # a person thought it worth saying
-        + 3 * (run.robot == new.robot)
-        + 3 * (run.algorithm == new.algorithm)
-        + 3 * (bool(fingerprints) and _shares_data(run, fingerprints))
-        + 2 * (run.experiment == new.experiment)
-        + 2 * (run.tasks == new.tasks)
-        + (run.policy == new.policy)
-        + sum(2 for k, v in new.settings.items() if run.settings.get(k, ...) == v and k != "seed")
-        + (run.status in ("error", "failed"))
-        - (run.status in ("stopped", "killed"))  # these say more of the day than of the settings
-    )
+def _relevance(new: Run, fingerprints: set[str], history: History) -> Callable[[Run], int]:
+    chosen = [(key, value) for key, value in new.settings.items() if key != "seed"]
+
+    def of(run: Run) -> int:
+        return (
+            4 * (run.run_id == new.parent)
+            + 4 * (run.run_id in history.notes)  # a person thought it worth saying
+            + 3 * (run.robot == new.robot)
+            + 3 * (run.algorithm == new.algorithm)
+            + 3 * _shares_data(run, fingerprints)
+            + 2 * (run.experiment == new.experiment)
+            + 2 * (run.tasks == new.tasks)
+            + 2 * sum(map(run.settings.items().__contains__, chosen))
+            + (run.policy == new.policy)
+            + _WEIGHT_OF_STATUS.get(run.status, 0)
+        )
+
+    return of
 
 
 def _shares_data(run: Run, fingerprints: set[str]) -> bool:
-    return any(dataset.fingerprint in fingerprints for dataset in run.datasets)
+    return not fingerprints.isdisjoint([dataset.fingerprint for dataset in run.datasets])
 
 
 def _gist(run: Run, history: History) -> tuple[str, ...]:

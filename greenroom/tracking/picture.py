@@ -3,6 +3,7 @@
 import io
 import warnings
 from collections.abc import Sequence
+from typing import Literal
 
 import matplotlib
 import numpy as np
@@ -116,7 +117,7 @@ def _visible(dots: Series) -> Series:
     return Series(dots.steps[shown], dots.values[shown])
 
 
-def _free_corner(chart: Chart) -> str:
+def _free_corner(chart: Chart) -> Literal["lower right", "upper right"]:
     """Matplotlib's own search for a place tests every dot, which takes seconds."""
     values = chart.lines[0].series.values if chart.lines else np.zeros(1)
     level = 0.5 if chart.is_share else (values.min() + values.max()) / 2

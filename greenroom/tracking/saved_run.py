@@ -17,6 +17,7 @@ from robots.errors import InputError
 
 SUMMARY_VERSION = 1
 MOST_ROWS = 4_000  # more than a picture has pixels across
+_FEW_ROWS = 500
 _EPISODE = re.compile(rb'^\{"step":(\d+),"return":(-?\d[\d.e+-]*),', re.MULTILINE)
 
 
@@ -106,14 +107,16 @@ def read_metrics(folder: Path) -> dict[str, Series]:
 
 def _thinned(lines: list[bytes], stride: int) -> list[bytes]:
     """Rows are counted by kind, so that a kind logged every other row cannot fall between."""
-    seen: dict[bytes, int] = defaultdict(int)
-    kept = []
-    for line in lines[:-2]:
-        kind = line[: line.find(b"/")].rpartition(b'"')[2]
-        if seen[kind] % stride == 0 or b"eval/" in line or b"validation" in line or b"null" in line:
-            kept.append(line)
-        seen[kind] += 1
-    return kept + lines[-2:]
+    kinds = defaultdict(list)
+    kept = set()
+    for index, line in enumerate(lines):
+        if b"eval/" in line or b"null" in line:
+            kept.add(index)
+        else:  # told apart by the section of the first name and the number of names
+            kinds[line[: line.find(b"/")].rpartition(b'"')[2], line.count(b"/")].append(index)
+    for rows in kinds.values():
+        kept.update(rows if len(rows) <= _FEW_ROWS else [*rows[::stride], rows[-1]])
+    return [lines[index] for index in sorted(kept)]
 
 
 def flattened(section: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -29,7 +29,7 @@ WHEREABOUTS = "whereabouts.txt"  # written by the process once the W&B run exist
 # Time in which the process computes, or waits for a core, counts only towards the second limit.
 IDLE_SECONDS = 6.0
 BUSY_SECONDS = 60.0
-_POLL_SECONDS = 0.02
+_POLL_SECONDS = 0.2
 
 
 class WandbMirror:
@@ -77,9 +77,10 @@ class WandbMirror:
                 if idle > IDLE_SECONDS or time.monotonic() > deadline:
                     self._give_up("did not finish in time")
                     return
-                time.sleep(_POLL_SECONDS)
-                if psutil.Process(self._process.pid).status() != psutil.STATUS_RUNNING:
-                    idle += _POLL_SECONDS
+                try:
+                    self._process.wait(_POLL_SECONDS)
+                except subprocess.TimeoutExpired:
+                    idle += 0 if _wants_a_core(self._process.pid) else _POLL_SECONDS
             self.check()
         finally:
             self.kill()
@@ -135,6 +136,16 @@ class WandbMirror:
             what_happened,
             self._output,
         )
+
+
+def _wants_a_core(pid: int) -> bool:
+    with suppress(psutil.Error):
+        root = psutil.Process(pid)
+        family = [root, *root.children(recursive=True)]
+        if psutil.LINUX:  # where a process's status is only that of its first thread
+            family = [psutil.Process(thread.id) for member in family for thread in member.threads()]
+        return any(member.status() == psutil.STATUS_RUNNING for member in family)
+    return False
 
 
 def kill_descendants(pid: int) -> None:

@@ -104,7 +104,7 @@ class Copier:
         import wandb
 
         if self.summary is not None:
-            self._run.summary.update({"result": self.summary})
+            self._run.summary.update(self.summary)
         self._run.finish(int(self.summary is None or self.summary.get("status") == "error"))
         wandb.teardown()
 

@@ -1,0 +1,228 @@
+import json
+import logging
+import math
+import os
+import socket
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+from greenroom.tracking import report, wandb_mirror
+from greenroom.tracking.settings import WandbSettings
+from tests.tracking.made_up_runs import rows, start
+
+# Stands in for W&B online, which cannot be reached from a test.
+RECORDING_WANDB = """
+import json, os
+from unittest.mock import Mock
+Settings = teardown = Mock()
+def note(row):
+    with open(os.environ["UPLOADED"], "a") as file:
+        print(json.dumps(row), file=file)
+def init(id, resume, **_):
+    note({"id": id, "resume": resume})
+    return Mock(log=note, dir=".")
+"""
+HANGING_WANDB = """
+import os, pathlib, subprocess, time
+service = subprocess.Popen(["sleep", "600"], start_new_session=True)
+pathlib.Path(os.environ["UPLOADED"]).write_text(f"{os.getpid()} {service.pid}\\n")
+time.sleep(600)
+"""
+DRIVER = """
+import sys, pathlib
+from greenroom.tracking.tracker import Tracker, WandbSettings
+(run_dir := pathlib.Path(sys.argv[1])).mkdir()
+tracker = Tracker(run_dir, "abc123", {}, WandbSettings("offline"), 10, "steps")
+tracker.rewind(None)
+for step in range(1, 6):
+    tracker.log(step, {"train/return_mean": step})
+assert not {"wandb", "matplotlib", "torch"} & set(sys.modules)
+input()
+"""
+
+
+@pytest.fixture(autouse=True)
+def no_pictures(monkeypatch):
+    monkeypatch.setattr(report, "write_pictures", lambda run: None)
+
+
+@pytest.fixture
+def warnings(caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("greenroom"), "propagate", True)
+    return lambda: [r.getMessage() for r in caplog.records if r.levelno >= logging.WARNING]
+
+
+@pytest.fixture
+def fake_wandb(tmp_path, monkeypatch):
+    def install(source):
+        (tmp_path / "wandb.py").write_text(source)
+        monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+        monkeypatch.setenv("UPLOADED", str(tmp_path / "uploaded"))
+        return tmp_path / "uploaded"
+
+    return install
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def holds(path, text):
+    return path.exists() and text in path.read_text()
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def read_back(run_dir):
+    (file,) = run_dir.glob("wandb/offline-run-*/*.wandb")
+    command = [sys.executable, "-m", "wandb", "leet", "inspect", "--json", file]
+    records = {}
+    for line in subprocess.run(command, capture_output=True, check=True).stdout.splitlines():
+        record = json.loads(line)
+        records.setdefault(record["type"], []).append(record[record["type"]])
+    return records
+
+
+def points(records, name):
+    items = [record["item"] for record in records["history"]]
+    return [(item["step"], item[name]) for item in items if name in item]
+
+
+def test_a_killed_run_leaves_no_process_and_resumes_as_one_whole_offline_run(
+    tmp_path, monkeypatch, warnings
+):
+    listener = socket.create_server(("127.0.0.1", 0))
+    address = f"http://127.0.0.1:{listener.getsockname()[1]}"
+    for name in ("WANDB_BASE_URL", "http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"):
+        monkeypatch.setenv(name, address)
+    run_dir = tmp_path / "é run"
+    command = [sys.executable, "-c", DRIVER, run_dir]
+    with subprocess.Popen(command, stdin=subprocess.PIPE) as driver:
+        wait_until(lambda: driver.poll() or (run_dir / "wandb/whereabouts.txt").exists())
+        family = psutil.Process(driver.pid).children(recursive=True)
+        assert len(family) == 2  # the copier and W&B's service, but no system monitor
+        assert all(member.nice() > os.nice(0) or os.nice(0) == 19 for member in family)
+        driver.kill()
+    wait_until(lambda: all(is_gone(member.pid) for member in family))
+
+    three_lines = sum(map(len, (run_dir / "metrics.jsonl").read_bytes().splitlines(True)[:3]))
+    config = {"learner": {"lr": 0.5}, "run_dir": run_dir}
+    tracker = start(run_dir, config, "offline", {"metrics.jsonl": three_lines})
+    for step in range(4, 8):
+        tracker.log(step, {"train/return_mean": step})
+    tracker.log(2, {"eval/return_mean": 20.5, "learner/kl": math.nan})
+    (run_dir / "eval.mp4").write_bytes(b"frames")
+    tracker.log_video(2, run_dir / "eval.mp4")
+    tracker.close({"status": "success"})
+
+    assert warnings() == []
+    assert all(
+        "wandb" not in " ".join(child.cmdline()) for child in psutil.Process().children(True)
+    )
+    records = read_back(run_dir)
+    assert records["run"][0]["run_id"] == "abc123"
+    assert records["run"][0]["config"]["update"]["learner"] == {"lr": 0.5}
+    assert points(records, "train/return_mean") == [(step, step) for step in range(1, 8)]
+    assert points(records, "eval/return_mean") == [(2, 20.5)]
+    assert any(metric.get("step_metric") == "step" for metric in records["metric"])
+    assert [video.read_bytes() for video in run_dir.glob("wandb/offline*/**/*.mp4")] == [b"frames"]
+    assert any(record["update"].get("status") == "success" for record in records["summary"])
+    assert records["exit"][0]["exit_code"] == 0
+    assert "stats" not in records
+    with listener, pytest.raises(BlockingIOError):
+        listener.setblocking(False)
+        listener.accept()
+
+
+def test_online_no_point_is_sent_twice_across_a_recovery_and_a_resume(tmp_path, fake_wandb):
+    def play(tracker, steps, padding=0.5):
+        for step in steps:
+            tracker.log(step, {"train": step, "speed": padding})
+
+    uploaded = fake_wandb(RECORDING_WANDB)
+    tracker = start(tmp_path / "run", mode="online")
+    play(tracker, [1, 2])
+    position = tracker.position()
+    play(tracker, [3, 4, 5])
+    wait_until(lambda: holds(uploaded, '"train": 5'))
+    tracker.rewind(position)
+    tracker.log(2, {"eval": 1})
+    play(tracker, [3, 4, 5, 6], padding=0.123456789)  # lines of another length
+    tracker.close({"status": "stopped"})
+    tracker = start(tmp_path / "run", mode="online", position=position)
+    tracker.log(2, {"eval": 1})
+    play(tracker, range(3, 9))
+    tracker.close({"status": "success"})
+
+    sent = rows(uploaded)
+    assert [row for row in sent if "id" in row] == [{"id": "abc123", "resume": "allow"}] * 2
+    assert [row["step"] for row in sent if "train" in row] == list(range(1, 9))
+    assert [row["step"] for row in sent if "eval" in row] == [2]
+
+
+def test_a_failing_wandb_costs_one_warning_and_no_rows(tmp_path, fake_wandb, warnings):
+    fake_wandb("raise ConnectionError('no such team')")
+    tracker = start(tmp_path / "run", mode="offline")
+    wait_until(lambda: tracker.log(1, {}) or warnings())
+    tracker.rewind(None)
+    tracker.log(2, {"a": 1})
+    tracker.close({"status": "success"})
+    (warning,) = warnings()
+    assert "no such team" in warning
+    assert rows(tmp_path / "run/metrics.jsonl") == [{"step": 2, "a": 1}]
+
+
+def test_a_hanging_wandb_costs_one_warning_and_is_ended(
+    tmp_path, fake_wandb, warnings, monkeypatch
+):
+    monkeypatch.setattr(wandb_mirror, "IDLE_SECONDS", 0.1)
+    pids = fake_wandb(HANGING_WANDB)
+    tracker = start(tmp_path / "run", {"more than a pipe holds": "x" * 200_000}, "offline")
+    wait_until(lambda: holds(pids, "\n"))
+    tracker.log(1, {"a": 1})
+    tracker.close({"status": "success"})
+    (warning,) = warnings()
+    assert "did not finish" in warning
+    wait_until(lambda: all(is_gone(int(pid)) for pid in pids.read_text().split()))
+
+
+def test_a_hanging_wandb_does_not_outlive_a_killed_run(tmp_path, fake_wandb):
+    pids = fake_wandb(HANGING_WANDB)
+    command = [sys.executable, "-c", DRIVER, tmp_path / "run"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE) as driver:
+        wait_until(lambda: driver.poll() or holds(pids, "\n"))
+        driver.kill()
+    wait_until(lambda: all(is_gone(int(pid)) for pid in pids.read_text().split()))
+
+
+@pytest.mark.parametrize(
+    ("mode", "environment", "login", "chosen"),
+    [
+        ("auto", {}, "", "offline"),
+        ("auto", {}, "machine example.org login a password b", "offline"),
+        ("auto", {}, "machine api.wandb.ai login user password made-up", "online"),
+        ("auto", {}, "not a netrc file", "offline"),
+        ("auto", {"WANDB_API_KEY": "made-up"}, "", "online"),
+        ("auto", {"WANDB_API_KEY": "made-up", "WANDB_MODE": "offline"}, "", "offline"),
+        ("auto", {"WANDB_MODE": "disabled"}, "", "disabled"),
+        ("offline", {"WANDB_MODE": "online"}, "", "offline"),
+    ],
+)
+def test_the_mode_follows_the_setting_then_the_environment_then_a_key(
+    tmp_path, monkeypatch, mode, environment, login, chosen
+):
+    (tmp_path / ".netrc").write_text(login)
+    monkeypatch.setattr(os, "environ", {"HOME": str(tmp_path)} | environment)
+    assert WandbSettings(mode).chosen_mode() == chosen
