@@ -1,0 +1,79 @@
+"""A policy's actions one control period at a time, the next chunk asked for while one plays."""
+
+import itertools
+from collections import deque
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from actors.robot.protocol import Answer, Orders
+from actors.robot.source import Source
+from robots.spec import Arrays
+
+NO_VERSION = -1
+_requests = itertools.count()
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One step's action, and what PPO needs to know of it."""
+
+    action: np.ndarray  # [action] in the robot's units
+    sampled: np.ndarray  # [action] in the policy's own space
+    log_prob: float = 0.0
+    version: int = NO_VERSION
+    by_person: bool = False
+    extras: Arrays = field(default_factory=dict)
+
+
+class ChunkPlayer:
+    """Serves one episode."""
+
+    def __init__(self, source: Source, orders: Orders) -> None:
+        self._source, self._orders = source, orders
+        self._recent: deque[Arrays] = deque(maxlen=orders.history)
+        self._queue: deque[Choice] = deque()
+        self._awaited: int | None = None
+        self._periods_waited = self._played_since = 0
+        self._lead = 0  # periods that the last answer took
+
+    def see(self, observation: Arrays) -> None:
+        """Call once for each step, before `next`."""
+        self._recent.extend([observation] * (1 if self._recent else self._orders.history))
+
+    def next(self, timeout: float) -> Choice | None:
+        """This period's action, or None if it has not come within `timeout` seconds."""
+        if self._awaited is not None:
+            self._periods_waited += 1
+        elif len(self._queue) <= self._lead:
+            self._awaited, self._periods_waited, self._played_since = next(_requests), 0, 0
+            self._source.ask(self._awaited, self._stacked())
+        if self._awaited is not None:
+            answer = self._source.answer(0 if self._queue else timeout)
+            if answer is not None and answer.request == self._awaited:
+                self._accept(answer)
+        if not self._queue:
+            return None
+        self._played_since += 1
+        return self._queue.popleft()
+
+    def drop_plan(self) -> None:
+        """A person has moved the robot, so what was planned no longer fits."""
+        self._queue.clear()
+        self._awaited = None
+
+    def _accept(self, answer: Answer) -> None:
+        self._awaited = None
+        # One period to spare for a policy that is slow; a quick one plays each chunk to its end.
+        wanted = self._periods_waited + 1 if self._periods_waited else 0
+        self._lead = min(wanted, len(answer.actions) // 2)
+        # The old chunk has covered the steps since the question was asked.
+        self._queue = deque(
+            Choice(action, answer.sampled, answer.log_prob, answer.version, extras=answer.extras)
+            for action in answer.actions[self._played_since :]
+        )
+
+    def _stacked(self) -> Arrays:
+        if self._orders.history == 1:
+            return {key: self._recent[0][key] for key in self._orders.inputs}
+        return {key: np.stack([o[key] for o in self._recent]) for key in self._orders.inputs}

@@ -1,0 +1,103 @@
+"""A robot's time under torque: working, frozen, and the two ways in which it ends."""
+
+import logging
+from dataclasses import dataclass
+
+from actors.robot.routine import Leave, Routine
+from actors.robot.source import LinkLost, RunOver
+from robots.errors import RunError
+from robots.hardware.clock import watchdog
+from robots.hardware.health import Fault
+from robots.hardware.keys import Key
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Session:
+    routine: Routine
+    episodes: int | None = None  # leave after this many
+    wait: bool = False  # for the operator, before each episode
+    rejoin: bool = False  # after a lost link, without the operator's word
+
+    def run(self) -> None:
+        """Return once the robot is at rest with torque off. On any error it is left holding."""
+        guard = self.routine.guard
+        try:
+            guard.power_up()
+            with watchdog(self.routine.clock, guard.halt_wheels):
+                self._work_until_parked()
+        except Fault as fault:
+            raise RunError(
+                f"The robot is frozen ({fault}) and still holds its pose. To send it to rest, "
+                "attach with episodes=0. Support it before you cut its power."
+            ) from fault
+        else:
+            guard.device.release()
+            log.info("The robot is at rest, and its torque is off.")
+        finally:
+            guard.device.leave_holding()
+
+    def _work_until_parked(self) -> None:
+        routine, leaving = self.routine, False
+        while True:
+            try:
+                if routine.tally.frozen:
+                    routine.tally.frozen = False
+                    routine.guard.resume()
+                if leaving:
+                    log.info("Going to rest. Space or Ctrl-C stops the robot where it is.")
+                    return routine.park()
+                routine.work(self.episodes, self.wait)
+                leaving = True
+            except (Leave, RunOver):
+                leaving = True
+            except Exception as error:
+                fault = error if isinstance(error, Fault) else Fault(f"an exception: {error!r}")
+                routine.guard.freeze(fault)
+                routine.tally.frozen = True
+                routine.tally.freezes += 1
+                log.warning("Frozen: %s", fault, exc_info=None if fault is error else error)
+                leaving = self._stay_frozen(fault)
+
+    def _stay_frozen(self, fault: Fault) -> bool:
+        """Hold until told to go on (False) or to go to rest (True). Raises to leave it holding."""
+        routine, operator = self.routine, self.routine.operator
+        log.info("Enter goes on, p goes to rest.")
+        typed_ahead = True  # such keys were not an answer to this freeze
+        while True:
+            routine.clock.tick()
+            newer = routine.guard.stay_frozen()
+            try:
+                operator.listen(teleoperator=False)
+            except Fault as stop:
+                newer = stop
+            if newer and isinstance(fault, LinkLost):
+                fault = newer
+                log.warning("Frozen: %s", fault)
+            if typed_ahead:
+                operator.forget()
+                typed_ahead = False
+            linked, over = self._link_state()
+            unharmed = isinstance(fault, LinkLost)
+            if operator.has_pressed(Key.PARK) or (unharmed and operator.wants_to_leave):
+                return True
+            if operator.has_pressed(Key.GO):
+                if linked or over:
+                    return over
+                log.warning("The link is still down. Press Enter again when it is back.")
+            if unharmed and self.rejoin and (linked or over):
+                return over
+            # With nobody at the keys, only a link that comes back is worth waiting for.
+            if operator.signals or not (operator.keyboard.attended or (unharmed and not over)):
+                raise fault
+
+    def _link_state(self) -> tuple[bool, bool]:
+        """Whether the link is up, and whether the run is over."""
+        try:
+            self.routine.source.keep_up(self.routine.tally)
+        except Fault:
+            return False, False
+        except RunOver:
+            return False, True
+        return True, False

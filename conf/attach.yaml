@@ -1,0 +1,21 @@
+# The settings of `greenroom attach` and `greenroom check`. See docs/real-robots.md.
+defaults:
+  - _self_
+  - robot: null
+  - teleop: null
+
+link:
+  address: null # HOST:PORT, as the run prints it
+  ca_file: null # the certificate to trust, which turns TLS on
+  timeout: 2 # seconds of silence after which the link counts as lost
+checkpoint: null # run this policy instead, with no training job
+role: null # collect, evaluate or record; by default collect with a link and evaluate without
+snapshot: latest # or best: which of a run's snapshots to evaluate
+episodes: null # go to rest and leave after this many
+wait: false # for Enter before each episode
+rejoin: false # after a lost link, move again without the operator's word
+episodes_dir: robot_episodes # every episode is saved here first
+output: null # a new folder: write this attachment's episodes there as a LeRobot dataset
+dataset: null # a LeRobot dataset to compare with the one that the policy was trained on
+seed: 0 # with no link: of the goals
+task: { id: default, params: {} } # with no link

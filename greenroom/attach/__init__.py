@@ -1,0 +1,1 @@
+"""What the `check` and `attach` commands put together."""

@@ -1,0 +1,60 @@
+"""The typed settings of `attach` and `check`. conf/attach.yaml explains them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from actors.robot.dialling import LinkAddress
+from actors.robot.protocol import Role
+from greenroom.config.compose import compose, resolved
+from greenroom.config.schema import Whole
+from greenroom.config.validation import validated
+from robots.errors import InputError
+from robots.hardware.settings import HardwareSettings
+from robots.task import Task
+
+_REAL_ROBOT = "robots.hardware.real_robot.RealRobot"
+
+
+@dataclass(frozen=True)
+class AttachSettings:
+    link: LinkAddress
+    checkpoint: Path | None
+    role: Role
+    snapshot: Literal["latest", "best"]
+    episodes: Whole | None
+    wait: bool
+    rejoin: bool
+    episodes_dir: Path
+    output: Path | None
+    dataset: Path | None
+    seed: int
+    task: Task
+    robot: HardwareSettings | None = None
+    teleop: dict[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        if self.link.address and self.checkpoint:
+            raise InputError("link.address and checkpoint both give a policy. Leave one out.")
+        if not self.link.timeout > 0:
+            raise InputError(f"link.timeout={self.link.timeout} must be above 0.")
+        if self.role == "record" and not self.teleop:
+            raise InputError("role=record needs a teleoperator, such as teleop=so101_leader.")
+        if self.snapshot == "best" and not (self.role == "evaluate" and self.link.address):
+            raise InputError(
+                "snapshot=best goes with role=evaluate and link.address. "
+                "With no job, give checkpoint=RUN/best."
+            )
+
+
+def read_settings(arguments: Sequence[str]) -> AttachSettings:
+    values = resolved(compose(arguments, primary="attach"))
+    linked = isinstance(values["link"], dict) and values["link"].get("address")
+    values["role"] = values["role"] or ("collect" if linked else "evaluate")
+    if isinstance(robot := values.get("robot"), dict):
+        if "_target_" not in robot and "motors" not in robot:
+            raise InputError("robot has settings but is not chosen. Add robot=so101_real.")
+        if (target := robot.pop("_target_", _REAL_ROBOT)) != _REAL_ROBOT:
+            raise InputError(f"{target} is a simulated robot. Choose one like robot=so101_real.")
+    return validated(AttachSettings, values)

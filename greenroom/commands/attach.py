@@ -1,0 +1,46 @@
+"""Attach a real robot to a running job, or run a checkpoint on it.
+
+usage: python -m launch attach robot=NAME robot.port=PORT link.address=HOST:PORT [key=value ...]
+
+  robot, robot.*   a real robot's config, with its port, id, cameras, limits and judge
+  link.address     where the run listens; its key goes in GREENROOM_LINK_KEY
+  link.ca_file     the certificate to trust, which turns TLS on
+  link.timeout     seconds of silence after which the link counts as lost (2)
+  checkpoint       run this policy instead, with no training job
+  role             collect (the default with a link), evaluate (without one) or record
+  snapshot         latest or best: which of a run's snapshots to evaluate
+  teleop, teleop.* so101_leader, keyboard or gamepad: to record, or to take over
+  episodes         go to rest and leave after this many; 0 only sends the robot to rest
+  wait             true waits for Enter before each episode
+  rejoin           true moves again after a lost link without the operator's word
+  episodes_dir     where every episode is saved first (robot_episodes)
+  output           a new folder: write the finished episodes there as a LeRobot dataset
+  dataset          for the check: a dataset to compare with the policy's training data
+  seed, task.id, task.params   the goals, when there is no link
+
+Keys: space stops, Enter goes on, s success, f failure, r redo, t take over, p park and leave.
+Ctrl-C sends the robot slowly to rest. A software stop does not replace a power switch.
+
+example: python -m launch attach link.address=127.0.0.1:7070 robot=so101_real \\
+             robot.port=/dev/ttyACM0 robot.id=my_arm
+"""
+
+from greenroom.attach.hardware_process import attach
+from greenroom.attach.inspection import inspect
+from greenroom.attach.settings import read_settings
+from robots.errors import InputError
+
+
+def main(arguments: list[str]) -> None:
+    settings = read_settings(arguments)
+    if settings.robot is None:
+        raise InputError("robot must be given, such as robot=so101_real.")
+    needs_a_policy = settings.role != "record" and settings.episodes != 0
+    if needs_a_policy and not (settings.link.address or settings.checkpoint):
+        raise InputError("Give link.address=HOST:PORT of a run, or checkpoint=PATH.")
+    output = settings.output and settings.output.expanduser()
+    if output and output.exists() and not (output.is_dir() and not any(output.iterdir())):
+        raise InputError(f"output={output} exists. Choose a new folder.")
+    checked = inspect(settings)
+    checked.findings.report()
+    attach(settings, checked)

@@ -1,0 +1,55 @@
+"""Run the SO-101 twin behind a serial port that LeRobot's own driver can open.
+
+    greenroom virtual-arm [folder=PATH] [start=[PAN,LIFT,ELBOW,FLEX,ROLL,GRIPPER]]
+
+folder  where the port, the calibration file and the bus log go (default: virtual_arm)
+start   the pose that it starts in, without torque (default: at rest)
+
+It prints the settings that `check` and `attach` need, and runs until Ctrl-C. Type a line to cause
+a fault:
+
+    corrupt               damage the next answer
+    silence               stop hearing and answering, like a pulled cable
+    power-cut             the same, and lose torque
+    stall JOINT           hold a joint where it is
+    move JOINT POSITION   force a joint there and hold it; this also poses a virtual leader arm
+    heat JOINT CELSIUS    report that temperature
+    clear                 end all of these
+
+Example:
+    greenroom virtual-arm folder=/tmp/arm
+"""
+
+import shlex
+import signal
+import sys
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from greenroom.commands.arguments import parse_arguments
+from robots.errors import InputError
+from robots.hardware.so101 import REST
+from robots.virtual_arm.terminal import VirtualArm, robot_overrides
+
+
+@dataclass(frozen=True)
+class Settings:
+    folder: Path = Path("virtual_arm")
+    start: tuple[float, float, float, float, float, float] = REST
+
+
+def main(arguments: list[str]) -> None:
+    settings = parse_arguments(Settings, arguments)
+    folder = settings.folder.expanduser().absolute()
+    if not all(abs(position) <= 180 for position in settings.start):
+        raise InputError(f"start={list(settings.start)} must lie between -180 and 180.")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGTTIN, signal.SIG_IGN)  # started with &, it goes on without its input
+    try:
+        arm = VirtualArm(folder, settings.start)
+    except OSError as error:
+        raise InputError(f"folder={folder} cannot be used: {error.strerror}.") from error
+    with closing(arm), suppress(KeyboardInterrupt):
+        print(f"The virtual arm is ready: {shlex.join(robot_overrides(folder))}", flush=True)
+        arm.serve(sys.stdin.fileno() if sys.stdin else None)

@@ -1,0 +1,129 @@
+"""A LeRobot robot that neither jumps when it connects nor drops when it goes away."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from robots.errors import RunError
+from robots.hardware.drivers import build_robot, parts
+from robots.hardware.servos import RETRIES, Servos
+from robots.hardware.settings import HardwareSettings
+from robots.spec import IMAGE_PREFIX, Arrays
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Reading:
+    state: np.ndarray  # [motors]
+    images: Arrays
+    stale_cameras: dict[str, str]  # name and cause; such a camera repeats its last frame
+
+
+class Device:
+    """Building one opens nothing. It applies no limits: that is the `Guard`'s job."""
+
+    def __init__(self, settings: HardwareSettings) -> None:
+        self.settings = settings
+        self.robot = build_robot(settings)
+        self.servos = Servos(self.robot, list(settings.motors))
+        self.image_shapes = {
+            key: shape
+            for key, shape in self.robot.observation_features.items()
+            if isinstance(shape, tuple)
+        }
+        self._stale_cameras: dict[str, str] = {}
+        # LeRobot disconnects a robot when it is collected, which would switch torque off after
+        # any exception. Only `release` may do that.
+        self._disconnects = [(part, part.disconnect) for _, part in parts(self.robot)]
+        for part, _ in self._disconnects:
+            part.disconnect = lambda: None
+        for bus in self.servos.buses:
+            bus.enable_torque = self._aligned(bus)
+        for name, camera in getattr(self.robot, "cameras", {}).items():
+            camera.read_latest = self._watched(name, camera.read_latest)
+
+    def connect(self) -> None:
+        """Switch torque on where the robot stands. The calibration must have been checked."""
+        for attempt in range(RETRIES + 1):
+            try:
+                self._connect()
+            except (OSError, RuntimeError) as error:  # the driver retries none of these packets
+                self.leave_holding()
+                if attempt == RETRIES:
+                    raise RunError(f"{self.robot} did not connect: {error}") from error
+            else:
+                return
+
+    def _connect(self) -> None:
+        for bus in self.servos.buses:
+            bus.connect()
+        holding = (self.servos.torques() == 1).any()
+        for bus in self.servos.buses:
+            bus.disconnect(disable_torque=False)
+        if holding:
+            # Configuring switches torque off for a moment, which would drop a raised arm.
+            log.info("The robot is already holding a pose, so its servos keep their settings.")
+            for _, part in parts(self.robot):
+                part.configure = lambda: None
+        self.robot.connect(calibrate=False)
+        self.restore_torque()
+
+    def restore_torque(self) -> None:
+        """Switch on any servo that is off, as after a power cut."""
+        if (self.servos.torques() == 0).any():
+            for bus in self.servos.buses:
+                bus.enable_torque(num_retry=RETRIES)
+
+    def read(self) -> Reading:
+        self._stale_cameras.clear()
+        seen = self.robot.get_observation()
+        state = np.array([seen[feature] for feature in self.settings.features], float)
+        images = {IMAGE_PREFIX + key: np.array(seen[key]) for key in self.image_shapes}
+        return Reading(state, images, dict(self._stale_cameras))
+
+    def write(self, goal: np.ndarray) -> None:
+        self.robot.send_action(dict(zip(self.settings.features, goal.tolist(), strict=True)))
+
+    def release(self) -> None:
+        """Disconnect as LeRobot does, which switches torque off."""
+        for part, disconnect in self._disconnects:
+            part.disconnect = disconnect
+        self.robot.disconnect()
+
+    def leave_holding(self) -> None:
+        """Close what can be closed without touching torque."""
+        for bus in self.servos.buses:
+            bus.disconnect(disable_torque=False)
+        for camera in getattr(self.robot, "cameras", {}).values():
+            with suppress(Exception):  # it may be the very thing that failed
+                camera.disconnect()
+
+    def _aligned(self, bus: Any) -> Callable[..., None]:
+        enable_torque = bus.enable_torque
+
+        def enable(*arguments: Any, **options: Any) -> None:
+            # A servo remembers its last goal, and would rush there.
+            self.servos.align_goals(bus)
+            enable_torque(*arguments, **options)
+
+        return enable
+
+    def _watched(self, name: str, read_latest: Callable[..., np.ndarray]) -> Callable[..., Any]:
+        """A dead camera must not take the joint readings with it: a frozen arm needs them."""
+        max_age_ms = round(self.settings.safety.max_frame_age * 1000)
+        frame = np.zeros(self.image_shapes.get(name, (1, 1, 3)), np.uint8)
+
+        def read(*_: Any, **__: Any) -> np.ndarray:
+            nonlocal frame
+            try:
+                frame = read_latest(max_age_ms=max_age_ms)
+            except Exception as error:
+                self._stale_cameras[name] = str(error)
+            return frame
+
+        return read

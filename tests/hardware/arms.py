@@ -1,0 +1,73 @@
+"""A virtual arm as a test sees it: faults go in, and the bus log comes out."""
+
+import time
+
+import numpy as np
+
+from robots.hardware.so101 import guarded_points
+from robots.so101.kinematics import HIGH, LOW, MAX_STEP
+from robots.virtual_arm.bus_log import read_bus_log
+from robots.virtual_arm.terminal import BUS_LOG_FILE, robot_overrides
+
+COUNT = 0.1  # a little over one count of a servo, in degrees
+FLOOR = 0.01
+
+
+def wait_until(condition, seconds=240, pause=0.05):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(pause)
+    return result
+
+
+class Arm:
+    def __init__(self, folder, faults):
+        self.folder, self._faults = folder, faults
+        self.overrides = robot_overrides(folder)
+
+    def events(self, kind=None, since=0):
+        events = read_bus_log(self.folder / BUS_LOG_FILE)[since:]
+        return [event for event in events if kind in (None, event["event"])]
+
+    def mark(self):
+        """A place in the log, for `since`."""
+        return len(self.events())
+
+    def cause(self, *faults):
+        mark = self.mark()
+        for fault in faults:
+            print(fault, file=self._faults, flush=True)
+        wait_until(lambda: len(self.events("fault", mark)) == len(faults), pause=0.002)
+        return mark
+
+    def goals(self, since=0):
+        """`[N, 6]` one for each control period under torque."""
+        sent = [e for e in self.events("goal", since) if len(e["servos"]) == 6]
+        return np.array([event["goal"] for event in sent])
+
+    def positions(self, since=0):
+        return np.array([event["position"] for event in self.events("read", since)])
+
+    def torque(self):
+        return [e["torque"] for e in self.events() if "torque" in e][-1]
+
+    def assert_goals_were_safe(self):
+        """Within the ranges, above the table, and within one step of the last reading."""
+        checked = 0
+        for event in self.events():
+            if event["event"] == "read":
+                reading = np.array(event["position"])
+            elif event["event"] == "goal" and len(event["servos"]) == 6:
+                goal = np.array(event["goal"])
+                assert (np.abs(goal - reading) <= MAX_STEP + 2 * COUNT).all(), event
+                assert (goal >= LOW - 2 * COUNT).all() and (goal <= HIGH + 2 * COUNT).all(), event
+                assert guarded_points(goal[None])[..., 2].min() > FLOOR - 0.002, event
+                checked += 1
+        assert checked
+
+    def assert_holds(self, since, within=3):
+        """From `within` periods after `since`, one goal is repeated with torque on."""
+        goals = self.goals(since)[within:]
+        assert len(goals) >= 5 and (goals == goals[0]).all(), goals
+        assert self.torque() == [1] * 6

@@ -1,0 +1,37 @@
+"""Virtual arms whose time passes by one control period at each reading of their positions.
+
+Run as a program, it forks one for each line of its input and prints that process's id.
+"""
+
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+
+from robots.virtual_arm.packets import SYNC_READ
+from robots.virtual_arm.registers import POSITION
+from robots.virtual_arm.terminal import VirtualArm
+
+
+class SteppedArm(VirtualArm):
+    readings = 0
+
+    def seconds(self, packets):
+        self.readings += sum(
+            packet.instruction == SYNC_READ and packet.parameters[0] == POSITION.address
+            for packet in packets
+        )
+        return self.readings / 30
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    for line in sys.stdin:
+        folder, start = json.loads(line)
+        if os.fork() == 0:
+            arm = SteppedArm(Path(folder), start)
+            os.mkfifo(Path(folder, "faults"))
+            faults = os.open(Path(folder, "faults"), os.O_RDWR)
+            print(os.getpid(), flush=True)
+            arm.serve(faults)

@@ -1,0 +1,186 @@
+"""What is sent to the motors, whatever is asked for."""
+
+import json
+import signal
+import time
+
+import mujoco
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tests.hardware.plugins  # noqa: F401
+from greenroom.attach.settings import read_settings
+from robots.hardware.clock import ControlClock, watchdog
+from robots.hardware.limits import Limits
+from robots.hardware.real_robot import RealRobot
+from robots.hardware.so101 import REST, guarded_points
+from robots.so101 import kinematics
+from robots.so101.kinematics import HOME, MAX_STEP
+from robots.so101.model import build_model
+from robots.so101.reach import Reach
+from robots.spec import STATE
+from robots.virtual_arm import registers
+from tests.hardware.arms import COUNT, FLOOR, wait_until
+from tests.hardware.rig import Rig
+
+SETTINGS = read_settings(["robot=so101_real"]).robot
+
+
+def test_the_shipped_config_describes_the_same_robot_as_the_twin():
+    from greenroom.config.compose import compose
+
+    section = compose(["robot=so101_real"], primary="attach")["robot"]
+    real, twin = RealRobot(1, **section), Reach(1)
+    assert real.spec.action == twin.spec.action and real.spec.observations == twin.spec.observations
+    assert (real.spec.fps, real.time_limit) == (twin.spec.fps, twin.time_limit)
+    limits = Limits(SETTINGS, {})
+    assert (limits.home == HOME).all() and (limits.rest == REST).all()
+
+
+def test_the_guarded_points_are_where_mujoco_puts_them():
+    model, pose = build_model(), np.array([30.0, -20, 40, 10, 70, 60])
+    data = mujoco.MjData(model)
+    data.qpos[:] = kinematics.to_radians(pose)
+    mujoco.mj_kinematics(model, data)
+    jaws = [data.geom(name) for name in ("fixed_jaw", "moving_jaw")]
+    ends = [(0, 0, -0.025), (0, -0.025, 0)]
+    tips = [jaw.xpos + jaw.xmat.reshape(3, 3) @ end for jaw, end in zip(jaws, ends, strict=True)]
+    joints = [data.body(name).xpos for name in ("wrist_roll", "wrist_flex", "elbow_flex")]
+    expected = np.array([data.site("tool").xpos, *tips, *joints])
+    assert guarded_points(pose[None])[0] == pytest.approx(expected, abs=1e-6)
+
+
+@given(st.lists(st.tuples(*[st.floats(-1e6, 1e6)] * 6), min_size=1, max_size=4))
+def test_no_sequence_of_requests_leaves_the_limits(requests):
+    limits, goal = Limits(SETTINGS, {"shoulder_pan": (-40, 40)}), HOME
+    for requested in np.repeat(requests, 25, axis=0):
+        measured, goal = goal, limits.apply(requested, goal, goal)
+        assert (np.abs(goal - measured) <= MAX_STEP + 1e-9).all() and abs(goal[0]) <= 40 + 1e-9
+        assert (goal >= kinematics.LOW - 1e-9).all() and (goal <= kinematics.HIGH + 1e-9).all()
+        assert guarded_points(goal[None])[..., 2].min() >= FLOOR
+
+
+def test_an_arm_that_sags_outside_its_range_does_not_drag_the_limit_along():
+    limits, outward = Limits(SETTINGS, {"shoulder_pan": (-40, 40)}), np.eye(6)[0]
+    last = HOME + 50 * outward
+    assert limits.apply(HOME + 90 * outward, last + 2 * outward, last)[0] == 50
+    assert limits.apply(HOME + 48 * outward, last, last)[0] == 48
+
+
+def test_the_goal_is_the_present_position_when_torque_comes_on(arm):
+    assert Rig(*arm.overrides, "episodes=0").run() is None
+    powered = [event for event in arm.events("torque") if any(event["torque"])]
+    assert powered
+    for event in powered[:6]:
+        assert event["goal"] == pytest.approx(event["position"], abs=0.5)
+
+
+def test_attaching_to_an_arm_left_holding_never_drops_it(arm):
+    first = Rig(*arm.overrides)
+
+    def script():
+        yield from first.under_way()
+        first.operator.signals.append(signal.SIGHUP)
+
+    assert "the terminal has closed" in str(first.run(script()))
+    mark = arm.mark()
+    assert Rig(*arm.overrides, "episodes=0").run() is None
+    assert arm.events("torque", mark)[0]["position"] == pytest.approx(REST, abs=1)
+
+
+def test_a_wild_policy_is_kept_within_the_limits_and_both_actions_are_stored(arm):
+    rig = Rig(*arm.overrides, "episodes=3")
+    targets = [
+        [500, 500, 0, 0, 500, 500],
+        [-500, 60, 30, 0, -500, -500],
+        [0, -500, -500, 500, 0, 0],
+    ]
+    rig.source.policy = lambda state: [targets[rig.tally.episodes]]
+    assert rig.run() is None and rig.tally.freezes == 0
+    arm.assert_goals_were_safe()
+    assert guarded_points(arm.goals())[..., 2].min() < FLOOR + 0.003  # it did try the table
+    for episode, target in zip(rig.episodes, targets, strict=True):
+        assert (episode.requested_actions == target).all()
+        assert (np.abs(episode.actions - episode.observations[STATE]) <= MAX_STEP + 1e-4).all()
+        misses = np.abs(arm.goals()[:, None] - episode.actions).max(axis=2).min(axis=0)
+        assert misses.max() < COUNT
+
+
+def test_an_arm_that_starts_outside_its_calibrated_range_only_steps_inward(make_arm):
+    arm = make_arm(start=(70, *REST[1:]))
+    rig = Rig(*arm.overrides, "episodes=1", "robot.time_limit=30")
+    narrow = {"range_min": 2047 - 455, "range_max": 2047 + 455}  # 40 degrees each way
+    pan = registers.CALIBRATION["shoulder_pan"] | narrow
+    path = arm.folder / "virtual.json"
+    path.write_text(json.dumps(registers.CALIBRATION | {"shoulder_pan": pan}))
+    bus = rig.device.robot.bus
+    bus.connect()
+    for register, key in (("Min_Position_Limit", "range_min"), ("Max_Position_Limit", "range_max")):
+        bus.write(register, "shoulder_pan", narrow[key])
+    bus.disconnect(disable_torque=False)
+
+    rig = Rig(*arm.overrides, "episodes=1", "robot.time_limit=30")
+    rig.source.policy = lambda state: [[100, *HOME[1:]]]
+    assert rig.run() is None
+    pans = arm.goals()[:, 0]
+    inside = np.argmax(pans <= 40)
+    assert pans[0] > 69 and (np.diff(pans[: inside + 1]) <= 0).all()
+    assert 39.5 < pans[inside:].max() <= 40
+
+
+def cart_rig(tmp_path):
+    (tmp_path / "cart.yaml").write_text(
+        "type: cart\njudge: {_target_: robots.hardware.judges.OperatorJudge}\n"
+        "motors: {x: {stop: zero_velocity, unit: m/s, low: -0.5, high: 0.5, max_step: 0.2}}\n"
+    )
+    rig = Rig(f"robot={tmp_path / 'cart.yaml'}")
+    rig.source.policy = lambda state: [[3.0]]
+    return rig, rig.device.robot.speeds
+
+
+def test_a_plug_in_with_wheels_needs_only_config_and_stops_at_zero_velocity(tmp_path):
+    rig, speeds = cart_rig(tmp_path)
+
+    def script():
+        yield from rig.under_way(5)
+        assert speeds[-1] == 0.5
+        rig.source.delay = 3
+        yield
+        assert speeds[-1] == 0  # at the first missed action
+        rig.source.delay = 0
+        yield from rig.under_way(5)
+        assert speeds[-1] == 0.5
+        rig.press(" ")
+        yield
+        assert speeds[-1] == 0
+        yield from rig.periods(2)
+        rig.press("p")
+
+    assert rig.run(script()) is None
+    assert max(speeds) == 0.5 and np.diff(speeds).max() == pytest.approx(0.2)
+
+
+def test_the_watchdog_stops_the_wheels_when_the_control_loop_is_stuck(tmp_path):
+    rig, speeds = cart_rig(tmp_path)
+    guard = rig.routine.guard
+    guard.power_up()
+    assert guard.move(np.array([0.2]))[0] == speeds[-1] == 0.2
+    with watchdog(ControlClock(30), guard.halt_wheels):
+        wait_until(lambda: speeds[-1] == 0)
+
+
+def test_the_clock_skips_periods_that_have_passed_and_keeps_its_phase(monkeypatch):
+    now = [100.0]
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    monkeypatch.setattr(time, "sleep", lambda seconds: now.append(now.pop() + seconds))
+    clock = ControlClock(10)
+    now[0] += 0.03
+    clock.tick()
+    assert (clock.ticks, now[0]) == (1, pytest.approx(100.1))
+    now[0] += 0.36
+    clock.tick()
+    assert (clock.ticks, clock.phase()) == (4, pytest.approx(0.6))
+    clock.tick()
+    assert (clock.ticks, now[0]) == (5, pytest.approx(100.5))
