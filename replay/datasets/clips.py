@@ -30,7 +30,7 @@ class Clip(ABC):
     def read(self, steps: Sequence[int]) -> np.ndarray:
         wanted = set(steps)
         found = {step: load() for step, load in self.pictures(sorted(wanted)) if step in wanted}
-        return np.stack([found.pop(step) for step in steps])
+        return np.stack([found[step] for step in steps])
 
 
 @dataclass(frozen=True)

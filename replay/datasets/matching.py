@@ -159,7 +159,9 @@ def _selected(feature: Feature, columns: list[int] | slice) -> Feature:
     if isinstance(columns, slice):
         return feature
     fields = {name: getattr(feature, name) for name in _PER_ELEMENT}
-    kept = {name: values and tuple(values[i] for i in columns) for name, values in fields.items()}
+    kept: dict = {
+        name: values and tuple(values[i] for i in columns) for name, values in fields.items()
+    }
     return replace(feature, shape=(len(columns),), **kept)
 
 

@@ -78,6 +78,29 @@ def test_a_tidy_dataset_is_read_without_warning_or_change(tmp_path, version, cam
     assert before == {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
 
 
+@pytest.mark.parametrize("camera", ["video", "image"])
+def test_what_lerobot_itself_writes_is_read(tmp_path, camera):
+    from lerobot.datasets.lerobot_dataset import LeRobotDataset
+
+    vector = {"dtype": "float32", "shape": (2,), "names": list(tiny.JOINTS)}
+    pictures = {"dtype": camera, "shape": (64, 64, 3), "names": ["height", "width", "channels"]}
+    features = {STATE: vector, "action": vector, CAMERA: pictures}
+    theirs = LeRobotDataset.create("local/tiny", 10, features, root=tmp_path / "data")
+    for number, length in enumerate(tiny.LENGTHS):
+        for step in range(length):
+            state, picture = tiny.state(number, step), tiny.picture(number, step, (64, 64, 3))
+            task = tiny.TASKS[number]
+            theirs.add_frame({STATE: state, "action": state / 2, CAMERA: picture, "task": task})
+        theirs.save_episode()
+    theirs.finalize()
+
+    ours = open_dataset(tmp_path / "data")
+    assert ours.findings == ()
+    for found, wanted in zip(ours.episodes(), tiny.episodes(ours.spec), strict=True):
+        np.testing.assert_equal((found.actions, found.task), (wanted.actions, wanted.task))
+        np.testing.assert_allclose(found.observations[CAMERA], wanted.observations[CAMERA], atol=4)
+
+
 @pytest.mark.parametrize(
     ("names", "read"),
     [
