@@ -1,12 +1,13 @@
 """Runs from the ledger, printed for a person."""
 
+import io
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
 from rich.console import Console
-from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 from rich.tree import Tree
@@ -24,12 +25,12 @@ def print_list(runs: Sequence[Run], total: int, history: History) -> None:
     for run in runs:
         console.print(_headline(run))
         what = [run.experiment or run.robot, _short(run.algorithm), *setting_words(run)]
-        lines = [
-            Text(" ".join(word for word in what if word), "dim"),
-            *([Text(run.lesson)] if run.lesson and run.lesson != UNEVENTFUL else []),
-            *(Text(f"Note: {note}") for note in history.notes.get(run.run_id, ())),
-        ]
-        console.print(Padding(Text("\n").join(lines), (0, 0, 1, 4), expand=False))
+        console.print(Text("    " + " ".join(word for word in what if word), "dim"))
+        if run.lesson and run.lesson != UNEVENTFUL:
+            console.print(Text(f"    {run.lesson}"))
+        for note in history.notes.get(run.run_id, ()):
+            console.print(Text(f"    Note: {note}"))
+        console.print()
     console.print(
         Text(f"Shown: {len(runs):,} of {total:,}." if total else "No run matches.", "dim")
     )
@@ -47,6 +48,8 @@ def print_run(run: Run, history: History) -> None:
 
 
 def _console() -> Console:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a locale that lacks a character
     console = Console(highlight=False)
     if not console.is_terminal:
         console.width = 10_000  # whole lines, for grep

@@ -31,8 +31,6 @@ def ended(run: Run, summary: Mapping[str, Any], has_logs: bool = True) -> Run:
     logged = int(max((series.steps[-1] for series in metrics.values()), default=0))
     steps = int(summary.get("steps") or logged) if status != "killed" else logged
     unit = str(summary.get("unit") or run.unit)
-    if unit == "updates":  # `steps` in a summary may count the environment's steps only
-        steps = logged or steps
     error = str(summary["error"]) if summary.get("error") else None
     final = summary.get("eval") or summary.get("robot_eval") or {}
     return replace(

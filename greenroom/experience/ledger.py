@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 DEFAULT_PATH = "runs/experience.jsonl"
 LOCK_SECONDS = 2.0
 _EXPLAINED_LINES = 5
-_decode = msgspec.json.Decoder(Run | Note).decode
+_decode = msgspec.json.Decoder(Run | Note, strict=False).decode
 
 
 class Ledger:
@@ -71,7 +71,10 @@ class Ledger:
                 if left <= 0:
                     break
                 left -= len(line)
-                yield line
+                if b"\r" in line:  # splitting every line would take as long as reading it
+                    yield from line.splitlines()
+                else:
+                    yield line
 
     @contextmanager
     def _appending(self) -> Iterator[BinaryIO]:

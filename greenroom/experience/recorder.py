@@ -80,7 +80,7 @@ class RunRecorder:
                 for hint in hints(history, self._run):
                     logger.info("Hint: %s", hint)
             else:
-                # A resumed run's defaults are its saved config, which hides what it first changed.
+                # A resume need not repeat what the run was first started with.
                 settings = earlier.settings | self._run.settings
                 parent = self._run.parent or earlier.parent
                 self._run = replace(self._run, settings=settings, parent=parent)

@@ -92,7 +92,7 @@ def overview(run: SavedRun) -> list[Chart]:
         Chart("Episode length", lines(("train/length_mean", "training mean", TRAINING))),
         Chart(
             f"{run.unit.capitalize()} a second",
-            lines((f"speed/{run.unit}_per_second", "", TRAINING)),
+            lines(("speed/steps_per_second", "", TRAINING)),
         ),
         Chart("Time spent waiting", waits, is_share=True, has_legend=True),
     ]

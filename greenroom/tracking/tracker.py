@@ -28,21 +28,18 @@ class Tracker:
         unit: Literal["steps", "updates"],
     ) -> None:
         self._run_dir = run_dir
-        self._run_id = run_id
         self._config = config
-        self._wandb = wandb
         self._unit = unit
         self._logs = {name: Log(run_dir / name) for name in (METRICS, EPISODES, VIDEOS)}
         self._progress = Progress(budget, unit)
-        self._mirror: WandbMirror | None = None
+        self._mirror = WandbMirror(run_dir, run_id, config, wandb)
 
     def rewind(self, position: Mapping[str, int] | None) -> None:
         """Cut the logs back to a `position()`, or to nothing. Call it before the first row."""
         for name in self._logs:
             self._cut(name, (position or {}).get(name, 0))
         self._progress.restart()
-        if self._mirror is None:
-            self._mirror = WandbMirror(self._run_dir, self._run_id, self._config, self._wandb)
+        self._mirror.begin()
 
     def position(self) -> dict[str, int]:
         return {name: log.size for name, log in self._logs.items()}
@@ -56,8 +53,7 @@ class Tracker:
         numbers = {name: json_number(value) for name, value in values.items()}
         self._logs[METRICS].append(encode_row({"step": int(step)} | numbers))
         self._progress.update(step, values)
-        if self._mirror is not None:
-            self._mirror.check()
+        self._mirror.check()
 
     def log_episodes(self, step: int, outcomes: Sequence[Outcome]) -> None:
         rows = (
@@ -91,23 +87,21 @@ class Tracker:
         with _warning("The logs could not be saved"):
             for log in self._logs.values():
                 log.close()
-        if self._mirror is not None:
-            self._mirror.finish(summary)
+        self._mirror.finish(summary)
         with _warning("curves.png and report.html could not be written"):
             from greenroom.tracking.report import write_pictures
             from greenroom.tracking.saved_run import SavedRun
 
             summary = {"unit": self._unit, **summary}
             write_pictures(SavedRun.from_logs(self._run_dir, self._config, summary))
-        if self._mirror is not None:
-            with _warning("W&B could not be finished"):
-                self._mirror.wait()
+        with _warning("W&B could not be finished"):
+            self._mirror.wait()
 
     def _cut(self, name: str, size: int) -> None:
         log = self._logs[name]
         before = log.size
         log.cut(size)
-        if self._mirror is not None and log.size < before:
+        if log.size < before:
             self._mirror.cut(name, log.size)
 
 

@@ -43,18 +43,26 @@ class WandbMirror:
         self._process: subprocess.Popen[bytes] | None = None
         self._announced = False
         mode = settings.chosen_mode()
+        name = settings.name or self._folder.parent.name
+        self._run = asdict(settings) | {"mode": mode, "id": run_id, "name": name, "config": config}
+        self._begun = False
         if mode == "disabled":
             return
         try:
             self._start(mode)
         except OSError as error:
             self._give_up(f"could not be started ({error})")
-        run = asdict(settings) | {"mode": mode, "id": run_id, "config": config}
-        self._order(run | {"name": settings.name or self._folder.parent.name})
+
+    def begin(self) -> None:
+        """Until now the process only imports W&B, which it is best to do while Ray starts."""
+        if not self._begun:
+            self._begun = True
+            self._order(self._run)
 
     def cut(self, log_name: str, size: int) -> None:
         """Call after a log is cut and before it grows again."""
-        self._order({"cut": log_name, "size": size})
+        if self._begun:
+            self._order({"cut": log_name, "size": size})
 
     def check(self) -> None:
         if self._process is None:
@@ -68,7 +76,10 @@ class WandbMirror:
                     self._announced = True
 
     def finish(self, summary: Mapping[str, Any]) -> None:
-        self._order({"finish": summary})
+        if self._begun:
+            self._order({"finish": summary})
+        else:
+            self.kill()
 
     def wait(self) -> None:
         deadline, idle = time.monotonic() + BUSY_SECONDS, 0.0

@@ -5,6 +5,7 @@ It cannot resume offline either, so a resumed offline run is written anew, whole
 """
 
 import fcntl
+import importlib
 import json
 import math
 import os
@@ -164,6 +165,7 @@ def _end_with(parent: int) -> None:
 def main(run_dir: Path, parent: int) -> None:
     os.nice(NICENESS)
     threading.Thread(target=_end_with, args=[parent], daemon=True).start()
+    importlib.import_module("wandb")  # slow, so only now that it is watched and at low priority
     # Held until exit: the copier of a killed run may still be finishing when the run is resumed.
     fcntl.flock(os.open(run_dir / FOLDER / ".lock", os.O_CREAT | os.O_RDWR, 0o666), fcntl.LOCK_EX)
     orders = Follower(sys.stdin.fileno())

@@ -76,9 +76,10 @@ def test_an_edited_or_newer_line_is_skipped_with_its_number_and_reason(lab, capl
     assert "line 2 of" in warning and reason in warning
 
 
-def test_a_byte_order_mark_crlf_and_blank_lines_are_fine(lab, caplog):
+@pytest.mark.parametrize("ending", [b"\r\n \r\n", b"\r"])
+def test_a_byte_order_mark_any_line_ending_and_blank_lines_are_fine(lab, caplog, ending):
     lab.finish("a")
-    lab.path.write_bytes(codecs.BOM_UTF8 + lab.path.read_bytes().replace(b"\n", b"\r\n \r\n"))
+    lab.path.write_bytes(codecs.BOM_UTF8 + lab.path.read_bytes().replace(b"\n", ending))
     lab.finish("b")
     assert [run.status for run in lab.history().runs.values()] == ["success", "success"]
     assert "WARNING" not in caplog.text

@@ -12,6 +12,7 @@ import pytest
 
 from greenroom.tracking import report, wandb_mirror
 from greenroom.tracking.settings import WandbSettings
+from greenroom.tracking.tracker import Tracker
 from tests.tracking.made_up_runs import rows, start
 
 # Stands in for W&B online, which cannot be reached from a test.
@@ -226,3 +227,13 @@ def test_the_mode_follows_the_setting_then_the_environment_then_a_key(
     (tmp_path / ".netrc").write_text(login)
     monkeypatch.setattr(os, "environ", {"HOME": str(tmp_path)} | environment)
     assert WandbSettings(mode).chosen_mode() == chosen
+
+
+def test_a_run_that_fails_before_it_begins_leaves_no_process_and_no_wandb_run(tmp_path, warnings):
+    before = set(psutil.Process().children())
+    tracker = Tracker(tmp_path, "abc123", {}, WandbSettings("offline"), 10, "steps")
+    (copier,) = set(psutil.Process().children()) - before
+    tracker.close({"status": "error"})
+    assert not copier.is_running()
+    assert not list(tmp_path.glob("wandb/offline-run-*"))
+    assert warnings() == []
