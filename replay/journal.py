@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 import zlib
 from collections.abc import Iterator
 from hashlib import blake2b
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import quote, unquote
 
+from replay.durable import sync, write_durably
 from replay.episode import Episode, NewerFormatError, require_known_format
 from robots.errors import InputError
 from robots.spec import RobotSpec
@@ -35,7 +35,7 @@ class EpisodeJournal:
             self.folder.mkdir(parents=True, exist_ok=True)
             sync(self.folder.parent)
             header = {"format_version": FORMAT_VERSION, "spec": spec.to_json()}
-            _write_durably(self.folder / JOURNAL_FILE, json.dumps(header, indent=1).encode())
+            write_durably(self.folder / JOURNAL_FILE, json.dumps(header, indent=1).encode())
         held = _read_spec(self.folder)
         if problems := held.mismatches(spec, held.observations):
             raise InputError(
@@ -57,7 +57,7 @@ class EpisodeJournal:
         if episode.id in self:
             return False
         stored = episode.to_bytes()
-        _write_durably(self.folder / f"{name}.{_checksum(stored)}{_SUFFIX}", stored)
+        write_durably(self.folder / f"{name}.{_checksum(stored)}{_SUFFIX}", stored)
         return True
 
     def ids(self) -> list[str]:
@@ -105,26 +105,6 @@ class EpisodeJournal:
 
     def _files_of(self, episode_id: str) -> list[Path]:
         return sorted(self.folder.glob(f"{_file_stem(episode_id)}.*{_SUFFIX}"))
-
-
-def sync(path: Path) -> None:
-    """Have the disk take a file's contents, or a folder's list of names."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-def _write_durably(path: Path, contents: bytes) -> None:
-    partial = path.with_name(f".{os.urandom(8).hex()}.partial")
-    try:
-        partial.write_bytes(contents)
-        sync(partial)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-    sync(path.parent)
 
 
 def _read_spec(folder: Path) -> RobotSpec:

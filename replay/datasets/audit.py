@@ -57,7 +57,7 @@ def _check_episode_list(
         if rows.index not in metadata.episodes:
             findings.add(f"Episode {rows.index} is not listed under meta/. It is read.", "unlisted")
         elif (length := metadata.episodes[rows.index].get("length")) != len(rows):
-            message = f"Episode {rows.index} is listed with length {length}; it has {len(rows)}."
+            message = f"Episode {rows.index} is listed with length {length!r}; it has {len(rows)}."
             findings.add(message, "length")
 
 

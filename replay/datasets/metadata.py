@@ -1,6 +1,7 @@
 """What the files under `meta/` say about a LeRobot dataset, which may not be true."""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -97,7 +98,7 @@ def visible_files(folder: Path, pattern: str) -> list[Path]:
 
 
 def read_json_lines(path: Path) -> list[Any]:
-    return [json.loads(line) for line in read_text(path).split("\n") if line.strip()]
+    return [json.loads(line) for line in re.split(r"[\r\n]", read_text(path)) if line.strip()]
 
 
 def read_text(path: Path) -> str:
@@ -155,6 +156,8 @@ def _read_list(
         except (OSError, ValueError, TypeError, KeyError, pa.ArrowException) as error:
             findings.add(f"{name} cannot be read ({error!r}), so it is not used.")
             continue
+        if not listed:
+            findings.add(f"{name} is empty.")
         for index, row in listed:
             if rows.setdefault(index, row) != row:
                 findings.add(f"{name} lists {key} {index} twice. The first is used.", f"{key}s")

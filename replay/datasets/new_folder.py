@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from replay.journal import sync
+from replay.durable import sync
 from robots.errors import InputError
 
 

@@ -142,6 +142,7 @@ UNTIDY = {
     "float64": (lambda f: edit_tables(f, as_float64), "the files have float64"),
     "no stats": (lambda f: (f / "meta/episodes_stats.jsonl").unlink(), "stats.jsonl is absent"),
     "no list": (lambda f: (f / "meta/episodes.jsonl").write_text("{"), "cannot be read"),
+    "empty list": (lambda f: (f / "meta/episodes.jsonl").write_text(""), "is empty"),
     "no tasks": (lambda f: (f / "meta/tasks.jsonl").unlink(), "is absent", "does not list"),
     "no columns": (
         lambda f: edit_tables(f, lambda t: t.select([STATE, "action"])),
