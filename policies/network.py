@@ -1,5 +1,7 @@
 """The built-in policy: an MLP over normalised vectors and, if there are any, encoded images."""
 
+import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,9 +13,11 @@ from policies.distributions import Categoricals, Distribution, Gaussian
 from policies.encoder import Encoder, mlp
 from policies.network_predictor import NetworkPredictor
 from policies.network_settings import NetworkSettings
-from policies.policy import StochasticPolicy, Tensors, to_tensors
+from policies.policy import LossKind, Moments, StochasticPolicy, Tensors, to_tensors
 from policies.predictor import Predictor
 from robots.spec import STATE, Arrays, RobotSpec
+
+_LEAST_LOG_STD = -4.0  # or the likelihood of an action that never varies would grow for ever
 
 
 class NetworkPolicy(StochasticPolicy):
@@ -59,12 +63,53 @@ class NetworkPolicy(StochasticPolicy):
     def update_normalisers(self, observation: Tensors) -> None:
         self.encoder.update(observation)
 
+    @torch.no_grad()
+    def limit_noise(self, least: float, most: float) -> None:
+        if not self.choices:
+            self.log_std.clamp_(math.log(least), math.log(most))
+
+    def fit(self, statistics: Mapping[str, Moments]) -> None:
+        tensor = self.encoder.normaliser.mean.new_tensor
+        vectors = [statistics[key] for key in self.encoder.vector_keys]
+        if vectors and self.settings.normalise:
+            mean = tensor(np.concatenate([moments.mean for moments in vectors]))
+            std = tensor(np.concatenate([moments.std for moments in vectors]))
+            self.encoder.normaliser.merge(mean, std.square(), vectors[0].count)
+        if not self.choices:
+            # A scale of 0 holds an action that never varied at exactly its value.
+            free, action = np.isinf(self._map.limit), statistics["action"]
+            self.action_offset.copy_(tensor(np.where(free, action.mean, self._map.offset)))
+            self.action_scale.copy_(tensor(np.where(free, action.std, self._map.scale)))
+
+    def imitation_loss(
+        self, observation: Tensors, actions: Tensor, padding: Tensor, kind: LossKind
+    ) -> Tensor:
+        """Per element, in the network's own action space. Choices take the likelihood always."""
+        outputs = self.outputs(observation)
+        if self.choices:
+            chosen = actions - actions.new_tensor(self.spec.action.low or 0)
+            losses = -Categoricals(outputs, self.choices).log_prob(chosen)
+        elif kind == "mse":
+            losses = (outputs - self._outputs_for(observation, actions)).square().sum(-1)
+        else:
+            gaussian = Gaussian(outputs, self.log_std.clamp(min=_LEAST_LOG_STD))
+            losses = -gaussian.log_prob(self._outputs_for(observation, actions))
+        real = ~padding
+        return (losses * real).sum() / (real.sum() * actions.shape[-1])
+
     def predictor(self) -> Predictor:
         @torch.no_grad()
         def outputs(observation: Arrays) -> np.ndarray:
             return self.outputs(to_tensors({key: observation[key] for key in self.inputs})).numpy()
 
         return NetworkPredictor(self.snapshot(0), outputs)
+
+    def _outputs_for(self, observation: Tensors, actions: Tensor) -> Tensor:
+        """The inverse of `forward`: the outputs that come nearest to these actions."""
+        steps = actions - self._readings(observation) - self.action_offset
+        limit = steps.new_tensor(self._map.limit)
+        outputs = torch.where(self.action_scale > 0, steps / self.action_scale, 0.0)
+        return outputs.clamp(-limit, limit)
 
     def _readings(self, observation: Tensors) -> Tensor | float:
         """The joints that position goals are steps from, `[B, 1, action]`."""

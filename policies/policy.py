@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from functools import cached_property
+from typing import Literal, Protocol
 
 import numpy as np
 import torch
@@ -10,10 +12,27 @@ from torch import Tensor, nn
 from policies.distributions import Distribution
 from policies.predictor import Prediction, Predictor
 from policies.snapshot import Snapshot
+from robots.errors import InputError
 from robots.recipe import Recipe
 from robots.spec import Arrays, RobotSpec
 
 type Tensors = dict[str, Tensor]
+type LossKind = Literal["mse", "likelihood"]
+
+
+class Moments(Protocol):
+    """Of a feature in the demonstrations: `[n]`, or `[channels]` from 0 to 255 for a camera."""
+
+    @property
+    def mean(self) -> np.ndarray: ...
+    @property
+    def std(self) -> np.ndarray: ...  # exactly 0 for a constant element
+    @property
+    def min(self) -> np.ndarray: ...
+    @property
+    def max(self) -> np.ndarray: ...
+    @property
+    def count(self) -> int: ...
 
 
 class Policy(nn.Module, ABC):
@@ -32,6 +51,25 @@ class Policy(nn.Module, ABC):
     def forward(self, observation: Tensors) -> Tensor:
         """The deterministic actions, `[B, chunk, action]`."""
 
+    @cached_property
+    def horizon(self) -> int:
+        """Actions in a training sample. A policy that plans further than it plays sets it."""
+        return self.chunk
+
+    def fit(self, statistics: Mapping[str, Moments]) -> None:
+        """Set a new policy's normalisers from those of its inputs and of "action"."""
+
+    def imitation_loss(
+        self, observation: Tensors, actions: Tensor, padding: Tensor, kind: LossKind
+    ) -> Tensor:
+        """A scalar, for `[B, horizon, action]` in the robot's units.
+
+        `padding` (`[B, horizon]`) marks the actions that lie past the end of their episode.
+        """
+        if kind != "mse":
+            raise InputError(f"{type(self).__name__} has no {kind} loss. Set learner.loss=mse.")
+        return (self(observation) - actions)[~padding].square().mean()
+
     def predictor(self) -> Predictor:
         """How actors run it. This one never explores."""
         return _Deterministic(self)
@@ -49,6 +87,9 @@ class StochasticPolicy(Policy):
 
     def update_normalisers(self, observation: Tensors) -> None:
         """Take a batch of observations into the running statistics, if there are any."""
+
+    def limit_noise(self, least: float, most: float) -> None:
+        """Bring the standard deviation of exploration into this range, if it has one."""
 
 
 def build_policy(recipe: Recipe, spec: RobotSpec) -> Policy:
