@@ -4,12 +4,15 @@ from policies.network_predictor import NetworkPredictor, NumpyMlp
 from policies.network_settings import NETWORK_POLICY
 from policies.predictor import Predictor
 from policies.snapshot import Snapshot
+from policies.squashed_predictor import SQUASHED_POLICY, SquashedPredictor
 
 
 def predictor_for(snapshot: Snapshot) -> Predictor:
     images = any(snapshot.spec.observations[key].is_image for key in snapshot.inputs)
     if snapshot.policy.target == NETWORK_POLICY and not images:
         return NetworkPredictor(snapshot, NumpyMlp(snapshot))
+    if snapshot.policy.target == SQUASHED_POLICY and not images:
+        return SquashedPredictor(snapshot, NumpyMlp(snapshot))
 
     import torch  # only now: it costs seconds and hundreds of megabytes in every actor
 

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from replay.parcel import Parcel
+from replay.pooled import Pooled
 from replay.queue import Queue
+from replay.rollout import Rollout
 from replay.settings import ReplaySettings
 from replay.step_table import StepTable, steps_of
 from replay.table import Batch, Draw, StepSource
@@ -40,7 +42,10 @@ class ReplayService:
         sources: Mapping[str, StepSource] = {},
         state: ReplayState | None = None,
     ) -> None:
-        """`sources` are tables that are full from the start, such as demonstrations."""
+        """`sources` are tables that are full from the start, such as demonstrations.
+
+        A table in `settings` that has the name of one adds its steps to it.
+        """
         self._settings, self._seed = settings, seed
         self._queues: dict[str, Queue] = {}
         self._tables: dict[str, StepTable] = {}
@@ -50,6 +55,8 @@ class ReplayService:
             else:
                 self._tables[name] = StepTable(name, table)
         self._sources = {**sources, **self._tables}
+        for name in sources.keys() & self._tables.keys():
+            self._sources[name] = Pooled([sources[name], self._tables[name]])
         self._round = -1
         self._inserted_before: dict[str, int] = {}
         self._saved: dict[str, list[range]] = {name: [] for name in self._tables}
@@ -66,9 +73,8 @@ class ReplayService:
         if self._tables and round_index != self._round:
             rollouts = [parcel.rollout.open() for parcel in parcels]  # all, or none if one is lost
             self._inserted_before = {name: t.inserted for name, t in self._tables.items()}
-            for steps in map(steps_of, rollouts):
-                for table in self._tables.values():
-                    table.insert(steps)
+            for rollout in rollouts:
+                self._insert(rollout)
         self._round = round_index
         for queue in self._queues.values():
             for parcel in parcels:
@@ -105,6 +111,14 @@ class ReplayService:
     def close(self) -> None:
         for source in self._sources.values():
             source.close()
+
+    def _insert(self, rollout: Rollout) -> None:
+        steps, by_person = steps_of(rollout), rollout.interventions.ravel()
+        for table in self._tables.values():
+            if table.settings.keeps == "all":
+                table.insert(steps)
+            elif by_person.any():
+                table.insert({key: column[by_person] for key, column in steps.items()})
 
     def _restore(self, state: ReplayState) -> None:
         for segment in state.names:

@@ -6,18 +6,27 @@ from typing import Annotated, Literal
 
 from annotated_types import Ge, Gt, Le
 
+from robots.errors import InputError
+
 
 @dataclass(frozen=True)
 class TableSettings:
     sampler: Literal["queue", "uniform", "prioritised"]
     capacity_bytes: Annotated[int, Gt(0)]
     remover: Literal["oldest", "none"] = "oldest"  # none: a full table is an error
+    keeps: Literal["all", "interventions"] = "all"  # or only the steps that a person chose
     # Steps sampled for each one inserted. It sets the number of updates, and never blocks a robot.
     samples_per_insert: Annotated[float, Gt(0)] | None = None
     min_steps: Annotated[int, Ge(0)] = 0  # inserted before any is sampled
     # Alpha and beta of Schaul et al., "Prioritized experience replay".
     priority_exponent: Annotated[float, Ge(0)] = 0.6
     weight_exponent: Annotated[float, Ge(0), Le(1)] = 0.4
+
+    def __post_init__(self) -> None:
+        if self.keeps != "all" and self.sampler != "uniform":
+            raise InputError(
+                f"A table with keeps={self.keeps} needs sampler=uniform, not {self.sampler}."
+            )
 
 
 @dataclass(frozen=True)

@@ -7,3 +7,7 @@ tables:
     capacity_bytes: 1e9
     samples_per_insert: 128
     min_steps: 1000
+  demonstrations: # the steps at which a person took over, added to those of data.paths
+    sampler: uniform
+    keeps: interventions
+    capacity_bytes: 1e9

@@ -17,7 +17,9 @@ from robots.recipe import Recipe
 # Importing these classes would load torch into the driver, so their settings stand in for them.
 _SETTINGS_OF = {
     NETWORK_POLICY: "policies.network_settings.NetworkSettings",
+    "policies.squashed.SquashedPolicy": "policies.network_settings.NetworkSettings",
     "learner.ppo.PPO": "learner.ppo_settings.PPOSettings",
+    "learner.sac.SAC": "learner.sac_settings.SACSettings",
 }
 
 

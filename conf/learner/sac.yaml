@@ -1,0 +1,19 @@
+defaults:
+  - override /policy@_global_.policy: squashed
+  - override /replay@_global_.replay: uniform
+
+_target_: learner.sac.SAC
+# Steps from the table `transitions` in each update. As many again come from the demonstrations and
+# interventions, if there are any. Updates per step: the table's samples_per_insert over this.
+batch_size: 128
+lr: 1e-3
+gamma: 0.99
+critics: 2 # with more, each target takes the lower value of two drawn at random
+critic_hidden: [64, 64]
+critic_observations: null # as the policy's; may name privileged ones
+target_rate: 0.01 # how far the target critics follow in each update
+policy_every: 2 # updates of the critics for each of the policy and the temperature
+initial_temperature: 0.1
+target_entropy: -1.0 # for each element of the action
+entropy_backup: true # count future entropy as reward; false suits sparse rewards
+critic_warmup_updates: 2000 # after init_from, only the critics learn for this long

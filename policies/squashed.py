@@ -1,0 +1,62 @@
+"""SAC's policy: the built-in network, with noise that depends on the state and a tanh after it."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from policies.distributions import Gaussian
+from policies.encoder import mlp
+from policies.network import NetworkPolicy
+from policies.policy import Tensors, to_tensors
+from policies.predictor import Predictor
+from policies.squashed_predictor import LOG_STD_RANGE, SquashedPredictor
+from robots.errors import InputError
+from robots.spec import Arrays, RobotSpec
+
+
+class SquashedPolicy(NetworkPolicy):
+    def __init__(self, spec: RobotSpec, **settings: Any) -> None:
+        super().__init__(spec, **settings)
+        if self.choices or not np.isfinite(self._map.limit).all():
+            raise InputError(
+                f"policy=squashed, which SAC trains, needs continuous actions with bounds. Those "
+                f"of {spec.name} {'are choices' if self.choices else 'have none'}: use PPO."
+            )
+        if self.history > 1 or self.chunk > 1:
+            raise InputError("policy=squashed needs policy.history=1 and policy.chunk=1.")
+        sizes = [self.encoder.size, *self.settings.hidden, 2 * len(self.log_std)]
+        self.trunk = mlp(sizes, self.settings.activation, output_gain=0.01)
+
+    def outputs(self, observation: Tensors) -> Tensor:
+        return self.distribution(observation).mean.tanh()[:, None]
+
+    def distribution(self, observation: Tensors) -> Gaussian:
+        means, shifts = self.trunk(self.encoder(observation)).chunk(2, -1)
+        return Gaussian(means, (self.log_std + shifts).clamp(*LOG_STD_RANGE))
+
+    def sample(self, observation: Tensors) -> tuple[Tensor, Tensor]:
+        """Actions in (-1, 1), `[B, action]`, and their log-densities. Gradients pass through."""
+        gaussian = self.distribution(observation)
+        noise = torch.randn_like(gaussian.mean)
+        raw = gaussian.mean + gaussian.log_std.exp() * noise
+        # log(1 - tanh(raw)^2), in a form that stays finite (Haarnoja et al., 2018, appendix C).
+        log_slope = 2 * (math.log(2) - raw - softplus(-2 * raw))
+        surprise = 0.5 * (noise.square() + math.log(math.tau)) + gaussian.log_std + log_slope
+        return raw.tanh(), -surprise.sum(-1)
+
+    def own_actions(self, observation: Tensors, actions: Tensor) -> Tensor:
+        """From the robot's units to [-1, 1], both `[B, action]`."""
+        steps = actions[:, None] - self._readings(observation)
+        return ((steps - self.action_offset) / self.action_scale)[:, 0].clamp(-1, 1)
+
+    def predictor(self) -> Predictor:
+        @torch.no_grad()
+        def outputs(observation: Arrays) -> np.ndarray:
+            inputs = to_tensors({key: observation[key] for key in self.inputs})
+            return self.trunk(self.encoder(inputs))[:, None].numpy()
+
+        return SquashedPredictor(self.snapshot(0), outputs)
