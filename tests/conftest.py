@@ -11,6 +11,8 @@ os.environ.update(
     HF_HUB_OFFLINE="1",
     RAY_USAGE_STATS_ENABLED="0",
     SDL_VIDEODRIVER="dummy",
+    # Ahead of site-packages, where a dependency puts a `tests` package of its own.
+    PYTHONPATH=str(Path(__file__).resolve().parent.parent),
 )
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)

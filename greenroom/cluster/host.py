@@ -1,4 +1,4 @@
-"""The one Ray actor class. It holds a plain object, and answers even while that is busy."""
+"""Every Ray actor is a host: it holds a plain object, and answers while that is busy."""
 
 import logging
 import os
@@ -7,6 +7,7 @@ import sys
 import traceback
 from collections import deque
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import ray
@@ -55,7 +56,6 @@ class _Outbox(logging.Handler):
         self.messages.append((record.levelno, self.format(record)))
 
 
-@ray.remote(concurrency_groups={"pulse": 1})
 class Host:
     def __init__(self, import_paths: list[str]) -> None:
         sys.path += [path for path in import_paths if path not in sys.path]
@@ -99,3 +99,9 @@ class Host:
             failure.add_note(traceback.format_exc().rstrip())
         messages = self._outbox.messages
         return Reply(value, failure, [messages.popleft() for _ in range(len(messages))])
+
+
+@cache
+def host_class(title: str) -> Any:
+    """Ray shows the title in `ps`, in its dashboard and before whatever the actor prints."""
+    return ray.remote(concurrency_groups={"pulse": 1})(type(title, (Host,), {}))

@@ -10,7 +10,7 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from greenroom.cluster.host import Host
+from greenroom.cluster.host import host_class
 from greenroom.cluster.interface import Cluster, Role, Spawn, Worker
 from greenroom.cluster.ray_worker import RayWorker
 from greenroom.config.schema import FaultSettings
@@ -69,7 +69,8 @@ class RayCluster(Cluster):
             options["scheduling_strategy"] = NodeAffinitySchedulingStrategy(
                 node or self._home, soft=bool(node), _spill_on_unavailable=bool(node)
             )
-        host = Host.options(**options).remote(sys.path if self._embedded else [])  # type: ignore[attr-defined]
+        title = "".join(w.title() for w in name.removeprefix("the ").split() if w.isalpha())
+        host = host_class(title).options(**options).remote(sys.path if self._embedded else [])
         self._workers.append(RayWorker(name, node, host, spawn, self._faults))
         return self._workers[-1]
 

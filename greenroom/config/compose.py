@@ -14,7 +14,7 @@ from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
-from greenroom.config.overrides import quote_value
+from greenroom.config.overrides import parse_override, quote_value
 from robots.errors import InputError, suggest
 
 _PACKAGE = Path(__file__).resolve().parent.parent
@@ -80,6 +80,7 @@ def _normalised(override: str, files: dict[str, Path]) -> str:
     group = key.partition("@")[0]
     own = [name.removeprefix(f"{group}/") for name in files if name.startswith(f"{group}/")]
     if not (own or is_group(key)) or value.startswith("{"):
+        parse_override(override)
         return quote_value(f"++{key}={value}")
     if value.endswith((".yaml", ".yml")) and (path := Path(value).expanduser()).is_file():
         value = "file_" * (path.stem in options(group)) + path.stem

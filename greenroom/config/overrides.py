@@ -17,7 +17,7 @@ def parse_override(word: str) -> tuple[str, Any]:
     """The key and the value of `key=value`."""
     override = _parse(word)
     if override.is_sweep_override():
-        raise InputError(f"'{word}' holds a comma. Write a list as [a,b].")
+        raise InputError(f"'{word}' holds a comma. Write a list as [a,b], or add --multirun.")
     return override.get_key_element().lstrip("+"), override.value()
 
 

@@ -10,6 +10,7 @@ from actors.shard import ShardPlan
 from evaluators.evaluator import EvaluationPlan
 from greenroom.checkpoints.loading import SavedPolicy
 from greenroom.config.schema import Config
+from greenroom.run.sizes import check_round_size
 from greenroom_link.address import KEY_VARIABLE
 from learner.plan import LearnerPlan
 from policies.network_settings import NETWORK_POLICY, NetworkSettings
@@ -43,7 +44,9 @@ def make_plans(config: Config, parent: SavedPolicy | None) -> Plans:
         require_fit(parent.snapshot, spec, f"init_from={config.init_from}")
     elif config.policy.target == NETWORK_POLICY:
         NetworkSettings(**config.policy.settings).inputs(spec)
-    _check_sizes(config, robot.simulated)
+    _check_settings(config, robot.simulated)
+    if not config.offline:
+        check_round_size(config, spec)
 
     rollout, shards = config.rollout, None
     if robot.simulated and not config.offline:
@@ -118,23 +121,10 @@ def _evaluation_plan(config: Config, trained_on: Robot) -> EvaluationPlan | None
     return EvaluationPlan(recipe, tasks, config.seed, settings.episodes, settings.block_size)
 
 
-def _check_sizes(config: Config, simulated: bool) -> None:
-    rollout, learner = config.rollout, config.learner
+def _check_settings(config: Config, simulated: bool) -> None:
+    learner = config.learner
     if config.budget and not config.offline and config.total_updates is not None:
         raise InputError("total_updates is for offline learning. This run's is total_steps.")
-    minibatch = config.algorithm.settings.get("minibatch_size", 0)
-    if not config.offline and minibatch > rollout.round_steps:
-        raise InputError(
-            f"learner.minibatch_size={minibatch} is more than a round's {rollout.round_steps} "
-            "steps (rollout.envs x rollout.steps). Lower it, or raise those."
-        )
-    if simulated and (config.actors.count or 0) > rollout.shards:
-        log.warning(
-            "Only %d of actors.count=%d are started: there are no more shards "
-            "(rollout.envs / rollout.shard_size).",
-            rollout.shards,
-            config.actors.count,
-        )
     if not simulated and not config.offline and config.link.port is None:
         raise InputError("This robot's steps come over the link, so link.port must be given.")
     if config.link.port is not None:
