@@ -13,12 +13,13 @@ EPISODE_STEPS = 60
 TOLERANCE = 0.02  # metres
 
 _POINTS = [f"{part}.{axis}" for part in ("goal", "tool", "tool_to_goal") for axis in "xyz"]
-_WAY = [f"way.{direction}" for direction in ("around", "over", "outward")]
-ENVIRONMENT = Feature((12,), names=(*_POINTS, *_WAY), units=("m",) * 12)
+_WAY = [f"way.{direction}" for direction in ("around", "over", "outward", "unbend")]
+ENVIRONMENT = Feature((13,), names=(*_POINTS, *_WAY), units=("m",) * 13)
 
 # A box around all that the tool can reach, from 3 cm above the table.
 WORKSPACE = np.array([[-0.36, -0.45, 0.03], [0.49, 0.45, 0.53]])
 _BASE_RADIUS, _BASE_HEIGHT = 0.1, 0.18  # the room that the arm's own base and shoulder take
+_HAND_LENGTH = 0.16
 PITCHES = np.arange(-220.0, 180.0, 10.0)  # the slopes of the hand that are tried, in degrees
 
 
@@ -46,10 +47,11 @@ def sample_goal(seed: int, task: Task) -> np.ndarray:
 
 
 def environment_state(readings: np.ndarray, goals: np.ndarray) -> np.ndarray:
-    """`[..., 12]` from readings `[..., 6]` and goals `[..., 3]`.
+    """`[..., 13]` from readings `[..., 6]` and goals `[..., 3]`.
 
-    The last three are the way to the goal as an arm travels it: the arc around the base, the arc
-    over the shoulder, and the stretch outward from the shoulder.
+    The last four are the way to the goal as an arm travels it: the arc around the base, the arc
+    over the shoulder, the stretch outward from the shoulder, and the arc that straightens a wrist
+    which is bent away from the goal's side.
     """
     tool = tool_point(readings)
     goal_pan, goal_reach = pan_and_reach(goals)
@@ -57,11 +59,13 @@ def environment_state(readings: np.ndarray, goals: np.ndarray) -> np.ndarray:
     reach = (tool[..., 0] - PAN_AXIS[0]) * np.cos(pan) - (tool[..., 1] - PAN_AXIS[1]) * np.sin(pan)
     goal_tilt, goal_stretch = _from_shoulder(goal_reach, goals[..., 2])
     tilt, stretch = _from_shoulder(reach, tool[..., 2])
-    state = np.empty((*tool.shape[:-1], 12), np.float32)
+    state = np.empty((*tool.shape[:-1], 13), np.float32)
     state[..., :3], state[..., 3:6], state[..., 6:9] = goals, tool, goals - tool
     state[..., 9] = np.abs(goal_reach) * (np.radians(goal_pan) - pan)
     state[..., 10] = goal_stretch * (goal_tilt - tilt)
     state[..., 11] = goal_stretch - stretch
+    bend = np.radians(readings[..., 3], dtype=float)
+    state[..., 12] = _HAND_LENGTH * np.maximum(-bend * np.sin(goal_tilt), 0)
     return state
 
 
@@ -69,9 +73,11 @@ def reward(environment: np.ndarray) -> np.ndarray:
     """A slope that leads to the goal from anywhere, and a peak that makes the last 2 cm count.
 
     The slope follows the arm's way. A straight line to a goal behind the base would draw the arm
-    against its joints' stops and hold it there.
+    against its joints' stops and hold it there. The peak is low and flat on top, so that polishing
+    the easy goals does not drown out the hard ones.
     """
-    return np.exp(-_length(environment[..., 6:9]) / 0.04) - 4 * _length(environment[..., 9:])
+    peak = np.exp(-np.square(_length(environment[..., 6:9]) / 0.03))
+    return 0.25 * peak - 4 * _length(environment[..., 9:])
 
 
 def success(environment: np.ndarray) -> np.ndarray:
