@@ -80,7 +80,8 @@ class RemoteEnvs:
             raise ProtocolError("rewards holds a value too large for float32")
         batch = {
             **{name: column.take(slots, 0) for name, column in self._pending.items()},
-            **nest("following", feedback.observation),
+            # Copies, since a view would keep its whole frame in memory.
+            **nest("following", {key: v.copy() for key, v in feedback.observation.items()}),
             "rewards": feedback.rewards.astype(np.float32),
             "terminated": feedback.terminated,
             "truncated": feedback.truncated,

@@ -1,7 +1,7 @@
 """One WebSocket, driven by its caller's thread, with a deadline on every wait.
 
-The `websockets` library does the protocol. Its ready-made connections hand each message from one
-thread or task to another, which would cost more than all the rest of a step.
+It is built on the protocol objects of the `websockets` library, whose ready-made connections would
+hand each message from one thread or task to another.
 """
 
 import logging
@@ -15,9 +15,10 @@ from time import monotonic
 
 from websockets.frames import Frame, Opcode
 from websockets.http11 import Request, Response
-from websockets.protocol import Protocol, State
+from websockets.protocol import Protocol, Side, State
 
 from greenroom_link.errors import Disconnected, ProtocolError
+from greenroom_link.framing import Inbox, framed
 
 # At debug level the library logs the handshake, key and all. This logger has no parent from
 # which it could inherit that level.
@@ -30,11 +31,13 @@ _MAX_UNSENT_BYTES = 2**26
 class Channel:
     """Binary messages in both directions. One thread may send while another receives.
 
-    `send`, `receive` and `close` wait; `post`, `flush` and `poll` never do. Once the connection
+    `send`, `receive` and `close` wait; `post` and `poll` never do. Once the connection
     has ended they raise Disconnected, after any messages that came before the end.
     """
 
-    def __init__(self, sock: socket.socket, protocol: Protocol, peer: str) -> None:
+    def __init__(
+        self, sock: socket.socket, protocol: Protocol, peer: str, max_frame_bytes: int
+    ) -> None:
         sock.setblocking(False)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
@@ -43,10 +46,12 @@ class Channel:
         self._socket = sock
         self._protocol = protocol
         self._lock = threading.RLock()
-        self._buffer = memoryview(bytearray(2**18))
+        self._is_client = protocol.side is Side.CLIENT
+        self._inbox = Inbox(not self._is_client, max_frame_bytes)
         self._unsent = bytearray()
+        self._is_opening = True
         self._opening: Request | Response | None = None
-        self._parts = bytearray()  # of a message that comes in fragments
+        self._parts: bytearray | None = None  # of a message that comes in fragments
         self._messages: deque[bytes | None] = deque()  # None stands for a text frame
         self._broken: str | None = None
 
@@ -62,9 +67,7 @@ class Channel:
         """Queue messages, and write in one go as much as the socket takes."""
         with self._lock:
             self._raise_if_ended()
-            for message in messages:
-                self._protocol.send_binary(message)
-            self.flush()
+            self._write(framed(messages, self._is_client))
 
     def send(self, *messages: bytes, timeout: float) -> None:
         """Write messages. After a TimeoutError the rest of them stays queued."""
@@ -73,20 +76,6 @@ class Channel:
         while self._unsent:
             self._wait(deadline)
             self._read()
-
-    def flush(self) -> None:
-        with self._lock:
-            if len(self._unsent) > _MAX_UNSENT_BYTES:
-                self._break("the peer does not read what it is sent")
-            for data in self._protocol.data_to_send():
-                self._unsent += data
-            try:
-                while self._unsent:
-                    del self._unsent[: self._socket.send(self._unsent)]
-            except _NOT_READY:
-                pass
-            except OSError:
-                self._unsent.clear()  # reading will tell why, and may yet find a close frame
 
     def poll(self, read: bool = True) -> bytes | None:
         """The next message if it is here, looking at the socket too when `read` is set."""
@@ -127,6 +116,11 @@ class Channel:
         opening, self._opening = self._opening, None
         return opening
 
+    def flush(self) -> None:
+        """Write what the protocol object has queued, and anything left over from before."""
+        with self._lock:
+            self._write(b"".join(self._protocol.data_to_send()))
+
     def close(self, code: int = 1000, reason: str = "", timeout: float = 2.0) -> None:
         """Say why, give the peer `timeout` to hear it, and release the socket. Never raises."""
         deadline = monotonic() + timeout
@@ -159,41 +153,67 @@ class Channel:
             else:
                 select.select([self._socket], [self._socket] * self.has_unsent, [], min(left, 1.0))
 
+    def _write(self, data: bytes) -> None:
+        if len(self._unsent) > _MAX_UNSENT_BYTES:
+            self._break("the peer does not read what it is sent")
+            return
+        if self._unsent:
+            self._unsent += data
+        waiting = self._unsent or data
+        try:
+            sent = self._socket.send(waiting) if waiting else 0
+        except _NOT_READY:
+            sent = 0
+        except OSError:
+            sent = len(waiting)  # reading will tell why, and may yet find a close frame
+        if self._unsent:
+            del self._unsent[:sent]
+        elif sent < len(data):
+            self._unsent += memoryview(data)[sent:]
+
     def _read(self) -> None:
         with self._lock:
             if self._broken:
-                self._unsent.clear()
                 return
             try:
-                size = self._socket.recv_into(self._buffer)
+                if self._inbox.read_from(self._socket):
+                    self.last_heard = monotonic()
+                    self._sort_inbox()
+                else:
+                    self._break("the connection ended with no goodbye")
             except _NOT_READY:
-                self.flush()
-                return
+                pass
             except OSError as error:
                 self._break(f"the connection broke: {error}")
-                return
-            if size == 0:
-                self._break("the connection ended with no goodbye")
-                return
-            self.last_heard = monotonic()
-            self._protocol.receive_data(self._buffer[:size])  # type: ignore[arg-type]
-            for event in self._protocol.events_received():
-                if isinstance(event, Frame):
-                    self._assemble(event)
-                else:
-                    self._opening = event
-            self.flush()
+            if self._unsent:
+                self.flush()
 
-    def _assemble(self, frame: Frame) -> None:
-        if frame.opcode is Opcode.TEXT:
-            self._messages.append(None)
-        elif frame.opcode is Opcode.BINARY and frame.fin:
-            self._messages.append(frame.data)  # type: ignore[arg-type]
-        elif frame.opcode in (Opcode.BINARY, Opcode.CONT):
-            self._parts += frame.data
-            if frame.fin:
-                self._messages.append(bytes(self._parts))
-                self._parts.clear()
+    def _sort_inbox(self) -> None:
+        if self._protocol.eof_sent:  # refused or failed: nothing more is kept
+            self._inbox.clear()
+        while self._is_opening and (line := self._inbox.next_line()):
+            self._hand_to_library(line)
+        while found := self._inbox.next_frame(in_fragments=self._parts is not None):
+            is_message, data = found
+            if is_message and self._protocol.state is State.OPEN:
+                self._messages.append(data)
+            elif not is_message:
+                self._hand_to_library(data)
+
+    def _hand_to_library(self, data: bytes) -> None:
+        self._protocol.receive_data(data)
+        for event in self._protocol.events_received():
+            if not isinstance(event, Frame):
+                self._opening, self._is_opening = event, False
+            elif event.opcode is Opcode.TEXT:
+                self._messages.append(None)
+            elif event.opcode in (Opcode.BINARY, Opcode.CONT):
+                self._parts = self._parts or bytearray()
+                self._parts += event.data
+                if event.fin:
+                    self._messages.append(bytes(self._parts))
+                    self._parts = None
+        self.flush()
 
     def _break(self, reason: str) -> None:
         self._broken = self._broken or reason

@@ -8,6 +8,7 @@ import gymnasium
 from gymnasium.vector import VectorEnv
 
 from greenroom_link import messages as wire
+from greenroom_link.client_messages import ClientMessages
 from greenroom_link.dial import connect
 from greenroom_link.environments import Environments
 from greenroom_link.errors import Disconnected, LinkError
@@ -46,9 +47,9 @@ def serve(
             ending = error
         else:
             log.info("Connected to %s with %d environments.", address, envs.size)
-            turns = Turns(channel, envs, text, timeout, patience)
+            turns = Turns(channel, envs, timeout, patience)
             try:
-                turns.play(metadata, seed, reuse)
+                turns.play(ClientMessages(envs, text, metadata, reuse), seed)
             except (Disconnected, TimeoutError) as error:
                 ending = error
             finally:

@@ -16,7 +16,7 @@ MAX_VALUES = 2**18
 
 def pack(message: Mapping[str, Any]) -> bytes:
     """One frame's bytes. Raises TypeError for what the wire cannot carry."""
-    return msgpack.Packer(default=_encode, buf_size=4096).pack(message)
+    return msgpack.Packer(default=encode_numpy, buf_size=4096).pack(message)
 
 
 def unpack(frame: bytes) -> dict[str, Any]:
@@ -51,7 +51,8 @@ def unpack(frame: bytes) -> dict[str, Any]:
     return message
 
 
-def _encode(value: Any) -> dict[bytes, Any]:
+def encode_numpy(value: Any) -> dict[bytes, Any]:
+    """The map that stands for an array or a scalar."""
     if isinstance(value, np.ndarray):
         return {
             b"__ndarray__": True,

@@ -46,7 +46,7 @@ def connect(
     if header:
         request.headers["Authorization"] = header
     protocol.send_request(request)
-    channel = Channel(sock, protocol, str(where))
+    channel = Channel(sock, protocol, str(where), _MAX_FRAME_BYTES)
     try:
         response = channel.receive_opening(deadline)
         if protocol.handshake_exc and isinstance(response, Response):

@@ -1,8 +1,7 @@
 """A client's environments behind one way of stepping and resetting, however they autoreset."""
 
 from copy import deepcopy
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
@@ -14,8 +13,7 @@ from greenroom_link.layout import Layout
 from greenroom_link.messages import Arrays
 
 
-@dataclass(frozen=True)
-class Stepped:
+class Stepped(NamedTuple):
     observation: Arrays  # [B, ...] final where an episode ended; good until the next call
     rewards: np.ndarray  # [B]
     terminated: np.ndarray

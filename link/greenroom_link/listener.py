@@ -94,12 +94,13 @@ class Listener:
                 sock.settimeout(_HANDSHAKE_SECONDS)
                 sock = self._tls.wrap_socket(sock, server_side=True)
             protocol = ServerProtocol(max_size=self._settings.max_frame_bytes, logger=SILENT)
-            channel = Channel(sock, protocol, peer)
+            channel = Channel(sock, protocol, peer, self._settings.max_frame_bytes)
             request = channel.receive_opening(deadline)
             assert isinstance(request, Request)
             with self._lock:
                 response = self._answer(protocol, request)
                 protocol.send_response(response)
+                channel.flush()
                 if response.status_code == HTTPStatus.SWITCHING_PROTOCOLS:
                     self._admitted = [*self.channels(), channel]
                     self._admit(channel)

@@ -35,17 +35,20 @@ class Field:
     shape: tuple[int, ...]  # for one environment
     dtype: str  # what the server turns it into
 
-    def read(self, observation: Mapping[str, Any], rows: int) -> np.ndarray:
-        """This field's `[rows, *shape]` array, checked."""
+    def find(self, observation: Mapping[str, Any]) -> tuple[str, Any]:
+        """The name under which this field was sent, and its unchecked value."""
         group = read_map(observation, self.group)
         for name in self.names:
             if name in group:
-                break
-        else:
-            offered = f"{list(group)!r:.200}"
-            raise ProtocolError(f"{self.group}[{self.names[0]!r}] is missing; there is {offered}")
+                return name, group[name]
+        offered = f"{list(group)!r:.200}"
+        raise ProtocolError(f"{self.group}[{self.names[0]!r}] is missing; there is {offered}")
+
+    def read(self, observation: Mapping[str, Any], rows: int) -> np.ndarray:
+        """This field's `[rows, *shape]` array, checked."""
+        name, group = self.find(observation)[0], observation[self.group]
         if self.group == "states":
-            return read_floats(group, name, (rows, *self.shape), self.dtype)
+            return finite(read_array(group, name, "f", (rows, *self.shape)), name, self.dtype)
         image = read_array(group, name, "u", (rows, *self.shape))
         if image.itemsize != 1:
             raise ProtocolError(f"{name} holds {image.dtype} where uint8 is wanted")
@@ -86,11 +89,13 @@ def read_flags(holder: Mapping[str, Any], name: str, rows: int) -> np.ndarray:
     return flags
 
 
-def read_floats(
-    holder: Mapping[str, Any], name: str, shape: tuple[int, ...], dtype: str
-) -> np.ndarray:
+def any_set(first: np.ndarray, second: np.ndarray) -> bool:
+    """`(first | second).any()` for flags, in a tenth of the time."""
+    return b"\1" in first.tobytes() + second.tobytes()
+
+
+def finite(values: np.ndarray, name: str, dtype: str) -> np.ndarray:
     """Floats of any width as `dtype`, in which they must be finite."""
-    values = read_array(holder, name, "f", shape)
     if values.dtype != dtype:
         with np.errstate(over="ignore", invalid="ignore"):
             values = values.astype(dtype)

@@ -1,15 +1,17 @@
 """A server's memory of one connection: whose turn it is, and what each environment last saw."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from greenroom_link import messages as wire
-from greenroom_link.codec import pack
+from greenroom_link.codec import pack, unpack
 from greenroom_link.errors import ProtocolError, Refused
 from greenroom_link.messages import Arrays, Field
+from greenroom_link.routine import Answers, UsualFeedback
 
 
 @dataclass(frozen=True)
@@ -20,14 +22,12 @@ class Episode:
     success: bool | None
 
 
-@dataclass(frozen=True)
-class Infer:
+class Infer(NamedTuple):
     slots: np.ndarray  # [n] environments, numbered from 0 as they first appeared
     observation: Arrays  # [n, ...] with reused rows filled in
 
 
-@dataclass(frozen=True)
-class Feedback:
+class Feedback(NamedTuple):
     """Only for environments that had an action outstanding."""
 
     slots: np.ndarray  # [m]
@@ -60,7 +60,7 @@ class Session:
         self.text: dict[int, str] = {}  # by slot, the latest, with `keep_text`
         self.total_rewards = np.zeros(0)  # [slot] of the episode under way
         self.lengths = np.zeros(0, np.int64)
-        self._fields = fields
+        self._fields = dict(fields)
         self._max_envs = max_envs
         self._keep_text = keep_text
         self._slots: dict[int, int] = {}  # by the client's index
@@ -73,12 +73,47 @@ class Session:
         # then serves as it is, so it is copied into `_last` only when that turns out otherwise.
         self._fresh: Feedback | None = None
         self._unanswered: np.ndarray | None = None  # the slots that `_outstanding` does not show
+        self._usual: UsualFeedback | None = None
+        self._usual_misses = 0
+        self._usual_infer: bytes | None = None  # the last one, if it reused everything
+        self._answers = Answers()
 
     @property
     def size(self) -> int:
         return len(self._slots)
 
-    def read(self, message: dict[str, Any]) -> Infer | Feedback:
+    def read(self, frame: bytes) -> Infer | Feedback:
+        return self._read_usual(frame) or self._read_any(frame)
+
+    def answer(self, actions: np.ndarray) -> bytes:
+        """The reply to the last infer: `[horizon, n, ...]`."""
+        self.expects = "feedback"
+        return self._answers.write(self._asked, actions)
+
+    def _read_usual(self, frame: bytes) -> Infer | Feedback | None:
+        """The same environments as before, in mid-episode. None for anything else."""
+        usual, fresh = self._usual, self._fresh
+        if not (usual and usual.slots is self._unanswered):
+            return None
+        if self.expects == "infer":
+            is_same = fresh and fresh.slots is usual.slots and frame == self._usual_infer
+            if not (fresh and is_same) or _any_ended(fresh):
+                return None
+            self.expects = None
+            return Infer(usual.slots, fresh.observation)
+        if self.expects != "feedback" or not (found := usual.read(frame)):
+            return None
+        self._outstanding[usual.rows] = False
+        self.total_rewards[usual.rows] += found[1]
+        self.lengths[usual.rows] += 1
+        self._fresh, self.expects = (
+            Feedback(usual.slots, *found, usual.nobody, usual.nobody, []),
+            "infer",
+        )
+        return self._fresh
+
+    def _read_any(self, frame: bytes) -> Infer | Feedback:
+        message = unpack(frame)
         kind = message.get("message_type")
         if type(kind) is not str or kind != self.expects:
             due = self.expects or "the server's action"
@@ -86,16 +121,19 @@ class Session:
         indices = wire.read_array(message, "env_indices", "iu", None)
         wire.read_array(message, "step_ids", "iu", indices.shape)
         slots, data = self._look_up(indices), wire.read_map(message, "data")
-        if kind == "feedback":
-            return self._feedback(slots, data)
-        self._asked = indices
-        reuse = wire.read_flags(message, "reuse", len(slots)) if "reuse" in message else None
-        return self._infer(slots, data, reuse)
-
-    def answer(self, actions: np.ndarray) -> bytes:
-        """The reply to the last infer: `[horizon, n, ...]`."""
-        self.expects = "feedback"
-        return pack({"message_type": "action", "data": {"env_ids": self._asked, "action": actions}})
+        if kind == "infer":
+            self._asked = indices
+            reuse = wire.read_flags(message, "reuse", len(slots)) if "reuse" in message else None
+            infer = self._infer(slots, data, reuse)
+            self._usual_infer = frame if self._fresh else None
+            return infer
+        feedback = self._feedback(slots, data)
+        if len(slots) and feedback.slots is slots and not (feedback.episodes or data["info"]):
+            self._usual_misses += 1
+            if self._usual_misses.bit_count() == 1:  # ever more rarely, if it does not pay
+                with suppress(ValueError):  # nested too deeply to be written again
+                    self._usual = UsualFeedback(message, self._fields, slots)
+        return feedback
 
     def _look_up(self, indices: np.ndarray) -> np.ndarray:
         if len(indices) > self._max_envs:
@@ -160,7 +198,7 @@ class Session:
     def _feedback(self, slots: np.ndarray, data: dict[str, Any]) -> Feedback:
         count = len(slots)
         observation = self._observation(wire.read_map(data, "obs"), slots)
-        rewards = wire.read_floats(data, "rewards", (count,), "float64")
+        rewards = wire.finite(wire.read_array(data, "rewards", "f", (count,)), "rewards", "float64")
         terminated = wire.read_flags(data, "terminated", count)
         truncated = wire.read_flags(data, "truncated", count)
         info = wire.read_map(data, "info")
@@ -196,7 +234,7 @@ class Session:
 
 
 def _any_ended(feedback: Feedback) -> bool:
-    return b"\1" in feedback.terminated.tobytes() + feedback.truncated.tobytes()
+    return wire.any_set(feedback.terminated, feedback.truncated)
 
 
 def grown(array: np.ndarray, rows: int) -> np.ndarray:

@@ -157,11 +157,10 @@ class Switchboard:
         try:
             frame = peer.channel.poll()
             while frame is not None:
-                message = unpack(frame)
-                if not peer.has_spoken and self._hand_over(peer, message):
+                if not peer.has_spoken and self._hand_over(peer, unpack(frame)):
                     return
                 peer.has_spoken = True
-                event = peer.session.read(message)
+                event = peer.session.read(frame)
                 self._events.append((peer, event))
                 idle = self._timeout * _IDLE_TIMEOUTS
                 peer.deadline = inf if type(event) is Infer else monotonic() + idle

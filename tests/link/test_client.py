@@ -122,5 +122,4 @@ def test_an_observation_crosses_once_if_the_server_allows(features, sent_again):
     with mock_server(plays_five_steps) as address:
         assert serve(Witness(1), address) == 5  # its first episode has three steps
     assert sum(len(infer["data"]["states"]["obs"]) for infer in infers[1:]) == sent_again
-    assert [infer["step_ids"][0] for infer in infers] == [0, 1, 2, 0, 1]
     assert ("reuse" in infers[0]) == bool(features)

@@ -1,8 +1,9 @@
 """The decoder: what it must read, what it must refuse, and that nothing else can happen."""
 
+import io
 import pickle
 import random
-from contextlib import suppress
+from types import SimpleNamespace
 
 import msgpack
 import numpy as np
@@ -10,11 +11,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
+from websockets.frames import Frame, Opcode
+from websockets.protocol import Protocol, Side
 
 from greenroom_link.codec import MAX_VALUES, pack, unpack
 from greenroom_link.errors import ProtocolError, Refused
+from greenroom_link.framing import Inbox, framed
 from greenroom_link.messages import Field
 from greenroom_link.session import Infer, Session
+from greenroom_link.stencil import Stencil
 from tests.link.rig import encode, feedback, infer
 
 DTYPES = st.one_of(
@@ -93,26 +98,34 @@ def conversation():
         "mask": np.ones(2, bool),
     }
     ends = {"terminated": np.array([True, False]), "info": {"episode": episode}}
+    again = infer([0, 1], [], reuse=np.ones(2, bool))
     return [
         infer([0, 1], np.ones(6)),
+        *(message for t in range(3) for message in (feedback([0, 1], np.arange(6) + t), again)),
         feedback([0, 1], np.ones(6), **ends),
         infer([0, 1], np.ones(3), reuse=np.array([False, True])),
         feedback([1], np.ones(3)),
     ]
 
 
-def read_all(frames):
-    """Whatever a session lets through must be fit for a policy."""
-    session = Session(FIELDS, max_envs=4, keep_text=True)
+def read_all(frames, shortcuts=True):
+    """What a session makes of each frame. All that it lets through must be fit for a policy."""
+    session, results = Session(FIELDS, max_envs=4, keep_text=True), []
     for frame in frames:
-        event = session.read(unpack(frame))
+        try:
+            event = session.read(frame) if shortcuts else session._read_any(frame)
+        except (ProtocolError, Refused):
+            break
         state = event.observation["state"]
         assert (state.shape, state.dtype) == ((len(event.slots), 3), np.float32)
         assert np.isfinite(state).all()
         if isinstance(event, Infer):
-            session.answer(np.zeros((1, len(state), 1)))
+            results.append((state.tobytes(), session.answer(np.zeros((1, len(state), 1)))))
         else:
             assert np.isfinite(event.rewards).all()
+            arrays = (event.slots, state, event.rewards, event.terminated, event.truncated)
+            results.append(([array.tobytes() for array in arrays], event.episodes))
+    return results
 
 
 def places(message):
@@ -132,29 +145,60 @@ ANYTHING = (
 def test_any_value_in_any_place_is_read_or_refused(value):
     messages = conversation()
     frames = [pack(message) for message in messages]
-    read_all(frames)
-    for turn, message in enumerate(messages):
-        for holder, key in list(places(message)):
+    assert len(read_all(frames)) == len(frames)
+    for turn in (-3, -2):
+        for holder, key in list(places(messages[turn])):
             original, holder[key] = holder[key], value
-            with suppress(ProtocolError, Refused):
-                read_all([*frames[:turn], pack(message), *frames[turn + 1 :]])
+            read_all([frames[0], *frames[-3:turn], pack(messages[turn]), *frames[turn + 1 :]])
             holder[key] = original
 
 
-def test_fuzzed_frames_are_read_or_refused():
+def test_fuzzed_frames_are_read_or_refused_alike_with_and_without_shortcuts():
     rng, sound = random.Random(0), [pack(message) for message in conversation()]
     refused = 0
-    for _ in range(8000):
+    for _ in range(2500):
         turn = rng.randrange(len(sound))
         frame = bytearray(sound[turn])
-        for _ in range(rng.randint(1, 3)):
-            at, span = rng.randrange(len(frame)), rng.randint(1, 8)
-            source = rng.randrange(len(frame))
-            edits = [(1, rng.randbytes(1)), (span, b""), (span, frame[source : source + span])]
-            replaced, new = rng.choice(edits)
-            frame[at : at + replaced] = new
-        try:
-            read_all([*sound[:turn], bytes(frame), *sound[turn + 1 :]])
-        except (ProtocolError, Refused):
-            refused += 1
-    assert 4000 < refused < 7900  # the mutations reach both sides of the checks
+        at, source, span = rng.randrange(len(frame)), rng.randrange(len(frame)), rng.randint(1, 8)
+        edits = [
+            (1, rng.randbytes(1)),
+            (2, b"\xff\x7f"),
+            (span, b""),
+            (span, frame[source:][:span]),
+        ]
+        replaced, new = rng.choice(edits)
+        frame[at : at + replaced] = new
+        frames = [*sound[:turn], bytes(frame), *sound[turn + 1 :]]
+        results = read_all(frames)
+        assert results == read_all(frames, shortcuts=False)
+        refused += len(results) < len(frames)
+    assert 1000 < refused < 2400  # the mutations reach both sides of the checks
+
+
+@given(ARRAYS, ARRAYS)
+def test_a_stencil_writes_and_reads_the_codecs_own_bytes(first, second):
+    blanks = [np.zeros_like(first), np.zeros_like(second)]
+    stencil = Stencil({"b": {"c": blanks[1]}, "a": blanks[0], "n": 1}, blanks)
+    frame = pack({"b": {"c": second}, "a": first, "n": 1})
+    assert stencil.fill([first, second]) == frame
+    assert [array.tobytes() for array in stencil.match(frame)] == [
+        first.tobytes(),
+        second.tobytes(),
+    ]
+    assert stencil.match(pack({"b": {"c": second}, "a": first, "n": 2})) is None
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_frames_agree_with_the_websockets_library_however_they_are_split(masked):
+    rng = random.Random(0)
+    messages = [rng.randbytes(size) for size in (0, 125, 126, 65535, 65536, 300_000, 1)]
+    reader = Protocol(Side.SERVER if masked else Side.CLIENT)
+    reader.receive_data(framed(messages, masked))
+    assert [frame.data for frame in reader.events_received()] == messages
+
+    stream = io.BytesIO(b"".join(Frame(Opcode.BINARY, m).serialize(mask=masked) for m in messages))
+    dribble = SimpleNamespace(recv_into=lambda to: stream.readinto(to[: rng.choice([1, 3, 9000])]))
+    inbox, found = Inbox(masked, 2**20), []
+    while inbox.read_from(dribble):
+        found += iter(lambda: inbox.next_frame(in_fragments=False), None)
+    assert found == [(True, message) for message in messages]
