@@ -1,0 +1,106 @@
+"""`cluster=existing`, on real Ray nodes in network namespaces."""
+
+import shutil
+import socket
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from benchmarks.ray_nodes import RayNodes, namespaces_missing
+from greenroom import cli
+from greenroom.cluster.ray_cluster import Node, spread
+from tests.cluster.jobs import Job, said
+from tests.running import QUIET, started, wait_for
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    """A user's working folder, with a task module that only the driver's node can see."""
+    folder = tmp_path_factory.mktemp("home")
+    shutil.copy(Path(__file__).with_name("paced.py"), folder / "my_tasks.py")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def nodes(home):
+    if reason := namespaces_missing():
+        pytest.skip(reason)
+    with RayNodes() as nodes:
+        nodes.add(cpus=0)
+        nodes.add(cpus=2, hiding=home)
+        nodes.add(cpus=2, hiding=home)
+        yield nodes
+
+
+def launched(nodes, home, *words, **env):
+    cluster = ["cluster=existing", f"cluster.address={nodes.address}"]
+    return started(*words, *cluster, cwd=home, env=nodes.environment | env, prefix=nodes.inside(0))
+
+
+@pytest.mark.parametrize(
+    ("word", "env", "message"),
+    [
+        ("actors.count=8", {}, "need 8 CPUs, but the cluster's 3 node(s) have 4 CPUs"),
+        ("learner.device=cuda", {}, "needs 1 GPU, but the cluster's 3 node(s) have 0 GPUs"),
+        ("seed=0", {"RAY_AUTH_TOKEN": "another"}, "Set RAY_AUTH_TOKEN"),
+    ],
+)
+def test_a_cluster_that_is_too_small_or_refuses_the_token(
+    word, env, message, nodes, home, tmp_path
+):
+    words = ["+exp=halfcheetah", "rollout.shard_size=4", f"run_dir={tmp_path}", *QUIET, word]
+    with launched(nodes, home, *words, **env) as process:
+        assert process.wait(120) == 2
+        assert said(process, message)
+
+
+def test_an_unreachable_cluster_is_named(tmp_path, capsys):
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        address = f"cluster.address=127.0.0.1:{unanswered.getsockname()[1]}"
+        words = ["+exp=cartpole", "cluster=existing", address, f"run_dir={tmp_path}", *QUIET]
+        assert cli.run(words) == 2
+    assert f"No Ray cluster answers at {address}" in capsys.readouterr().err
+
+
+def test_actors_spread_over_nodes_by_their_cores():
+    nodes = [Node("small", "a", 2, 0), Node("large", "b", 6, 0)]
+    assert sorted(spread(nodes, 4)) == ["large", "large", "large", "small"]
+
+
+def test_the_same_weights_while_nodes_join_die_and_are_cut_off(nodes, home, references, tmp_path):
+    jobs = [Job(task, tmp_path / task, "my_tasks") for task in references]
+    with ExitStack() as stack:
+        running = []
+        for job in jobs:  # both at once, so that they meet the same faults
+            job.set("hold")
+            words = [*job.words, "actors.cpus=0.25", "actors.count=3"]
+            running.append((job, stack.enter_context(launched(nodes, home, *words))))
+
+        def at_work_on(node):
+            for job, process in running:
+                wait_for(lambda job=job: set(job.pids("actor")) & set(nodes.pids(node)), process)
+
+        def go_on():
+            for job, process in running:
+                job.go_on(process)
+
+        at_work_on(1)
+        at_work_on(2)
+        for job in jobs:  # starting a node takes a while, and the runs must outlast it
+            job.set("hang actors")
+        joined = nodes.add(cpus=2, hiding=home)
+        for job in jobs:
+            job.set("hang actors", False)
+        at_work_on(joined)
+        nodes.kill(1)
+        go_on()
+        nodes.cut_off(2)
+        go_on()
+        for job, process in running:
+            assert said(process, "has joined") and said(process, "frozen or cut off")
+            job.set("hold", False)
+        for job, process in running:
+            assert process.wait() == 0
+            assert job.outcome() == references[job.task]

@@ -1,0 +1,137 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from actors.shard import Shard
+from greenroom.run.plans import make_plans
+from greenroom.run.request import new_config
+from learner.ppo_kernel import KernelLoss
+from learner.ppo_loss import TorchLoss
+from learner.service import Learner
+from replay.parcel import AtHand, Parcel
+from robots.errors import RunError
+from robots.spec import STATE
+from tests.running import metrics, train
+from tests.tasks import gym_words
+
+SMALL = ["rollout.envs=8", "rollout.shard_size=8", "rollout.steps=16", "learner.minibatch_size=64"]
+
+
+class Bench:
+    """A learner and one shard, with no lag."""
+
+    def __init__(self, *overrides):
+        plans = make_plans(new_config([*SMALL, *overrides]), None)
+        self.learner = Learner(plans.learner)
+        self.ppo = self.learner.algorithm
+        self.shard = Shard(plans.shards, 0, self.learner.ready().snapshot)
+        self.shard.begin(None)
+
+    def collect(self):
+        return self.shard.collect(self.learner.ready().snapshot)[0]
+
+    def learn(self, rollout, progress=0.0):
+        return self.learner.update(AtHand({"rollouts": [Parcel.of(rollout)]}), 1, progress)
+
+    def run(self, rounds):
+        return [self.learn(self.collect(), index / rounds).metrics for index in range(rounds)]
+
+    def value(self, count):
+        with torch.no_grad():
+            return self.ppo.critic({STATE: torch.tensor([[count]])}).item() * self.ppo.critic.scale
+
+
+@pytest.mark.parametrize("normalise", [True, False])
+def test_the_value_of_1_a_step_at_discount_09_nears_10_under_a_time_limit(normalise):
+    words = ["robot.max_episode_steps=5", "learner.gamma=0.9", "learner.lr=0.01"]
+    bench = Bench(
+        *gym_words("Counting", blind=True), *words, f"learner.normalise_rewards={normalise}"
+    )
+    bench.run(60)
+    assert bench.value(0.0) == pytest.approx(10, abs=0.1)
+
+
+def test_the_value_nears_1_on_the_last_step_of_a_true_ending():
+    bench = Bench(*gym_words("Counting", length=5), "learner.gamma=0.9", "learner.lr=0.01")
+    bench.run(60)
+    assert bench.value(4.0) == pytest.approx(1, abs=0.05)
+    assert bench.value(0.0) == pytest.approx((1 - 0.9**5) / 0.1, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["robot=hopper"],
+        ["robot=hopper", "policy.activation=relu", "policy.hidden=[16,8,8]"],
+        [
+            *gym_words("Matching"),
+            "policy.observations=[observation.hint]",
+            "learner.critic_observations=[observation.secret]",
+        ],
+    ],
+    ids=["tanh", "relu", "choices"],
+)
+def test_the_kernel_gives_torchs_gradients_and_figures(words):
+    bench = Bench(*words, "learner.entropy_weight=0.05", "learner.lr=0.01")
+    ppo = bench.ppo
+    assert isinstance(ppo.loss, KernelLoss)
+    steps, _ = ppo._prepare([bench.collect()])
+    bench.run(2)  # so that the policy has moved, and some ratios are clipped
+    results = []
+    for loss in (ppo.loss, TorchLoss(ppo.policy, ppo.critic, ppo.settings)):
+        with torch.no_grad():
+            whole = (
+                loss.values(steps.observations),
+                loss.log_probs(steps.observations, steps.actions),
+            )
+        loss.load(steps)
+        figures = torch.tensor(loss.backward(np.arange(3, 100))).float()
+        gradients = [adam.gradient.clone() for adam in (ppo.policy_adam, ppo.critic_adam)]
+        results.append([figures, *whole, *gradients])
+        ppo.policy_adam.discard()
+        ppo.critic_adam.discard()
+    assert 0 < results[0][0][-1] < 1
+    torch.testing.assert_close(*results, atol=2e-5, rtol=1e-3)
+
+
+def test_stale_steps_are_weighted_by_a_capped_ratio_and_a_persons_by_nothing():
+    bench = Bench("robot=halfcheetah", "policy.normalise=false", "learner.normalise_rewards=false")
+    rollout = bench.collect()
+    fresh, _ = bench.ppo._prepare([rollout])
+    shifts = np.zeros_like(rollout.log_probs)
+    shifts[0, :2] = np.log([0.25, 10])
+    stale, _ = bench.ppo._prepare([replace(rollout, log_probs=rollout.log_probs - shifts)])
+    assert (stale.advantages / fresh.advantages)[:3] == pytest.approx([0.25, 2, 1], rel=1e-3)
+    torch.testing.assert_close(stale.log_probs, fresh.log_probs)
+
+    helped, _ = bench.ppo._prepare([replace(rollout, interventions=shifts != 0)])
+    assert (helped.advantages == 0).nonzero().ravel().tolist() == [0, 1]
+
+
+def test_the_linear_schedule_falls_and_the_adaptive_one_follows_the_kl():
+    def rates(*words):
+        return [row["learner/lr"] for row in Bench("robot=hopper", *words).run(4)]
+
+    assert rates("learner.lr=1e-3") == pytest.approx([1e-3, 0.75e-3, 0.5e-3, 0.25e-3])
+    adaptive = ["learner.schedule=adaptive", "learner.lr=1e-3"]
+    assert rates(*adaptive, "learner.target_kl=100")[-1] == pytest.approx(1e-3 * 1.5**3)
+    assert rates(*adaptive, "learner.target_kl=1e-9")[-1] == pytest.approx(1e-3 / 1.5**3)
+
+
+def test_divergence_is_an_error_and_never_a_snapshot():
+    bench = Bench("robot=hopper", "learner.lr=1e30")
+    with pytest.raises(RunError, match=r"diverged.*learner\.lr"):
+        bench.run(5)
+
+
+def test_pixels_and_state_are_learned_together_while_only_the_critic_sees_the_secret(tmp_path):
+    words = ["policy=cnn", "robot.privileged=[secret]", "total_steps=2560", "learner.lr=3e-3"]
+    summary = train(tmp_path, *gym_words("Matching"), *SMALL, *words, "eval.episodes=30")
+    assert metrics(tmp_path)[0]["train/success_rate"] < 0.4
+    assert summary["eval"]["success_rate"] == 1
+
+    ppo = Bench(*gym_words("Matching"), "robot.privileged=[secret]").ppo
+    assert ppo.policy.inputs == ("observation.hint", "observation.images.camera")
+    assert "observation.secret" in ppo.critic.inputs
