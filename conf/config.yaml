@@ -2,6 +2,7 @@ defaults:
   - _self_
   - cluster: local
   - robot: null
+  - expert: null
   - policy: mlp
   - replay: queue
   - learner: ppo
@@ -13,6 +14,13 @@ run_dir: null # a new folder under runs/
 total_steps: 1_000_000 # the budget in environment steps
 total_updates: null # the budget in gradient steps, for offline learning
 init_from: null # a run folder or a checkpoint whose policy the run starts from
+expert_from: null # the same, for a policy that labels states in place of a scripted expert=NAME
+stages: {} # runs that come first, in run_dir/stages/NAME; see docs/imitation.md
+
+data: # demonstrations; see docs/datasets.md for the other keys
+  paths: [] # folders or hf://owner/name; after init_from, those of that run unless given
+  cameras: null # all that the data and the robot have; [] for none
+  validation_share: 0.1 # of the episodes
 
 tasks:
   train: [] # each {id: ..., params: {...}}; none means the robot's default task

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from policies.policy import Policy
+from replay.datasets.summary import DataSummary
 from replay.rollout import Rollout
 from replay.table import Batch, Draw
 
@@ -19,11 +20,15 @@ class Setup:
     device: torch.device
     inherited: bool = False  # the run began from a trained policy, which is to be kept intact
     tables: frozenset[str] = frozenset()  # those that the run has
+    data: DataSummary | None = None  # of the demonstrations, which a new policy has been fitted to
 
 
 @dataclass(frozen=True)
 class Round:
-    """The data for one call of `update`. Its arrays must not be changed."""
+    """The data for one call of `update`. Its arrays must not be changed.
+
+    Offline, each update is a round of its own.
+    """
 
     index: int
     progress: float  # the share of the budget spent before this round

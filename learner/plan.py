@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from policies.snapshot import Snapshot
+from replay.datasets.summary import DataSummary
 from replay.table import Draw
 from robots.recipe import Recipe
 from robots.spec import Arrays, RobotSpec
@@ -22,6 +23,7 @@ class LearnerPlan:
     threads: int = 1
     initial: Snapshot | None = None  # the policy of `init_from`
     inherited: bool = False
+    data: DataSummary | None = None
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,17 @@
 """The learner: any algorithm, with seeding, devices, saving and a guard against divergence."""
 
 import time
+from collections import defaultdict
+from operator import itemgetter
 
 import numpy as np
 import torch
 
-from learner.algorithm import Algorithm, Round, Setup
+from learner.algorithm import Algorithm, Result, Round, Setup
 from learner.plan import LearnerPlan, LearnerState, Readiness, Update
 from policies.policy import build_policy, restore_policy, to_arrays, to_tensors
 from replay.parcel import Handle
+from replay.rollout import Rollout
 from replay.service import Served
 from replay.table import Batch
 from robots.errors import InputError, RunError, suggest
@@ -22,11 +25,13 @@ class Learner:
         self._plan = plan
         self._version = state.snapshot.version if state else 0
         self._idle_since: float | None = None
-        self._pin("initialise")
+        self._pin("initialise", self._version)
         start = state.snapshot if state else plan.initial
         policy = restore_policy(start) if start else build_policy(plan.policy, plan.spec)
+        if plan.data and not start:
+            policy.fit(plan.data.statistics)
         device = choose_device(plan.device)
-        setup = Setup(policy.to(device), device, plan.inherited, plan.tables)
+        setup = Setup(policy.to(device), device, plan.inherited, plan.tables, plan.data)
         self.algorithm: Algorithm = plan.algorithm.build(Algorithm, setup)
         for table in self.algorithm.draws().keys() - plan.tables:
             raise InputError(
@@ -53,15 +58,54 @@ class Learner:
         }
         metrics, priorities = {}, {}
         if updates:
-            self._pin("update")
-            rng = derive_rng(self._plan.seed, "update", self._version)
-            with np.errstate(over="ignore", invalid="ignore"):  # divergence is reported below
-                result = self.algorithm.update(
-                    Round(self._version, progress, rng, updates, rollouts, batches)
-                )
+            result = self._learn(self._version, progress, updates, rollouts, batches)
             metrics = {f"learner/{name}": float(value) for name, value in result.metrics.items()}
             priorities = {name: (batches[name].ids, p) for name, p in result.priorities.items()}
-            self._require_finite()
+        return self._end_round(start, metrics, priorities)
+
+    def update_offline(self, data: Handle[Served], updates: range, budget: int) -> Update:
+        """Each update is a round to the algorithm, so how they are grouped changes no weight."""
+        start = time.perf_counter()
+        served, draws = data.open(), self.algorithm.draws()
+        figures = defaultdict(list)
+        for position, update in enumerate(updates):
+            batches = {}
+            for name, batch in served.items():
+                assert isinstance(batch, Batch)
+                size = draws[name].size
+                if not draws[name].every:
+                    rows = slice(position * size, (position + 1) * size)
+                    batches[name] = batch.map(itemgetter(rows))
+                elif update == updates[-1]:
+                    batches[name] = batch
+            for name, value in self._learn(update, update / budget, 1, {}, batches).metrics.items():
+                figures[f"learner/{name}"].append(float(value))
+        return self._end_round(start, {name: float(np.mean(v)) for name, v in figures.items()}, {})
+
+    def state(self) -> LearnerState:
+        rest = {k: v for k, v in self.algorithm.state_dict().items() if not k.startswith(_POLICY)}
+        return LearnerState(self.algorithm.policy.snapshot(self._version), to_arrays(rest))
+
+    def _learn(
+        self,
+        index: int,
+        progress: float,
+        updates: int,
+        rollouts: dict[str, list[Rollout]],
+        batches: dict[str, Batch],
+    ) -> Result:
+        self._pin("update", index)
+        rng = derive_rng(self._plan.seed, "update", index)
+        with np.errstate(over="ignore", invalid="ignore"):  # divergence is reported afterwards
+            return self.algorithm.update(Round(index, progress, rng, updates, rollouts, batches))
+
+    def _end_round(
+        self,
+        start: float,
+        metrics: dict[str, float],
+        priorities: dict[str, tuple[np.ndarray, np.ndarray]],
+    ) -> Update:
+        self._require_finite()
         self._version += 1
         snapshot = self.algorithm.policy.snapshot(self._version)
         waited, self._idle_since = start - (self._idle_since or start), time.perf_counter()
@@ -69,15 +113,11 @@ class Learner:
         metrics["wait/learner_share"] = waited / (waited + busy)
         return Update(snapshot, metrics, priorities)
 
-    def state(self) -> LearnerState:
-        rest = {k: v for k, v in self.algorithm.state_dict().items() if not k.startswith(_POLICY)}
-        return LearnerState(self.algorithm.policy.snapshot(self._version), to_arrays(rest))
-
-    def _pin(self, purpose: str) -> None:
+    def _pin(self, purpose: str, index: int) -> None:
         """Fix all that torch's results depend on. In one process, others change it in between."""
         if torch.get_num_threads() != self._plan.threads:
             torch.set_num_threads(self._plan.threads)
-        seed = derive_seed(self._plan.seed, purpose, self._version)
+        seed = derive_seed(self._plan.seed, purpose, index)
         torch.default_generator.manual_seed(seed)
         if torch.cuda.is_initialized():
             torch.cuda.manual_seed(seed)

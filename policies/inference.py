@@ -3,6 +3,7 @@
 from policies.network_predictor import NetworkPredictor, NumpyMlp
 from policies.network_settings import NETWORK_POLICY
 from policies.predictor import Predictor
+from policies.scripted import ScriptedPredictor, is_scripted
 from policies.snapshot import Snapshot
 from policies.squashed_predictor import SQUASHED_POLICY, SquashedPredictor
 
@@ -13,6 +14,8 @@ def predictor_for(snapshot: Snapshot) -> Predictor:
         return NetworkPredictor(snapshot, NumpyMlp(snapshot))
     if snapshot.policy.target == SQUASHED_POLICY and not images:
         return SquashedPredictor(snapshot, NumpyMlp(snapshot))
+    if is_scripted(snapshot):
+        return ScriptedPredictor(snapshot)
 
     import torch  # only now: it costs seconds and hundreds of megabytes in every actor
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 
 import numpy as np
 
@@ -84,10 +85,23 @@ class ReplayService:
         updates = min(most, self._allowed_updates(draws))
         for name, draw in draws.items():
             if updates and len(self._sources.get(name, ())):
-                source = self._sources[name]
-                served[name] = source.sample(draw, updates, self._rng(name, round_index))
-                source.prefetch(draw, updates, self._rng(name, round_index + 1))
+                served[name] = self._sample(name, draw, updates, round_index)
         return Serving(updates, metrics), served
+
+    def serve_offline(
+        self, draws: Mapping[str, Draw], updates: range, block: int
+    ) -> tuple[Serving, Served]:
+        """The data for `updates`, which lie within one of the run's blocks of `block` updates.
+
+        Whole blocks are drawn, so an update's batch does not depend on where a round was cut.
+        """
+        index, first = divmod(updates.start, block)
+        served: Served = {}
+        for name, draw in draws.items():
+            batch = self._sample(name, draw, block, index)
+            rows = slice(first * draw.size, (first + len(updates)) * draw.size)
+            served[name] = batch if draw.every else batch.map(itemgetter(rows))
+        return Serving(len(updates), {}), served
 
     def reprioritise(self, priorities: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> None:
         """Step ids and their new priorities, by table."""
@@ -142,6 +156,14 @@ class ReplayService:
                 )
                 allowed.append(now - before)
         return min(allowed)
+
+    def _sample(self, name: str, draw: Draw, updates: int, index: int) -> Batch:
+        source = self._sources[name]
+        if draw.every:
+            return source.sample(draw, 1, self._rng(name, 0))
+        batch = source.sample(draw, updates, self._rng(name, index))
+        source.prefetch(draw, updates, self._rng(name, index + 1))
+        return batch
 
     def _rng(self, table: str, round_index: int) -> np.random.Generator:
         return derive_rng(self._seed, f"sample {table}", round_index)

@@ -33,3 +33,4 @@ class TableSettings:
 class ReplaySettings:
     tables: Mapping[str, TableSettings]  # each receives every rollout
     updates_per_round: Annotated[int, Gt(0)]  # with a rate limit, the most
+    round_bytes: Annotated[int, Gt(0)] = 1 << 28  # of a round's batches; it cuts the updates short

@@ -9,6 +9,9 @@ import numpy as np
 
 from robots.spec import Arrays
 
+# The tables that `data` gives a run: its training episodes, and those held out.
+DEMONSTRATIONS, VALIDATION = "demonstrations", "validation"
+
 
 @dataclass(frozen=True)
 class Draw:
@@ -18,6 +21,8 @@ class Draw:
     history: int = 1  # observations per step, the step's own last
     horizon: int = 1  # actions per step, the step's own first
     transitions: bool = False  # also rewards, endings and next observations
+    # A draw for measuring: always the same `size` steps, offline once in this many updates.
+    every: int | None = None
 
 
 @dataclass(frozen=True)

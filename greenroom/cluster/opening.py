@@ -7,12 +7,13 @@ from greenroom.cluster.existing_ray import existing_ray
 from greenroom.cluster.inline import inline_cluster
 from greenroom.cluster.interface import Cluster
 from greenroom.cluster.local_ray import local_ray
+from greenroom.config.recording import RecordConfig
 from greenroom.config.schema import Config
 from robots.errors import InputError
 
 
 @contextmanager
-def open_cluster(config: Config) -> Iterator[Cluster]:
+def open_cluster(config: Config | RecordConfig) -> Iterator[Cluster]:
     settings = config.cluster
     if settings.kind == "inline":
         with inline_cluster() as cluster:
@@ -26,7 +27,7 @@ def open_cluster(config: Config) -> Iterator[Cluster]:
         yield RayCluster(config.faults, embedded, config.actors.cpus, gpu)
 
 
-def _require_room(config: Config) -> bool:
+def _require_room(config: Config | RecordConfig) -> bool:
     """Refuse a cluster that is too small, rather than wait. Says whether to take a GPU."""
     import ray
 
@@ -39,11 +40,15 @@ def _require_room(config: Config) -> bool:
             f"{resource}s, of which {free.get(resource, 0):g} are free. {remedy}"
         )
 
-    if config.cluster.kind == "existing" and not config.offline:
+    if config.cluster.kind == "existing" and (
+        isinstance(config, RecordConfig) or not config.offline
+    ):
         count, each = config.actors.count or 1, config.actors.cpus
         if count * each > free.get("CPU", 0):
             asked = f"{count} actor(s) with actors.cpus={each:g} need {count * each:g} CPUs"
             raise refuse(asked, "CPU", "Lower actors.count or actors.cpus, or add nodes.")
+    if isinstance(config, RecordConfig):
+        return False
     gpu_free = free.get("GPU", 0) >= 1
     if config.learner.device == "cuda" and not gpu_free:
         raise refuse("learner.device=cuda needs 1 GPU", "GPU", "Set learner.device=cpu or auto.")

@@ -19,6 +19,7 @@ _SETTINGS_OF = {
     NETWORK_POLICY: "policies.network_settings.NetworkSettings",
     "policies.squashed.SquashedPolicy": "policies.network_settings.NetworkSettings",
     "learner.ppo.PPO": "learner.ppo_settings.PPOSettings",
+    "learner.bc.BC": "learner.bc_settings.BCSettings",
     "learner.sac.SAC": "learner.sac_settings.SACSettings",
 }
 

@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, PlainSerializer
 
 from actors.link.settings import LinkSettings
 from greenroom.tracking.settings import WandbSettings
+from replay.datasets.settings import DataSettings
 from replay.settings import ReplaySettings
 from robots.errors import InputError
 from robots.recipe import Recipe
@@ -133,10 +134,12 @@ class Config:
     total_steps: Count | None
     total_updates: Count | None
     init_from: Path | None
+    expert_from: Path | None
     policy: Section
     algorithm: Section
     learner: LearnerSettings
     tasks: TaskSettings
+    data: DataSettings
     rollout: RolloutSettings
     replay: ReplaySettings
     actors: ActorSettings
@@ -147,7 +150,9 @@ class Config:
     link: LinkSettings
     wandb: WandbSettings
     experience: ExperienceSettings
+    stages: dict[str, dict[str, Any]]  # each the whole config of an earlier run
     robot: Section | None = None
+    expert: Section | None = None
 
     @property
     def offline(self) -> bool:

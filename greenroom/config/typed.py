@@ -23,11 +23,16 @@ def to_config(values: Mapping[str, Any]) -> Config:
     values["learner"] = {key: algorithm.pop(key) for key in own if key in algorithm}
     values["algorithm"] = checked_section("learner", algorithm, siblings=own)
     values["policy"] = checked_section("policy", values.get("policy"))
-    if values.get("robot") is not None:
-        values["robot"] = checked_section("robot", values["robot"])
+    for name in ("robot", "expert"):
+        if values.get(name) is not None:
+            values[name] = checked_section(name, values[name])
     if isinstance(values.get("eval"), dict) and (robot := values["eval"].get("robot")):
         values["eval"] = values["eval"] | {"robot": checked_section("eval.robot", robot)}
-    return _with_absolute_paths(validated(Config, values))
+    config = with_absolute_paths(validated(Config, values))
+    # A path that leads nowhere stays as typed: it may be a Hub id, which the error then says.
+    pairs = zip(config.data.paths, config.data.absolute().paths, strict=True)
+    paths = tuple(whole if Path(whole).exists() else typed for typed, whole in pairs)
+    return replace(config, data=replace(config.data, paths=paths))
 
 
 def to_values(config: Config) -> dict[str, Any]:
@@ -36,12 +41,12 @@ def to_values(config: Config) -> dict[str, Any]:
     return values
 
 
-def _with_absolute_paths(value: Any) -> Any:
+def with_absolute_paths(value: Any) -> Any:
     if isinstance(value, Path):
         return value.expanduser().resolve()
     if isinstance(value, tuple):
-        return tuple(map(_with_absolute_paths, value))
+        return tuple(map(with_absolute_paths, value))
     if is_dataclass(value) and not isinstance(value, type):
         parts = {item.name: getattr(value, item.name) for item in fields(value)}
-        return replace(value, **{name: _with_absolute_paths(part) for name, part in parts.items()})
+        return replace(value, **{name: with_absolute_paths(part) for name, part in parts.items()})
     return value

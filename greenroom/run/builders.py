@@ -2,10 +2,31 @@
 
 from typing import Any
 
+from greenroom.config.schema import Config
+from greenroom.run.plans import Plans
 from learner.plan import LearnerPlan, LearnerState
+from replay.service import ReplayService, ReplayState
+from replay.table import DEMONSTRATIONS, VALIDATION, StepSource
+from robots.errors import InputError
 
 
 def build_learner(plan: LearnerPlan, state: LearnerState | None) -> Any:
     from learner.service import Learner
 
     return Learner(plan, state)
+
+
+def build_replay(config: Config, plans: Plans, state: ReplayState | None) -> ReplayService:
+    sources: dict[str, StepSource] = {}
+    if plans.data:
+        from replay.datasets.demonstrations import load_demonstrations
+
+        robot = plans.spec if config.robot else None
+        data = load_demonstrations(config.data, config.seed, robot, config.tasks.trained)
+        for now, checked in zip(data.summary.sources, plans.data.sources, strict=True):
+            if now.fingerprint != checked.fingerprint:
+                raise InputError(f"{now.path} has changed while the run was using it.")
+        sources[DEMONSTRATIONS] = data.train
+        if data.validation:
+            sources[VALIDATION] = data.validation
+    return ReplayService(config.replay, config.seed, sources, state)

@@ -26,6 +26,10 @@ def default_run_dir(experiment: str | None) -> Path:
     )
 
 
+def is_run(path: Path) -> bool:
+    return (path / _IDENTITY).exists()
+
+
 def require_unused(path: Path) -> None:
     if path.exists() and not (path.is_dir() and {p.name for p in path.iterdir()} <= {_LOCK}):
         raise InputError(

@@ -8,12 +8,13 @@ from typing import Any
 from greenroom.checkpoints.run_state import RunState
 from greenroom.cluster.interface import Call, Cluster, Role, Spawn
 from greenroom.config.schema import Config
-from greenroom.run.builders import build_learner
+from greenroom.run.builders import build_learner, build_replay
+from greenroom.run.pacing import Pacing
 from greenroom.run.plans import Plans
 from learner.plan import LearnerState, Readiness, Update
 from policies.snapshot import Snapshot
 from replay.parcel import Parcel
-from replay.service import ReplayService, ReplayState, Serving
+from replay.service import ReplayState, Serving
 from robots.errors import RunError
 
 log = logging.getLogger(__name__)
@@ -36,29 +37,34 @@ class Learning:
         state: RunState | None,
     ) -> None:
         """`finish` waits for a call's result while the rest of the run goes on."""
-        self._config, self._finish = config, finish
+        self._config, self._plans, self._finish = config, plans, finish
         learner = (plans.learner, state.learner if state else None)
         self._learner = cluster.spawn("the learner", Spawn(Role.LEARNER, build_learner, learner))
-        replay = (config.replay, config.seed, {}, state.replay if state else None)
+        replay = (config, plans, state.replay if state else None)
         self._replay = cluster.spawn(
-            "the replay service", Spawn(Role.SERVICE, ReplayService, replay)
+            "the replay service", Spawn(Role.SERVICE, build_replay, replay)
         )
 
     def start(self) -> Snapshot:
         self._finish(self._learner.started)
         self._finish(self._replay.started)
         ready: Readiness = self._finish(self._learner.call("ready"))
-        self._draws = ready.draws
+        self._pacing = Pacing(self._config, self._plans, ready.draws)
         log.info("The learner is on %s.", ready.device)
         return ready.snapshot
 
     def learn(self, round_index: int, parcels: Sequence[Parcel], step: int) -> Lesson:
         """One round. After DataLost, the same round can be asked for again."""
-        config = self._config
-        most = config.budget - step if config.offline else config.replay.updates_per_round
-        exchange = self._replay.call("exchange", round_index, parcels, self._draws, most, bulk=True)
-        serving: Serving = self._finish(exchange)
-        call = self._learner.call("update", exchange.bulk, serving.updates, step / config.budget)
+        pacing, budget = self._pacing, self._config.budget
+        if self._config.offline:
+            updates, draws = pacing.offline_round(step)
+            data = self._replay.call("serve_offline", draws, updates, pacing.most, bulk=True)
+            serving: Serving = self._finish(data)
+            call = self._learner.call("update_offline", data.bulk, updates, budget)
+        else:
+            asked = (round_index, parcels, pacing.draws, pacing.most)
+            serving = self._finish(data := self._replay.call("exchange", *asked, bulk=True))
+            call = self._learner.call("update", data.bulk, serving.updates, step / budget)
         try:
             update: Update = self._finish(call)
         except RunError as error:

@@ -2,19 +2,24 @@
 
 import logging
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
 from actors.shard import ShardPlan
 from evaluators.evaluator import EvaluationPlan
-from greenroom.checkpoints.loading import SavedPolicy
+from greenroom.checkpoints.loading import SavedPolicy, load_snapshot
 from greenroom.config.schema import Config
+from greenroom.run.inputs import UnusableData, read_data
 from greenroom.run.sizes import check_round_size
 from greenroom_link.address import KEY_VARIABLE
 from learner.plan import LearnerPlan
 from policies.network_settings import NETWORK_POLICY, NetworkSettings
+from policies.scripted import scripted_snapshot
 from policies.snapshot import Snapshot
+from replay.datasets.summary import DataSummary
+from replay.table import DEMONSTRATIONS, VALIDATION
 from robots.episodes import DEFAULT_TIME_LIMIT, Episodes, task_errors
 from robots.errors import InputError
 from robots.recipe import Recipe
@@ -32,24 +37,41 @@ class Plans:
     learner: LearnerPlan
     shards: ShardPlan | None  # None when nothing is simulated for training
     evaluation: EvaluationPlan | None
+    data: DataSummary | None = None  # its `sources` have each dataset's path and fingerprint
+
+    @property
+    def fingerprints(self) -> dict[str, str]:
+        """Of all that the run reads again when it resumes, by path."""
+        return (
+            {source.path: source.fingerprint for source in self.data.sources} if self.data else {}
+        )
 
 
 def make_plans(config: Config, parent: SavedPolicy | None) -> Plans:
     """`parent` is the policy that `init_from` names, if the run has yet to start from it."""
-    if config.robot is None:
-        raise InputError("Choose an experiment with +exp=NAME, or a robot with robot=NAME.")
-    robot = try_robot(config.robot, config.tasks.trained + config.tasks.test, config.seed)
-    spec = robot.spec
-    if parent:
+    robot, data, tables = check_robot(config), None, set(config.replay.tables)
+    if robot and parent:
+        require_fit(parent.snapshot, robot.spec, f"init_from={config.init_from}")
+    if config.data.paths:
+        spec, data = read_data(config, robot.spec if robot else None)
+        tables |= {DEMONSTRATIONS, VALIDATION} if data.validation_episodes else {DEMONSTRATIONS}
+    elif robot and not config.offline:
+        spec = robot.spec
+    else:
+        raise InputError("This learner needs demonstrations: give data.paths=[FOLDER,...].")
+    if parent and not robot:
         require_fit(parent.snapshot, spec, f"init_from={config.init_from}")
-    elif config.policy.target == NETWORK_POLICY:
-        NetworkSettings(**config.policy.settings).inputs(spec)
-    _check_settings(config, robot.simulated)
-    if not config.offline:
-        check_round_size(config, spec)
+    shown = _showing_only(spec, data) if data else spec
+    if parent:
+        _require_offered(parent.snapshot.inputs, data)
+    elif config.policy.target == NETWORK_POLICY and not config.init_from:
+        settings = NetworkSettings(**config.policy.settings)
+        if settings.observations:
+            _require_offered(settings.inputs(spec), data)
+        settings.inputs(shown)
 
     rollout, shards = config.rollout, None
-    if robot.simulated and not config.offline:
+    if config.robot and robot and robot.simulated and not config.offline:
         shards = ShardPlan(
             config.robot,
             config.tasks.trained,
@@ -61,15 +83,39 @@ def make_plans(config: Config, parent: SavedPolicy | None) -> Plans:
     learner = LearnerPlan(
         config.algorithm,
         config.policy,
-        spec,
+        shown,
         config.seed,
-        frozenset(config.replay.tables),
+        frozenset(tables),
         config.learner.device,
         config.learner.threads,
         initial=parent.snapshot if parent else None,
         inherited=config.init_from is not None,
+        data=data,
     )
-    return Plans(spec, learner, shards, _evaluation_plan(config, robot))
+    simulated = bool(robot and robot.simulated)
+    return Plans(spec, learner, shards, _evaluation_plan(config, shown, simulated), data)
+
+
+def check_robot(config: Config) -> Robot | None:
+    """All that can be refused with no data and no earlier run at hand."""
+    if config.robot is None and not config.offline:
+        raise InputError("Choose an experiment with +exp=NAME, or a robot with robot=NAME.")
+    tasks = config.tasks.trained + config.tasks.test
+    robot = try_robot(config.robot, tasks, config.seed) if config.robot else None
+    _check_settings(config, bool(robot and robot.simulated))
+    if robot and not config.offline:
+        check_round_size(config, robot.spec)
+    return robot
+
+
+def expert_for(spec: RobotSpec, scripted: Recipe | None, checkpoint: Path | None) -> Snapshot:
+    """Whichever of the two is given, checked against the robot."""
+    if checkpoint:
+        snapshot = load_snapshot(checkpoint)
+        require_fit(snapshot, spec, str(checkpoint))
+        return snapshot
+    assert scripted
+    return scripted_snapshot(scripted, spec)
 
 
 def try_robot(recipe: Recipe, tasks: tuple[Task, ...], seed: int) -> Robot:
@@ -103,9 +149,26 @@ def require_fit(snapshot: Snapshot, spec: RobotSpec, source: str) -> None:
         log.warning("The policy was trained at %g Hz, and the robot runs at %g Hz.", *rates)
 
 
-def _evaluation_plan(config: Config, trained_on: Robot) -> EvaluationPlan | None:
+def _showing_only(spec: RobotSpec, data: DataSummary) -> RobotSpec:
+    """What the demonstrations lack is kept from the policy, and left to critics and experts."""
+    features = {
+        key: feature if key in data.features else replace(feature, privileged=True)
+        for key, feature in spec.observations.items()
+    }
+    return replace(spec, observations=features)
+
+
+def _require_offered(inputs: tuple[str, ...], data: DataSummary | None) -> None:
+    if data and (lacking := [key for key in inputs if key not in data.features]):
+        raise UnusableData(
+            f"The policy reads {', '.join(lacking)}, and the demonstrations offer only "
+            f"{', '.join(data.features)}. See data.cameras and data.rename."
+        )
+
+
+def _evaluation_plan(config: Config, spec: RobotSpec, simulated: bool) -> EvaluationPlan | None:
     settings = config.eval
-    recipe = settings.robot or (config.robot if trained_on.simulated else None)
+    recipe = settings.robot or (config.robot if simulated else None)
     if not (recipe and settings.episodes and settings.actors):
         if settings.target is not None:
             raise InputError("eval.target is set, but nothing is evaluated. See eval.episodes.")
@@ -115,8 +178,8 @@ def _evaluation_plan(config: Config, trained_on: Robot) -> EvaluationPlan | None
         raise InputError(f"eval.episodes={settings.episodes} cannot cover {len(tasks)} tasks.")
     if settings.robot:
         other = try_robot(settings.robot, tasks, config.seed).spec
-        shown = [key for key, f in trained_on.spec.observations.items() if not f.privileged]
-        if problems := trained_on.spec.mismatches(other, shown):
+        shown = [key for key, f in spec.observations.items() if not f.privileged]
+        if problems := spec.mismatches(other, shown):
             raise InputError(f"eval.robot does not fit the policy: {'; '.join(problems)}.")
     return EvaluationPlan(recipe, tasks, config.seed, settings.episodes, settings.block_size)
 

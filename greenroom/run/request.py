@@ -1,7 +1,8 @@
 """From the words of a command to a run that is checked, locked and ready to start."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,9 +12,12 @@ from greenroom.checkpoints.store import CheckpointStore
 from greenroom.config.compose import compose, resolved
 from greenroom.config.resuming import resumed_config
 from greenroom.config.schema import Config
+from greenroom.config.stages import moved, with_stages
 from greenroom.config.typed import to_config, to_values
-from greenroom.run.folder import RunFolder, default_run_dir, require_unused
+from greenroom.run.folder import RunFolder, default_run_dir, is_run, require_unused
+from greenroom.run.inputs import UnusableData, parents_data, require_unchanged
 from greenroom.run.plans import Plans, make_plans
+from greenroom.run.stages import TrainStage, check_stages, run_stages
 from robots.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -32,39 +36,97 @@ class Run:
 
 def new_config(overrides: Sequence[str], config_dirs: Sequence[Path] = ()) -> Config:
     values = compose(overrides, config_dirs)
-    run_dir = values.get("run_dir") or default_run_dir(values["experiment"])
-    values["run_dir"] = str(run_dir)
-    return to_config(resolved(values))
+    values["run_dir"] = str(values.get("run_dir") or default_run_dir(values["experiment"]))
+    # Absolute before the rest is resolved: stages are found as ${run_dir}/stages/NAME.
+    values["run_dir"] = str(Path(resolved(values)["run_dir"]).expanduser().resolve())
+    return to_config(with_stages(resolved(values), config_dirs))
 
 
-def new_run(config: Config, overrides: Sequence[str]) -> Run:
+def new_run(config: Config, overrides: Sequence[str], train_stage: TrainStage) -> Run:
     require_unused(config.run_dir)
-    parent = load_saved_policy(config.init_from) if config.init_from else None
-    if parent:  # the network is the parent's, whatever `policy` says
-        for word in overrides:
-            if word.lstrip("+").partition("=")[0].split(".")[0] == "policy":
-                raise InputError(f"{word} cannot apply: init_from brings its own policy.")
-        config = replace(config, policy=parent.snapshot.policy)
-        log.info("Starting from the policy in %s.", parent.path)
-    plans = make_plans(config, parent)
+    for word in overrides if config.init_from else ():
+        if _key(word).split(".")[0] == "policy":
+            raise InputError(f"{word} cannot apply: init_from brings its own policy.")
+    if config.stages:
+        check_stages(config)
+        prepared = None
+    else:  # nothing is written until all is checked
+        prepared = _prepare(config, overrides)
     folder = RunFolder.create(config.run_dir, to_values(config), overrides)
-    parent_id = parent.origin.run_id if parent else None
-    return Run(config, plans, folder, _store(config, folder), parent_id=parent_id)
+    with _closed_on_error(folder):
+        run_stages(config, folder, train_stage)
+        config, plans, parent_id = prepared or _prepare(config, overrides)
+        folder.write_config(to_values(config))
+        require_unchanged(folder.path, plans.fingerprints)
+        return Run(config, plans, folder, _store(config, folder), parent_id=parent_id)
 
 
-def resumed_run(path: Path, overrides: Sequence[str]) -> Run:
+def resumed_run(path: Path, overrides: Sequence[str], train_stage: TrainStage) -> Run:
     path = path.expanduser().resolve()
-    folder = RunFolder.open(path)
-    try:
-        config = resumed_config(folder.read_config(), folder.path, folder.overrides, overrides)
+    with _closed_on_error(RunFolder.open(path)) as folder:
+        stored = moved(folder.read_config(), folder.path)
+        if stored.get("command") == "record":
+            raise InputError(f"{path} is a recording. Go on with: record resume={path}")
+        config = resumed_config(stored, folder.path, folder.overrides, overrides)
+        return _go_on(config, folder, path if is_checkpoint(path) else None, train_stage)
+
+
+def stage_run(config: Config, train_stage: TrainStage) -> Run:
+    if not is_run(config.run_dir):
+        return new_run(config, (), train_stage)
+    with _closed_on_error(RunFolder.open(config.run_dir)) as folder:
+        begun = to_config(folder.read_config())  # has what it took from its init_from
+        data = config.data if config.data.paths else begun.data
+        return _go_on(replace(config, policy=begun.policy, data=data), folder, None, train_stage)
+
+
+def _go_on(
+    config: Config, folder: RunFolder, checkpoint: Path | None, train_stage: TrainStage
+) -> Run:
+    store, parent_id = _store(config, folder), None
+    if state := store.load(checkpoint):
+        plans = make_plans(config, None)
+    else:
+        store.close()
+        run_stages(config, folder, train_stage)
+        config, plans, parent_id = _prepare(config, folder.overrides)
         store = _store(config, folder)
-        state = store.load(path if is_checkpoint(path) else None)
-        parent = load_saved_policy(config.init_from) if config.init_from and not state else None
-        plans = make_plans(config, parent)
+    require_unchanged(folder.path, plans.fingerprints)
+    return Run(config, plans, folder, store, state, resumed=True, parent_id=parent_id)
+
+
+def _prepare(config: Config, overrides: Sequence[str]) -> tuple[Config, Plans, str | None]:
+    """The config with what it takes from `init_from`, its plans, and that run's id."""
+    if not config.init_from:
+        return config, make_plans(config, None), None
+    parent = load_saved_policy(config.init_from)
+    config = replace(config, policy=parent.snapshot.policy)  # whatever `policy` says
+    log.info("Starting from the policy in %s.", parent.path)
+    chosen = config.data.paths or "data.paths" in map(_key, overrides)
+    if not chosen and (data := parents_data(parent, config.data)):
+        log.info(
+            "Taking over its demonstrations (data.paths=[] to go without): %s",
+            ", ".join(data.paths),
+        )
+        try:
+            with_data = replace(config, data=data)
+            return with_data, make_plans(with_data, parent), parent.origin.run_id
+        except UnusableData as error:
+            log.warning("They are left out. %s", error)
+    return config, make_plans(config, parent), parent.origin.run_id
+
+
+def _key(word: str) -> str:
+    return word.lstrip("+").partition("=")[0]
+
+
+@contextmanager
+def _closed_on_error(folder: RunFolder) -> Iterator[RunFolder]:
+    try:
+        yield folder
     except BaseException:
         folder.close()
         raise
-    return Run(config, plans, folder, store, state, resumed=True)
 
 
 def _store(config: Config, folder: RunFolder) -> CheckpointStore:

@@ -9,11 +9,13 @@ from typing import Any
 
 from greenroom.cluster.opening import open_cluster
 from greenroom.config.overrides import parse_override
+from greenroom.config.schema import Config
 from greenroom.config.typed import to_values
 from greenroom.run.coordinator import Coordinator
 from greenroom.run.folder import FORMAT_VERSION
+from greenroom.run.inputs import describe_data
 from greenroom.run.interruption import Interruption
-from greenroom.run.request import Run, new_config, new_run, resumed_run
+from greenroom.run.request import Run, new_config, new_run, resumed_run, stage_run
 from greenroom.tracking.tracker import Tracker
 from robots.errors import RunError
 
@@ -24,9 +26,15 @@ def train(overrides: Sequence[str], config_dirs: Sequence[Path] = ()) -> dict[st
     words = [word for word in overrides if not word.lstrip("+").startswith("resume=")]
     resume = [parse_override(word)[1] for word in overrides if word not in words]
     if resume and resume[-1] is not None:
-        run = resumed_run(Path(str(resume[-1])), words)
-    else:
-        run = new_run(new_config(words, config_dirs), words)
+        return _carry_out(resumed_run(Path(str(resume[-1])), words, _train_stage))
+    return _carry_out(new_run(new_config(words, config_dirs), words, _train_stage))
+
+
+def _train_stage(config: Config) -> None:
+    _carry_out(stage_run(config, _train_stage))
+
+
+def _carry_out(run: Run) -> dict[str, Any]:
     with closing(run.folder), closing(run.store), Interruption() as interruption:
         return _Training(run, interruption).carry_out()
 
@@ -49,6 +57,8 @@ class _Training:
             "unit": config.unit,
             "steps": run.state.step if run.state else 0,
         }
+        if run.plans.data:
+            self._summary["data"] = describe_data(run.plans.data)
 
     def carry_out(self) -> dict[str, Any]:
         try:

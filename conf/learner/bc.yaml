@@ -1,0 +1,12 @@
+defaults:
+  - override /replay@_global_.replay: offline
+
+_target_: learner.bc.BC
+loss: mse # or likelihood, which also fits the exploration noise; choices always take the likelihood
+batch_size: 256
+lr: 1e-3
+schedule: cosine # falling to 0; or linear, constant
+weight_decay: 0.0
+max_grad_norm: 1.0
+validation_every: 200 # updates
+validation_steps: 2048 # of the held-out episodes, the same ones each time

@@ -1,0 +1,3 @@
+# Learning from demonstrations alone: no rollouts are made, and the budget is total_updates.
+updates_per_round: 100 # at most; fewer where they would not fit in round_bytes
+tables: {}

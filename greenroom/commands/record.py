@@ -1,0 +1,73 @@
+"""Record a trained policy or a scripted expert as a LeRobot v3.0 dataset.
+
+usage: python -m launch record checkpoint=RUN [key=value ...]
+       python -m launch record robot=NAME expert=NAME [key=value ...]
+       python -m launch record resume=RUN
+
+  checkpoint            a run folder, RUN/best or a checkpoint; it brings its robot and tasks
+  expert                a scripted expert, by name or as expert._target_=module.Class
+  episodes=10           of each task in tasks.train and tasks.test
+  noise=0               added to each action: a standard deviation where the actions' range, or a
+                        joint's largest step, is [-1, 1]; for choices, the chance of a random one
+  only_successes=false  try each episode from new starts until it succeeds...
+  attempts=50           ...at most this often
+  output                the dataset's folder; by default RUN_DIR/dataset
+  run_dir               for the config, summary.json and the episodes so far; by default
+                        OUTPUT.recording, or a new folder under runs/
+  seed, robot, tasks, cluster, actors, faults, +exp    as in training
+
+Each episode is on disk as soon as it ends. After a kill, the same command goes on.
+
+example: python -m launch record robot=so101_lift expert=so101_lift episodes=50 output=lift_demos
+"""
+
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from omegaconf import OmegaConf
+
+from greenroom.config.compose import compose, resolved
+from greenroom.config.overrides import parse_override
+from greenroom.config.recording import SHARED, to_record_config
+from greenroom.config.stages import merged
+from greenroom.run.folder import RunFolder, default_run_dir
+from greenroom.run.recording import record
+from robots.errors import InputError
+
+_COMPOSED = (*SHARED, "exp", "wandb", "experience")  # a recording has no use for the last two
+
+
+def main(arguments: list[str]) -> None:
+    own, composed = OmegaConf.create(), []
+    for word in arguments:
+        key, value = parse_override(word)
+        if key.partition(".")[0] in _COMPOSED:
+            composed.append(word)
+        else:
+            OmegaConf.update(own, key, value)
+    changes = resolved(OmegaConf.to_container(own))  # type: ignore[arg-type]
+    if resume := changes.pop("resume", None):
+        values = _stored(Path(str(resume)), composed) | changes
+    else:
+        shared = compose(composed)
+        beside = f"{Path(str(changes['output']))}.recording" if changes.get("output") else None
+        shared["run_dir"] = str(shared["run_dir"] or beside or default_run_dir("record"))
+        values = resolved({key: shared.get(key) for key in SHARED}) | changes
+    record(to_record_config(values), arguments)
+
+
+def _stored(path: Path, words: Sequence[str]) -> dict[str, Any]:
+    with closing(RunFolder.open(path.expanduser().resolve())) as folder:
+        values = folder.read_config() | {"run_dir": str(folder.path)}
+    if values.get("command") != "record":
+        raise InputError(f"{path} is a training run. Go on with: python -m launch resume={path}")
+    for word in words:
+        key, value = parse_override(word)
+        section, *inner = key.split(".")
+        if section in SHARED:
+            for name in reversed(inner):
+                value = {name: value}
+            values[section] = merged(values[section], value) if inner else compose([word])[section]
+    return values

@@ -1,0 +1,83 @@
+"""What a run reads from elsewhere: its demonstrations, and proof that they have not changed."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+from greenroom.checkpoints.loading import SavedPolicy
+from greenroom.config.schema import Config
+from greenroom.config.stages import moved
+from greenroom.config.validation import validated
+from greenroom.run.folder import is_run
+from replay.datasets.settings import DataSettings
+from replay.datasets.summary import DataSummary
+from replay.durable import write_durably
+from replay.episode import require_known_format
+from robots.errors import InputError
+from robots.spec import RobotSpec
+
+FORMAT_VERSION = 1
+_FINGERPRINTS = "inputs.json"
+
+
+class UnusableData(InputError):
+    """The demonstrations cannot be read, or do not fit the run."""
+
+
+def read_data(config: Config, robot: RobotSpec | None) -> tuple[RobotSpec, DataSummary]:
+    """Check the demonstrations and tell what is wrong with them. The data itself is let go."""
+    from replay.datasets.demonstrations import load_demonstrations  # imports pyarrow
+
+    try:
+        data = load_demonstrations(config.data, config.seed, robot, config.tasks.trained)
+    except InputError as error:
+        raise UnusableData(str(error)) from error
+    data.log_findings()
+    return data.spec, data.summary
+
+
+def describe_data(data: DataSummary) -> dict[str, Any]:
+    """`data` in `summary.json`."""
+    return {
+        "episodes": data.episodes,
+        "frames": data.frames,
+        "return_mean": data.return_mean,
+        "validation_episodes": data.validation_episodes,
+        "sources": [vars(source) for source in data.sources],
+    }
+
+
+def parents_data(parent: SavedPolicy, own: DataSettings) -> DataSettings | None:
+    """The `data` of the parent's run, if it had any, with whatever `own` changes in it."""
+    config, run_dir = parent.origin.config, parent.path.resolve().parent.parent
+    stored = (moved(config, run_dir) if is_run(run_dir) else config).get("data") or {}
+    if not stored.get("paths"):
+        return None
+    values = {item.name: getattr(own, item.name) for item in fields(own)}
+    changed = {name: v for name, v in values.items() if v != getattr(DataSettings(), name)}
+    return replace(validated(DataSettings, stored, "data."), **changed)
+
+
+def require_unchanged(run_dir: Path, fingerprints: Mapping[str, str]) -> None:
+    """Note the inputs' fingerprints the first time, and refuse others from then on."""
+    path = run_dir / _FINGERPRINTS
+    if not path.exists():
+        if fingerprints:
+            noted = {"format_version": FORMAT_VERSION, "fingerprints": dict(fingerprints)}
+            write_durably(path, f"{json.dumps(noted, indent=1)}\n".encode())
+        return
+    try:
+        stored = json.loads(path.read_bytes())
+        version, before = int(stored["format_version"]), dict(stored.get("fingerprints", {}))
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} cannot be read: {error!r}.") from error
+    require_known_format(path, version, FORMAT_VERSION)
+    # By position, because the paths into a run's own folder move with it.
+    for (name, now), then in zip(fingerprints.items(), before.values(), strict=False):
+        if now != then:
+            raise InputError(
+                f"{name} has changed since this run began: its fingerprint is {now}, and was "
+                f"{then}. Put it back as it was, or start a new run."
+            )

@@ -1,0 +1,201 @@
+"""A recording, from its config to a dataset. Running it again goes on where it stopped."""
+
+import logging
+import shutil
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+from actors.demonstrator import Demonstrator, RecordingPlan, episode_id
+from evaluators.score import Score
+from greenroom.checkpoints.loading import load_saved_policy
+from greenroom.cluster.interface import Call, Cluster, Role, Spawn, Worker, WorkerLost
+from greenroom.cluster.opening import open_cluster
+from greenroom.cluster.pool import Pool
+from greenroom.cluster.strikes import Strikes
+from greenroom.config.recipes import checked_section
+from greenroom.config.recording import RecordConfig, to_record_values
+from greenroom.config.resuming import differences
+from greenroom.config.schema import TaskSettings
+from greenroom.config.stages import INHERITED, merged, moved
+from greenroom.config.validation import validated
+from greenroom.run.folder import FORMAT_VERSION, RunFolder, is_run
+from greenroom.run.inputs import require_unchanged
+from greenroom.run.interruption import Interruption
+from greenroom.run.plans import expert_for, try_robot
+from replay.episode import Episode
+from replay.journal import EpisodeJournal
+from replay.rollout import Outcome
+from robots.errors import InputError, RunError
+from robots.recipe import Recipe
+from robots.spec import RobotSpec
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.02
+_REPORT_SECONDS = 5.0
+
+
+def record(config: RecordConfig, overrides: Sequence[str] = ()) -> dict[str, Any]:
+    """Returns what `summary.json` holds."""
+    config = _completed(config)
+    plan, spec = plan_recording(config)
+    with closing(_open_folder(config, overrides)) as folder:
+        if config.checkpoint:
+            require_unchanged(folder.path, {str(config.checkpoint): plan.snapshot.sha256()})
+        summary = folder.read_summary()
+        if summary.get("status") == "success" and config.dataset.exists():
+            log.info("%s is already recorded.", config.dataset)
+            return summary
+        started = time.monotonic()
+        summary = {
+            "format_version": FORMAT_VERSION,
+            "run_id": folder.run_id,
+            "run_dir": str(folder.path),
+            "status": "running",
+        }
+        folder.write_summary(summary)
+        journal = EpisodeJournal(folder.path / "journal", spec)
+        try:
+            _fill(journal, config, plan)
+            summary |= {"status": "success", "data": _write(journal, config)}
+        except KeyboardInterrupt:
+            summary["status"] = "stopped"
+            log.info("Stopped. Go on with the same command, or with record resume=%s", folder.path)
+            raise
+        except Exception as error:
+            summary |= {"status": "error", "error": str(error)}
+            raise
+        finally:
+            summary["seconds"] = time.monotonic() - started
+            folder.write_summary(summary)
+        shutil.rmtree(journal.folder)
+        return summary
+
+
+def plan_recording(config: RecordConfig) -> tuple[RecordingPlan, RobotSpec]:
+    config = _completed(config)
+    assert config.robot
+    recipe = Recipe.from_json(config.robot)
+    by_id = {task.id: task for task in (*config.tasks.trained, *config.tasks.test)}
+    tasks = tuple(by_id.values())
+    robot = try_robot(recipe, tasks, config.seed)
+    if not robot.simulated:
+        raise InputError("record plays simulated robots. For a real one, use attach role=record.")
+    snapshot = expert_for(robot.spec, config.expert, config.checkpoint)
+    plan = RecordingPlan(
+        recipe, tasks, config.seed, snapshot, config.noise, config.only_successes, config.attempts
+    )
+    return plan, robot.spec
+
+
+def _completed(config: RecordConfig) -> RecordConfig:
+    """With the robot and tasks of the checkpoint's run, where the config names none."""
+    robot, tasks = config.robot, config.tasks
+    if config.checkpoint and "_target_" not in (robot or {}):
+        trained = load_saved_policy(config.checkpoint).origin.config
+        robot = merged(trained.get("robot") or {}, robot or {})
+        if not (tasks.train or tasks.test) and "tasks" in trained:
+            tasks = validated(TaskSettings, trained["tasks"], "tasks.")
+    if not robot:
+        raise InputError("Choose the robot to record on with robot=NAME.")
+    return replace(config, robot=checked_section("robot", robot), tasks=tasks)
+
+
+def _open_folder(config: RecordConfig, overrides: Sequence[str]) -> RunFolder:
+    values = to_record_values(config)
+    if not is_run(config.run_dir):
+        if config.output and config.output.exists() and any(config.output.glob("*")):
+            raise InputError(f"output={config.output} already exists, and is never overwritten.")
+        return RunFolder.create(config.run_dir, values, overrides)
+    folder = RunFolder.open(config.run_dir)
+    try:
+        stored = folder.read_config()
+        if stored.get("command") != "record":
+            raise InputError(f"run_dir={folder.path} holds a training run. Choose another.")
+        for key, old, new in differences(moved(stored, folder.path), values):
+            # A checkpoint is known by its weights, wherever it is.
+            if key.partition(".")[0] not in (*INHERITED, "run_dir", "attempts", "checkpoint"):
+                raise InputError(
+                    f"{folder.path} is a recording with {key}={old}, so it cannot go on with "
+                    f"{key}={new}. Choose another run_dir or output."
+                )
+    except BaseException:
+        folder.close()
+        raise
+    return folder
+
+
+def _fill(journal: EpisodeJournal, config: RecordConfig, plan: RecordingPlan) -> None:
+    total = config.episodes * len(plan.tasks)
+    missing = deque(index for index in range(total) if episode_id(index) not in journal)
+    log.info("Recording in %s: %d of %d episodes to go.", config.run_dir, len(missing), total)
+    if not missing:
+        return
+    reported = time.monotonic()
+    with Interruption() as interruption, open_cluster(config) as cluster:
+        played = _played(missing, config, plan, cluster, interruption)
+        for done, episode in enumerate(played, start=total - len(missing) + 1):
+            journal.add(episode)
+            if time.monotonic() - reported > _REPORT_SECONDS:
+                reported = time.monotonic()
+                log.info("Recorded %d of %d episodes.", done, total)
+
+
+def _played(
+    missing: deque[int],
+    config: RecordConfig,
+    plan: RecordingPlan,
+    cluster: Cluster,
+    interruption: Interruption,
+) -> Iterator[Episode]:
+    """An actor is given its next episode only once the caller has stored its last."""
+    spawn, retries = Spawn(Role.ACTOR, Demonstrator, (plan,)), config.faults.retries
+    pool, strikes = (
+        Pool(cluster, spawn, config.actors.count, len(missing), retries),
+        Strikes(retries),
+    )
+    jobs: dict[Worker, tuple[int, Call]] = {}
+    while missing or jobs:
+        if interruption.requested:
+            raise KeyboardInterrupt
+        pool.tend(busy=jobs)
+        for actor in pool.ready:
+            if missing and actor not in jobs:
+                index = missing.popleft()
+                jobs[actor] = index, actor.call("record", index, patience=strikes.patience(index))
+        cluster.wait(_POLL_SECONDS)
+        for actor in [actor for actor, (_, call) in jobs.items() if call.done]:
+            index, call = jobs.pop(actor)
+            try:
+                yield call.result()
+            except WorkerLost as error:
+                strikes.add(index, error)
+                missing.appendleft(index)
+            except RunError as error:
+                raise error.at(f"episode {index}") from None
+
+
+def _write(journal: EpisodeJournal, config: RecordConfig) -> dict[str, Any]:
+    from replay.datasets.writer import write_dataset  # imports pyarrow
+
+    # It appears whole or not at all, so one that is there was written just before a kill.
+    if not (config.dataset / "meta/info.json").exists():
+        write_dataset(config.dataset, journal.spec, journal.episodes())
+    outcomes = [
+        Outcome(float(e.rewards.sum(dtype=float)), len(e), e.success, e.task.id)
+        for e in journal.episodes()
+        if e.rewards is not None
+    ]
+    score = Score(outcomes)
+    log.info("Wrote %s: %s.", config.dataset, score)
+    return {
+        "path": str(config.dataset),
+        "episodes": len(outcomes),
+        "frames": sum(outcome.length for outcome in outcomes),
+        "return_mean": score.return_mean,
+        "success_rate": score.success_rate,
+    }

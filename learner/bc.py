@@ -1,0 +1,85 @@
+"""Behaviour cloning: gradient steps on the policy's own imitation loss.
+
+It is DAgger (Ross, Gordon and Bagnell, 2011) when the table it reads grows by an expert's labels.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from learner.adam import Adam
+from learner.algorithm import Algorithm, Result, Round, Setup
+from learner.bc_settings import BCSettings
+from policies.policy import LossKind, Policy, to_tensors
+from replay.table import DEMONSTRATIONS, VALIDATION, Batch, Draw
+
+
+def imitation_draw(policy: Policy, size: int, every: int | None = None) -> Draw:
+    return Draw(size, policy.history, policy.horizon, every=every)
+
+
+def imitation_loss(
+    policy: Policy, batch: Batch, rows: slice | np.ndarray, kind: LossKind, device: torch.device
+) -> Tensor:
+    observation = to_tensors({key: batch.observations[key][rows] for key in policy.inputs}, device)
+    actions, padding = (
+        torch.tensor(a[rows], device=device) for a in (batch.actions, batch.padding)
+    )
+    return policy.imitation_loss(observation, actions, padding, kind)
+
+
+class BC(Algorithm):
+    def __init__(self, setup: Setup, **settings: Any) -> None:
+        super().__init__(setup)
+        self.settings = BCSettings(**settings)
+        self.tables = setup.tables
+        self.adam = Adam(
+            self.policy.parameters(),
+            self.settings.max_grad_norm,
+            weight_decay=self.settings.weight_decay,
+        )
+
+    def draws(self) -> Mapping[str, Draw]:
+        draws = {DEMONSTRATIONS: imitation_draw(self.policy, self.settings.batch_size)}
+        if VALIDATION in self.tables:
+            size, every = self.settings.validation_steps, self.settings.validation_every
+            draws[VALIDATION] = imitation_draw(self.policy, size, every)
+        return draws
+
+    def update(self, round: Round) -> Result:
+        lr, size, total = self._learning_rate(round.progress), self.settings.batch_size, 0.0
+        for first in range(0, round.updates * size, size):
+            loss = self._loss(round.batches[DEMONSTRATIONS], slice(first, first + size))
+            loss.backward()
+            self.adam.step(lr)
+            total += loss.item()
+        metrics = {"loss": total / round.updates, "lr": lr}
+        if VALIDATION in round.batches:
+            metrics["validation_loss"] = self._validate(round.batches[VALIDATION])
+        return Result(metrics)
+
+    def _loss(self, batch: Batch, rows: slice) -> Tensor:
+        return imitation_loss(self.policy, batch, rows, self.settings.loss, self.device)
+
+    @torch.no_grad()
+    def _validate(self, batch: Batch) -> float:
+        torch.manual_seed(0)  # a loss that draws noise, as diffusion's does, draws the same again
+        self.policy.eval()
+        total, size = 0.0, self.settings.batch_size
+        for first in range(0, len(batch), size):
+            rows = slice(first, min(first + size, len(batch)))
+            total += self._loss(batch, rows).item() * (rows.stop - first)
+        self.policy.train()
+        return total / len(batch)
+
+    def _learning_rate(self, progress: float) -> float:
+        shares = {
+            "constant": 1,
+            "linear": 1 - progress,
+            "cosine": (1 + math.cos(math.pi * progress)) / 2,
+        }
+        return self.settings.lr * shares[self.settings.schedule]
