@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from robots.errors import InputError
+from robots.errors import InputError, suggest
 
 
 @dataclass(frozen=True)
@@ -35,4 +35,11 @@ class Recipe:
         return found
 
     def build(self, base: Any, *arguments: Any) -> Any:
-        return self.resolve(base)(*arguments, **self.settings)
+        try:
+            return self.resolve(base)(*arguments, **self.settings)
+        except TypeError as error:  # a class that passes **settings on cannot be checked sooner
+            for key in self.settings:
+                if f"unexpected keyword argument '{key}'" in str(error):
+                    hint = suggest(key, self.settings.keys() - {key})
+                    raise InputError(f"{self.target} has no setting {key}. {hint}") from error
+            raise

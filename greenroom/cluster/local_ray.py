@@ -8,6 +8,7 @@ import tempfile
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from types import ModuleType
 from typing import Any
 from unittest import mock
@@ -26,7 +27,7 @@ _LOCAL_RAY = {
     "RAY_task_events_report_interval_ms": "0",  # only the dashboard reads them
 }
 # Stands in for an agent. The raylet holds its standard input, so it ends with the raylet.
-_IDLE_AGENT = "sh -c cat"
+_IDLE_AGENT = "cat"
 # Keeps the machine's other users out, and needs no file. Ray reads it once in a process.
 _TOKEN = secrets.token_hex(32)
 
@@ -102,7 +103,11 @@ def _bare_head(runtime_envs: bool) -> Iterator[None]:
                 command = [*command, f"{flag}={_IDLE_AGENT}"]  # of two flags, the last counts
                 for port in ports:  # the raylet waits for these; -1 says that there is none
                     _raylet.persist_port(flags["--session_dir"], flags["--node_id"], port, -1)
-        return start_process(command, kind, **options)
+        # In a session of its own, so that a signal to the driver's group leaves it a Ray to save
+        # from. With fate sharing, the kernel still ends it when the driver ends.
+        apart = partial(services.ConsolePopen, start_new_session=bool(options.get("fate_share")))
+        with mock.patch.object(services, "ConsolePopen", apart):
+            return start_process(command, kind, **options)
 
     with (
         mock.patch.object(node.Node, "start_api_server"),

@@ -11,6 +11,8 @@ from greenroom.cluster.opening import open_cluster
 from greenroom.config.overrides import parse_override
 from greenroom.config.schema import Config
 from greenroom.config.typed import to_values
+from greenroom.experience.recorder import RunRecorder
+from greenroom.experience.records import DatasetRef
 from greenroom.run.coordinator import Coordinator
 from greenroom.run.folder import FORMAT_VERSION
 from greenroom.run.inputs import describe_data
@@ -48,6 +50,16 @@ class _Training:
         self._values = to_values(config)
         self._tracker = Tracker(
             folder.path, folder.run_id, self._values, config.wandb, config.budget, config.unit
+        )
+        self._recorder = RunRecorder(
+            config.experience.path,
+            folder.path,
+            folder.run_id,
+            self._values,
+            to_values(new_config([])) if config.experience.path else {},
+            run.plans.spec,
+            [DatasetRef(path, digest) for path, digest in run.plans.fingerprints.items()],
+            run.parent_id,
         )
         self._summary: dict[str, Any] = {
             "format_version": FORMAT_VERSION,
@@ -87,6 +99,7 @@ class _Training:
             )
             run.folder.write_config(self._values)
         run.folder.write_summary(self._summary)
+        self._recorder.submitted()
         with open_cluster(config) as cluster:
             self._coordinator = Coordinator(
                 config, run.plans, cluster, self._tracker, run.store, self._interruption
@@ -126,6 +139,7 @@ class _Training:
         except OSError as error:
             log.warning("summary.json cannot be written: %s.", error.strerror)
         self._tracker.close(summary)
+        self._recorder.ended(summary)
         if summary["status"] == "stopped":
             where = f"saved {saved[-1].name}" if saved else "nothing was saved yet"
             log.info("Stopped; %s. Go on with resume=%s", where, run.folder.path)

@@ -19,7 +19,8 @@ TINY = [
 
 
 @pytest.mark.parametrize(
-    ("number", "cluster"), [(signal.SIGINT, "local"), (signal.SIGTERM, "inline")]
+    ("number", "cluster"),
+    [(signal.SIGINT, "local"), (signal.SIGTERM, "local"), (signal.SIGINT, "inline")],
 )
 def test_a_signal_saves_and_exits_and_the_resume_ends_the_same(
     number, cluster, references, tmp_path
@@ -30,7 +31,7 @@ def test_a_signal_saves_and_exits_and_the_resume_ends_the_same(
         *job.words, f"cluster={cluster}", "checkpoint.every=null", cwd=tmp_path
     ) as process:
         job.go_on(process, 2)
-        os.killpg(process.pid, number)  # as a terminal does
+        os.killpg(process.pid, number)  # to the whole group, as a terminal or a scheduler does
         assert process.wait() == 130
         assert not said(process, "Traceback")
     stopped = summary(job.run_dir)

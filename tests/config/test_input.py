@@ -31,7 +31,7 @@ def in_an_empty_folder(tmp_path, monkeypatch):
         ("+exp=cartpole +eval.episode=3", "Did you mean eval.episodes"),
         ("+exp=cartpole rolout.envs=4", "Did you mean rollout"),
         ("+exp=cartpole policy.hiden=[4]", "Did you mean policy.hidden"),
-        ("+exp=so101_reach robot.sensor_nose=0", "Did you mean robot.sensor_noise"),
+        ("+exp=so101_reach robot.sensor_nose=0", "Did you mean sensor_noise"),
         ("+exp=cartpole cluster=inlin", "Did you mean inline"),
         ("robot=gym robot.id=CartPoel-v1", "CartPole-v1"),
         ("robot=gym robot.id=nowhere:Task-v0", "nowhere cannot be imported"),

@@ -74,7 +74,7 @@ def test_the_value_nears_1_on_the_last_step_of_a_true_ending():
     ids=["tanh", "relu", "choices"],
 )
 def test_the_kernel_gives_torchs_gradients_and_figures(words):
-    bench = Bench(*words, "learner.entropy_weight=0.05", "learner.lr=0.01")
+    bench = Bench(*words, "learner.entropy_weight=0.05", "learner.lr=0.003")
     ppo = bench.ppo
     assert isinstance(ppo.loss, KernelLoss)
     steps, _ = ppo._prepare([bench.collect()])
