@@ -2,13 +2,13 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from policies.pilot import Pilot
 from policies.snapshot import Snapshot
-from replay.rollout import Outcome, Rollout
+from replay.rollout import LABEL, Outcome, Rollout
 from robots.episodes import Episodes
 from robots.errors import TaskError
 from robots.recipe import Recipe
@@ -29,6 +29,7 @@ class ShardPlan:
     size: int  # environments
     steps: int  # of each environment in one rollout
     reset_on_error: bool = False
+    expert: Snapshot | None = None  # labels every step
 
 
 class Shard:
@@ -40,6 +41,7 @@ class Shard:
         self.steps_taken = 0  # in this process; shows a watcher that it is not stuck
         self._episodes = Episodes(plan.robot.build(Robot, plan.size), plan.tasks)
         self._pilot = Pilot(snapshot)
+        self._expert = Pilot(plan.expert) if plan.expert else None
         self._started = np.zeros(plan.size, np.int64)  # episodes, by environment
 
     def begin(self, state: Arrays | None) -> bool:
@@ -47,6 +49,8 @@ class Shard:
         if state is not None:
             self.rollouts, self._started = int(state["rollouts"]), state["started"].copy()
             self._pilot.set_state(unnest("pilot", state))
+            if self._expert:
+                self._expert.set_state(unnest("expert", state))
             if self._episodes.set_state(unnest("episodes", state)):
                 return True
         self._start(np.arange(self.plan.size))
@@ -58,6 +62,7 @@ class Shard:
             "started": self._started.copy(),
             **nest("episodes", self._episodes.get_state()),
             **nest("pilot", self._pilot.get_state()),
+            **nest("expert", self._expert.get_state() if self._expert else {}),
         }
 
     def collect(self, snapshot: Snapshot) -> tuple[Rollout, list[Outcome]]:
@@ -69,6 +74,9 @@ class Shard:
         tasks, sound = np.empty(shape, np.int32), np.ones(shape, bool)
         for t in range(self.plan.steps):
             prediction = self._pilot.act(episodes.observation, episodes.lengths == 0, rng)
+            if self._expert:
+                label = self._expert.advise(episodes.observation, episodes.lengths == 0)
+                prediction = replace(prediction, extras=prediction.extras | {LABEL: label})
             tasks[t] = episodes.task_indices
             step = self._step(prediction.actions[:, 0], t, sound[t])
             if (ended := step.terminated | step.truncated).any():

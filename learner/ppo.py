@@ -3,8 +3,12 @@
 Rollouts may come from an older policy, so that collection can overlap learning. The decoupled
 objective (Hilton, Cobbe and Schulman, 2022) makes that cheap: it clips against the policy at the
 start of the update, and weights each step by that policy's capped ratio to the one that acted.
+
+With demonstrations, a decaying cloning term keeps the policy near them while it is still weak
+(as in Rajeswaran et al., 2018).
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast
@@ -16,6 +20,7 @@ from torch import Tensor
 from learner.adam import Adam
 from learner.advantages import advantages
 from learner.algorithm import Algorithm, Result, Round, Setup
+from learner.bc import imitation_draw, imitation_loss
 from learner.critic import Critic
 from learner.ppo_kernel import KernelLoss
 from learner.ppo_loss import FIGURES, Steps, TorchLoss
@@ -24,7 +29,7 @@ from policies.network import NetworkPolicy
 from policies.network_settings import NetworkSettings
 from policies.policy import StochasticPolicy, Tensors, to_tensors
 from replay.rollout import Rollout
-from replay.table import Draw
+from replay.table import DEMONSTRATIONS, Draw
 from robots.errors import InputError
 
 _ADAPTIVE_FACTOR = 1.5
@@ -44,6 +49,9 @@ class PPO(Algorithm):
             )
         self.settings = PPOSettings(**settings)
         self.inherited = setup.inherited
+        if self.inherited:  # a clone's noise was never tuned for exploring
+            policy.limit_noise(*self.settings.starting_noise)
+        self.clones = DEMONSTRATIONS in setup.tables and self._bc_weight(0) + self._bc_weight(1) > 0
         shape = policy.settings if isinstance(policy, NetworkPolicy) else NetworkSettings()
         shape = replace(shape, hidden=self.settings.critic_hidden or shape.hidden)
         self.critic = Critic(policy.spec, self.settings.critic_observations, shape).to(self.device)
@@ -55,7 +63,8 @@ class PPO(Algorithm):
             self.loss = KernelLoss(cast(NetworkPolicy, policy), self.critic, self.settings)
 
     def draws(self) -> Mapping[str, Draw]:
-        return {"rollouts": Draw()}
+        shown = {DEMONSTRATIONS: imitation_draw(self.policy, self.settings.bc_steps)}
+        return {"rollouts": Draw()} | (shown if self.clones else {})
 
     def update(self, round: Round) -> Result:
         settings = self.settings
@@ -66,19 +75,36 @@ class PPO(Algorithm):
         warming_up = self.inherited and round.index < settings.critic_warmup_rounds
         count = len(steps.actions)
         minibatches = max(1, count // settings.minibatch_size)
+        bc_weight = self._bc_weight(round.progress) if self.clones and not warming_up else 0.0
         for _ in range(settings.epochs):
-            figures = np.zeros(len(FIGURES))
+            figures, bc_loss = np.zeros(len(FIGURES)), 0.0
             for rows in np.array_split(round.rng.permutation(count), minibatches):
                 figures += self.loss.backward(rows) / minibatches
+                if bc_weight:
+                    bc_loss += self._clone(round, bc_weight, minibatches) / minibatches
                 self.critic_adam.step(lr)
                 if warming_up:
                     self.policy_adam.discard()
                 else:
                     self.policy_adam.step(lr)
         metrics = dict(zip(FIGURES, figures.tolist(), strict=True))  # of the last epoch
+        if bc_weight:
+            metrics |= {"bc_loss": bc_loss, "bc_weight": bc_weight}
         if settings.schedule == "adaptive" and not warming_up:
             self._adapt_learning_rate(metrics["kl"])
         return Result(metrics | {"lr": lr, "explained_variance": explained_variance})
+
+    def _clone(self, round: Round, weight: float, minibatches: int) -> float:
+        """Add the cloning term's gradient to that of the loss, whether kernel or torch made it."""
+        batch = round.batches[DEMONSTRATIONS]
+        rows = round.rng.integers(len(batch), size=math.ceil(len(batch) / minibatches))
+        loss = imitation_loss(self.policy, batch, rows, "mse", self.device)
+        (weight * loss).backward()
+        return loss.item()
+
+    def _bc_weight(self, progress: float) -> float:
+        first, last = self.settings.bc_weight, self.settings.bc_final_weight
+        return first + (last - first) * min(1.0, progress / self.settings.bc_decay_share)
 
     @torch.no_grad()
     def _prepare(self, rollouts: Sequence[Rollout]) -> tuple[Steps, float]:

@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 from annotated_types import Ge, Gt, Le
 
+from robots.errors import InputError
+
 type Share = Annotated[float, Ge(0), Le(1)]
 type Positive = Annotated[float, Gt(0)]
 type Count = Annotated[int, Gt(0)]
@@ -28,4 +30,15 @@ class PPOSettings:
     critic_hidden: tuple[Count, ...] | None
     critic_observations: tuple[str, ...] | None
     critic_warmup_rounds: Annotated[int, Ge(0)]
+    starting_noise: tuple[Positive, Positive]
+    bc_weight: Annotated[float, Ge(0)]
+    bc_final_weight: Annotated[float, Ge(0)]
+    bc_decay_share: Annotated[float, Gt(0), Le(1)]
+    bc_steps: Count
     kernel: bool
+
+    def __post_init__(self) -> None:
+        if self.starting_noise[0] > self.starting_noise[1]:
+            raise InputError(
+                f"learner.starting_noise={list(self.starting_noise)}: [least, most] is wanted."
+            )

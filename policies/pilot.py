@@ -33,6 +33,12 @@ class Pilot:
         actions = self._play(observation, first, rng)
         return Prediction(actions[:, None], actions, np.zeros(len(actions), np.float32))
 
+    def advise(self, observation: Arrays, first: np.ndarray) -> np.ndarray:
+        """`[B, action]`: what it would do now, while another is in control."""
+        if self._predictor.history > 1:
+            observation = self._remember(observation, first)
+        return self._predictor.predict(observation, None).actions[:, 0]
+
     def get_state(self) -> Arrays:
         state = nest("recent", self._recent) | nest("plan", self._plan)
         return {key: value.copy() for key, value in state.items()}

@@ -8,6 +8,8 @@ from robots.episodes import Episodes
 from robots.robot import Step
 from robots.spec import Arrays
 
+LABEL = "expert_action"  # in `extras`: what an expert would have done, in the robot's units
+
 
 @dataclass(frozen=True)
 class Rollout:

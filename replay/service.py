@@ -9,7 +9,7 @@ import numpy as np
 from replay.parcel import Parcel
 from replay.pooled import Pooled
 from replay.queue import Queue
-from replay.rollout import Rollout
+from replay.rollout import LABEL, Rollout
 from replay.settings import ReplaySettings
 from replay.step_table import StepTable, steps_of
 from replay.table import Batch, Draw, StepSource
@@ -131,6 +131,9 @@ class ReplayService:
         for table in self._tables.values():
             if table.settings.keeps == "all":
                 table.insert(steps)
+            elif table.settings.keeps == "labels":
+                labels = rollout.extras[LABEL].reshape(steps["action"].shape)
+                table.insert(steps | {"action": labels})
             elif by_person.any():
                 table.insert({key: column[by_person] for key, column in steps.items()})
 

@@ -14,7 +14,8 @@ class TableSettings:
     sampler: Literal["queue", "uniform", "prioritised"]
     capacity_bytes: Annotated[int, Gt(0)]
     remover: Literal["oldest", "none"] = "oldest"  # none: a full table is an error
-    keeps: Literal["all", "interventions"] = "all"  # or only the steps that a person chose
+    # Or only the steps that a person chose; or all, with an expert's action for the one taken.
+    keeps: Literal["all", "interventions", "labels"] = "all"
     # Steps sampled for each one inserted. It sets the number of updates, and never blocks a robot.
     samples_per_insert: Annotated[float, Gt(0)] | None = None
     min_steps: Annotated[int, Ge(0)] = 0  # inserted before any is sampled

@@ -15,4 +15,10 @@ normalise_rewards: true # by the running spread of the returns
 critic_hidden: null # as the policy's
 critic_observations: null # all, the privileged ones too
 critic_warmup_rounds: 10 # after init_from, only the critic learns for this long
+starting_noise: [0.1, 0.3] # after init_from, the exploration's deviation is brought into this range
+# With demonstrations, their mean squared error joins the loss. Its weight falls linearly...
+bc_weight: 1.0
+bc_final_weight: 0.0 # ...to this...
+bc_decay_share: 0.5 # ...over this share of the budget
+bc_steps: 1024 # drawn for each round, and shared out among its minibatches
 kernel: true # hand-written gradients where the policy is a plain MLP on a CPU

@@ -160,6 +160,11 @@ class Config:
         return not self.replay.tables
 
     @property
+    def labelled(self) -> bool:
+        """Whether an expert says what it would do in each state that the actors visit."""
+        return any(table.keeps == "labels" for table in self.replay.tables.values())
+
+    @property
     def unit(self) -> Literal["steps", "updates"]:
         return "updates" if self.offline else "steps"
 

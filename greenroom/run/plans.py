@@ -41,10 +41,13 @@ class Plans:
 
     @property
     def fingerprints(self) -> dict[str, str]:
-        """Of all that the run reads again when it resumes, by path."""
-        return (
+        """Of all that the run reads again when it resumes, by name."""
+        found = (
             {source.path: source.fingerprint for source in self.data.sources} if self.data else {}
         )
+        if self.shards and self.shards.expert:
+            found["The expert"] = self.shards.expert.sha256()
+        return found
 
 
 def make_plans(config: Config, parent: SavedPolicy | None) -> Plans:
@@ -79,6 +82,7 @@ def make_plans(config: Config, parent: SavedPolicy | None) -> Plans:
             rollout.shard_size,
             rollout.steps,
             reset_on_error=rollout.on_error == "reset",
+            expert=expert_for(spec, config.expert, config.expert_from) if config.labelled else None,
         )
     learner = LearnerPlan(
         config.algorithm,
@@ -88,7 +92,7 @@ def make_plans(config: Config, parent: SavedPolicy | None) -> Plans:
         frozenset(tables),
         config.learner.device,
         config.learner.threads,
-        initial=parent.snapshot if parent else None,
+        initial=_within(parent.snapshot, spec) if parent else None,
         inherited=config.init_from is not None,
         data=data,
     )
@@ -105,6 +109,7 @@ def check_robot(config: Config) -> Robot | None:
     _check_settings(config, bool(robot and robot.simulated))
     if robot and not config.offline:
         check_round_size(config, robot.spec)
+    _check_labelling(config, robot)
     return robot
 
 
@@ -158,6 +163,12 @@ def _showing_only(spec: RobotSpec, data: DataSummary) -> RobotSpec:
     return replace(spec, observations=features)
 
 
+def _within(snapshot: Snapshot, spec: RobotSpec) -> Snapshot:
+    """Without features that the policy never read, and a critic would look for in vain."""
+    features = {k: f for k, f in snapshot.spec.observations.items() if k in spec.observations}
+    return replace(snapshot, spec=replace(snapshot.spec, observations=features))
+
+
 def _require_offered(inputs: tuple[str, ...], data: DataSummary | None) -> None:
     if data and (lacking := [key for key in inputs if key not in data.features]):
         raise UnusableData(
@@ -182,6 +193,21 @@ def _evaluation_plan(config: Config, spec: RobotSpec, simulated: bool) -> Evalua
         if problems := spec.mismatches(other, shown):
             raise InputError(f"eval.robot does not fit the policy: {'; '.join(problems)}.")
     return EvaluationPlan(recipe, tasks, config.seed, settings.episodes, settings.block_size)
+
+
+def _check_labelling(config: Config, robot: Robot | None) -> None:
+    experts = bool(config.expert) + bool(config.expert_from)
+    if not config.labelled:
+        if experts:
+            raise InputError("An expert is set, but only learner=dagger and `record` use one.")
+        return
+    if experts != 1:
+        raise InputError("DAgger needs one expert: expert=NAME, or expert_from=RUN.")
+    if not (robot and robot.simulated) or config.link.port is not None:
+        raise InputError("DAgger labels the steps of simulated actors only, not those of a link.")
+    for key in ("history", "chunk"):
+        if config.policy.settings.get(key, 1) != 1:
+            raise InputError(f"DAgger's labels are for single steps, so policy.{key} must be 1.")
 
 
 def _check_settings(config: Config, simulated: bool) -> None:

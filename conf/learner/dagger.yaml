@@ -1,0 +1,8 @@
+# Cloning from a table that grows by an expert's labels. Give expert=NAME or expert_from=RUN.
+defaults:
+  - bc
+  - override /replay@_global_.replay: labels
+  - _self_
+
+lag: 0 # labels are dear, so none is spent on the states of an older policy
+loss: likelihood # so the actors' noise shrinks as the policy learns
