@@ -17,7 +17,7 @@ from greenroom.experience.records import DatasetRef
 from robots.spec import ENVIRONMENT_STATE, STATE, Feature, RobotSpec
 
 SIZES = (10_000, 100_000)
-REPEATS = 7
+REPEATS = 11
 _JOINTS = ("shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll", "gripper")
 _ARM = Feature(
     (6,),

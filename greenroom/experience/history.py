@@ -12,13 +12,19 @@ class History:
     def __init__(self) -> None:
         self.runs: dict[str, Run] = {}  # by id, in the order of their latest records
         self.notes: dict[str, list[str]] = {}  # the lessons that people added, by run id
+        self._last_spec = msgspec.Raw()
 
     def add(self, record: Run | Note) -> None:
         if isinstance(record, Note):
             self.notes.setdefault(record.run_id, []).append(record.lesson)
-        else:
-            self.runs.pop(record.run_id, None)
-            self.runs[record.run_id] = record
+            return
+        if record.has_ended:
+            # An unparsed spec keeps its whole line in memory, so runs of one robot share theirs.
+            if record.spec == self._last_spec:
+                msgspec.structs.force_setattr(record, "spec", self._last_spec)
+            self._last_spec = record.spec
+        self.runs.pop(record.run_id, None)
+        self.runs[record.run_id] = record
 
     def ended(self) -> list[Run]:
         """Newest first. A run that is being resumed is not among them."""

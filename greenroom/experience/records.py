@@ -1,10 +1,10 @@
 """The lines of a ledger.
 
 They are msgspec structs because every run reads the whole ledger as it starts, and msgspec parses
-and checks a line several times faster than `json` only parses it.
+and checks a line several times faster than `json` only parses it. `gc=False` keeps the
+garbage collector from walking them over and over, which made long ledgers slower by the line.
 """
 
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
 
@@ -17,8 +17,7 @@ FORMAT_VERSION = 1
 type Status = Literal["submitted", "success", "failed", "error", "stopped", "killed"]
 
 
-@dataclass(frozen=True)
-class DatasetRef:
+class DatasetRef(msgspec.Struct, frozen=True, gc=False):
     path: str
     fingerprint: str  # of the content, so that data which has changed or moved can be told
 

@@ -2,13 +2,14 @@
 
 import json
 import math
-import re
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+import msgspec
 import numpy as np
 import yaml
 
@@ -18,7 +19,11 @@ from robots.errors import InputError
 SUMMARY_VERSION = 1
 MOST_ROWS = 4_000  # more than a picture has pixels across
 _FEW_ROWS = 500
-_EPISODE = re.compile(rb'^\{"step":(\d+),"return":(-?\d[\d.e+-]*),', re.MULTILINE)
+
+
+class _Episode(msgspec.Struct, gc=False):
+    step: float
+    total_reward: float | None = msgspec.field(name="return")
 
 
 @dataclass(frozen=True)
@@ -75,13 +80,16 @@ class SavedRun:
 
     def episodes(self) -> Series:
         """Each training episode's return."""
-        # A pattern reads half a million lines several times quicker than a JSON parser.
-        pairs = _EPISODE.findall(_read(self.folder / EPISODES))
-        steps, returns = (
-            np.fromiter((float(pair[column]) for pair in pairs), float, len(pairs))
-            for column in (0, 1)
-        )
-        return Series(steps, returns)
+        lines, decoder = _read(self.folder / EPISODES), msgspec.json.Decoder(_Episode)
+        try:
+            episodes = decoder.decode_lines(lines)
+        except ValueError:  # a torn line, so take the slow way round it
+            episodes = []
+            for line in lines.splitlines():
+                with suppress(ValueError):
+                    episodes.append(decoder.decode(line))
+        steps = np.array([episode.step for episode in episodes], float)
+        return Series(steps, np.array([e.total_reward for e in episodes], float)).finite()
 
     def last_video(self) -> tuple[int, Path] | None:
         for row in reversed(list(decode_rows(_read(self.folder / VIDEOS).splitlines()))):

@@ -125,6 +125,8 @@ def test_report_draws_the_pictures_of_a_killed_run(tmp_path):
     folder = write_run(tmp_path / "killed", {"seed": 1}, [1, 2], status="running", eval=None)
     with (folder / "metrics.jsonl").open("a") as file:
         file.write('{"step":300,"eval/ret')
+    (folder / "episodes.jsonl").write_text('{"step":100,"return":1.5}\n{"step":300,"ret')
+    assert SavedRun.load(folder).episodes().values.tolist() == [1.5]
     assert command(["report", f"runs={folder}"]) == 0
     assert {"unfinished", "at 200 steps"} <= set(Parsed(folder / "report.html").text)
     assert len(columns_with(EVALUATION, folder / "curves.png")) > 400
