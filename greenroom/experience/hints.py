@@ -26,14 +26,14 @@ def hints(history: History, new: Run) -> list[str]:
     ]
     lines = []
     if best := _best(related, new):
-        lines.append(f"Best so far: {_describe(best, history)}")
+        lines.append(f"Best so far: {_describe(best, new, history)}")
     teaching = [r for r in related if r.lesson != UNEVENTFUL or r.run_id in history.notes]
     said = {_gist(best, history)} if best else set()
     # nlargest keeps the order of equals, which is newest first.
     for run in heapq.nlargest(_CANDIDATES, teaching, key=_relevance(new, fingerprints, history)):
         if len(lines) < MOST_HINTS and (gist := _gist(run, history)) not in said:
             said.add(gist)
-            lines.append(_describe(run, history))
+            lines.append(_describe(run, new, history))
     return lines
 
 
@@ -89,8 +89,9 @@ def _gist(run: Run, history: History) -> tuple[str, ...]:
     return (_FIGURES.sub("", run.lesson or ""), *history.notes.get(run.run_id, ()))
 
 
-def _describe(run: Run, history: History) -> str:
-    words = [word if len(word) <= 60 else f"{word[:57]}..." for word in setting_words(run)]
+def _describe(run: Run, new: Run, history: History) -> str:
+    words = sorted(setting_words(run), key=setting_words(new).__contains__)  # differences first
+    words = [word if len(word) <= 60 else f"{word[:57]}..." for word in words]
     settings = " ".join(words[:6]) + (f" and {len(words) - 6} more" if len(words) > 6 else "")
     facts = [run.status if run.status != "success" else "", score_text(run.score)]
     parts = [
