@@ -1,6 +1,8 @@
 """The robot actor: the link's server, with the `greenroom-robot` feature."""
 
 import logging
+import shlex
+import socket
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -20,6 +22,7 @@ from actors.robot.protocol import (
     message,
 )
 from actors.robot.seat import RobotPlan, Seat
+from greenroom_link.address import KEY_VARIABLE
 from greenroom_link.channel import Channel
 from greenroom_link.codec import unpack
 from greenroom_link.errors import Disconnected, ProtocolError, Refused
@@ -45,7 +48,20 @@ class RobotActor(LinkServer):
     def __init__(self, plan: RobotPlan, card: PolicyCard, *arguments: Any) -> None:
         """`arguments` are those of `LinkServer`."""
         self._desk = RobotDesk(plan, card)
+        self._takes_goals = card.spec.action.max_step is not None
         super().__init__(*arguments, features=[self._desk])  # type: ignore[misc]
+
+    def instructions(self) -> list[str]:
+        """The command that attaches a robot, if the policy is for one that takes joint goals."""
+        if not self._takes_goals:
+            return super().instructions()
+        address = self._board.listener.address
+        host = socket.gethostname() if address.host in ("0.0.0.0", "::") else self._settings.host
+        words = ["python", "-m", "launch", "attach", f"link.address={replace(address, host=host)}"]
+        if self._settings.cert_file:
+            words.append(f"link.ca_file={self._settings.cert_file}")
+        words += ["robot=so101_real", "robot.port=/dev/ttyACM0", "robot.id=MY_ARM"]
+        return [f"{KEY_VARIABLE}=... " * self._needs_key + shlex.join(words)]
 
     def news(self, stored: Iterable[str], final: Snapshot | None) -> News:
         """Acknowledge the `stored` episodes. Robots turn to scoring a `final` snapshot."""

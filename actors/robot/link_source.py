@@ -14,6 +14,7 @@ from greenroom_link import messages as wire
 from greenroom_link.channel import Channel
 from greenroom_link.codec import unpack
 from greenroom_link.errors import Disconnected, LinkError
+from robots.hardware.health import Fault
 from robots.spec import Arrays
 
 log = logging.getLogger(__name__)
@@ -113,7 +114,10 @@ class LinkSource:
         if isinstance(cause, Disconnected) and (cause.code, cause.reason) == wire.STOP:
             self._ending = RunOver()
         else:
-            self._ending = LinkLost(f"the link is lost ({cause})")
+            # The policy has raised, which rejoining would only repeat.
+            failed = isinstance(cause, Disconnected) and cause.code == wire.SERVER_FAULT[0]
+            lost = LinkLost(f"the link is lost ({cause})")
+            self._ending = Fault("an exception in the run: see its log") if failed else lost
             threading.Thread(target=self._redial, name="redial", daemon=True).start()
         return self._ending
 

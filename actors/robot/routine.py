@@ -10,7 +10,7 @@ import numpy as np
 
 from actors.robot.chunks import Choice, ChunkPlayer
 from actors.robot.protocol import Orders, Tally
-from actors.robot.source import LinkLost, Source
+from actors.robot.source import Source
 from actors.robot.take import Take
 from robots.hardware.clock import ControlClock
 from robots.hardware.guard import Guard
@@ -124,7 +124,7 @@ class Routine:
                 return choice
             self.guard.hold()
             self._finish_period(late=True)
-        raise LinkLost(f"no action has come for {timeout:g} s")
+        raise Fault(f"no action has come for {timeout:g} s")
 
     def _verdict(self, observation: Arrays) -> Verdict:
         verdict = self.judge.judge(observation)
@@ -138,7 +138,11 @@ class Routine:
 
     def _observe(self) -> Arrays:
         observation = {STATE: self.guard.measured.astype(np.float32), **self._images}
-        return observation | self.judge.observe(observation)
+        for key, value in self.judge.observe(observation).items():
+            observation[key] = np.asarray(value, self.judge.features[key].dtype)
+            if not np.isfinite(value).all():
+                raise Fault(f"the judge gave {value} as {key}")
+        return observation
 
     def _finish_period(self, late: bool) -> None:
         before = self.clock.ticks

@@ -10,10 +10,10 @@ import numpy as np
 from actors.link.feature import Snapshots
 from actors.robot.protocol import Answer, Orders, Role, Tally
 from actors.robot.source import Adviser
-from greenroom_link import messages as wire
 from greenroom_link.errors import ProtocolError
 from policies.snapshot import Snapshot
 from robots.seeds import derive_rng, derive_seed
+from robots.spec import Feature
 from robots.task import Task
 
 
@@ -69,14 +69,11 @@ class Seat:
         if self._exploring:
             self._adviser = self._newest(self._adviser, snapshots.latest)
         snapshot, history = self._adviser.snapshot, self._adviser.history
-        sent, observation = wire.read_map(fields, "observation"), {}
-        for key in snapshot.inputs:
-            feature = snapshot.spec.observations[key]
-            shape = (history, *feature.shape) if history > 1 else feature.shape
-            if feature.is_image:
-                observation[key] = wire.read_array(sent, key, "u", shape).astype(np.uint8)
-            else:
-                observation[key] = wire.read_floats(sent, key, shape, feature.dtype)
+        sent = fields.get("observation")
+        observation = {
+            key: _checked(sent, key, snapshot.spec.observations[key], history)
+            for key in snapshot.inputs
+        }
         rng = self._rng if self._exploring else None
         return self._adviser.answer(fields["request"], observation, rng)
 
@@ -91,3 +88,13 @@ class Seat:
     def _orders(self, role: Role, seed: int, task: dict[str, Any]) -> Orders:
         assert self._adviser is not None
         return Orders(role, seed, task, self._adviser.history, self._adviser.snapshot.inputs)
+
+
+def _checked(sent: Any, key: str, feature: Feature, history: int) -> np.ndarray:
+    shape = (history, *feature.shape) if history > 1 else feature.shape
+    value = sent.get(key) if isinstance(sent, dict) else None
+    if not isinstance(value, np.ndarray) or (value.shape, value.dtype) != (shape, feature.dtype):
+        raise ProtocolError(f"{key} must be {feature.dtype} of shape {list(shape)}")
+    if value.dtype.kind == "f" and not np.isfinite(value).all():
+        raise ProtocolError(f"{key} is not finite")
+    return value.copy()  # what the codec gives is read-only

@@ -1,18 +1,17 @@
 """Everything that is checked before a robot moves."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from actors.robot.protocol import PolicyCard
+from greenroom.attach.cards import card_of
 from greenroom.attach.device_checks import check_robot, check_teleoperator
 from greenroom.attach.findings import Findings
 from greenroom.attach.lerobot_checkpoint import lerobot_folder, read_card
-from greenroom.attach.policy_checks import check_fit, check_policy, dataset_version
+from greenroom.attach.policy_checks import check_fit, check_policy
 from greenroom.attach.settings import AttachSettings
 from greenroom.checkpoints.loading import load_saved_policy
 from greenroom_link.errors import LinkError
-from policies.snapshot import Snapshot
 from robots.hardware.device import Device
 from robots.hardware.judges import Judge
 from robots.hardware.real_robot import build_judge, describe
@@ -64,13 +63,6 @@ def inspect(settings: AttachSettings) -> Inspection:
         if found.spec:
             check_fit(card, settings.role, found.spec, findings)
     return found
-
-
-def card_of(snapshot: Snapshot, device: str | None, datasets: Iterable[str]) -> PolicyCard:
-    """For a policy of ours, from its run's `learner.device` and `data.paths`."""
-    versions = {path: dataset_version(Path(path)) for path in datasets}
-    known = None if device == "auto" else device
-    return replace(PolicyCard.of(snapshot), device=known, datasets=versions)
 
 
 def _saved_card(path: Path, dataset: Path | None, robot: RobotSpec | None) -> PolicyCard:

@@ -10,7 +10,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from actors.robot.protocol import PolicyCard
-from greenroom.attach.policy_checks import dataset_version
+from greenroom.attach.cards import dataset_version
 from robots.errors import InputError
 from robots.spec import STATE, Arrays, Feature, RobotSpec
 

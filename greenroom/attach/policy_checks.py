@@ -1,10 +1,10 @@
 """Whether a policy fits a robot."""
 
-import json
 import math
 from pathlib import Path
 
 from actors.robot.protocol import PolicyCard, Role
+from greenroom.attach.cards import dataset_version
 from greenroom.attach.findings import Findings
 from robots.spec import IMAGE_PREFIX, Feature, RobotSpec
 
@@ -85,13 +85,6 @@ def check_fit(card: PolicyCard, role: Role, robot: RobotSpec, findings: Findings
             f"The policy was trained on {trained.name}, and this robot is {robot.name}.",
             "Stay by the stop key for its first episodes.",
         )
-
-
-def dataset_version(folder: Path) -> str | None:
-    try:
-        return str(json.loads((folder / "meta/info.json").read_bytes())["codebase_version"])
-    except (OSError, ValueError, KeyError, TypeError):
-        return None
 
 
 def _check_feature(key: str, trained: Feature, offered: Feature, findings: Findings) -> None:

@@ -1,12 +1,13 @@
 """The typed settings of `attach` and `check`. conf/attach.yaml explains them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from actors.robot.dialling import LinkAddress
-from actors.robot.protocol import Role
+from actors.robot.protocol import HEARTBEAT_SECONDS, Role
 from greenroom.config.compose import compose, resolved
 from greenroom.config.schema import Whole
 from greenroom.config.validation import validated
@@ -37,8 +38,13 @@ class AttachSettings:
     def __post_init__(self) -> None:
         if self.link.address and self.checkpoint:
             raise InputError("link.address and checkpoint both give a policy. Leave one out.")
-        if not self.link.timeout > 0:
-            raise InputError(f"link.timeout={self.link.timeout} must be above 0.")
+        # Otherwise a lost link would be taken for a policy that has hung.
+        patience = self.robot.safety.action_timeout if self.robot else math.inf
+        if self.link.address and not 2 * HEARTBEAT_SECONDS <= self.link.timeout < patience:
+            raise InputError(
+                f"link.timeout={self.link.timeout:g} must be at least {2 * HEARTBEAT_SECONDS} and "
+                f"below robot.safety.action_timeout={patience:g}."
+            )
         if self.role == "record" and not self.teleop:
             raise InputError("role=record needs a teleoperator, such as teleop=so101_leader.")
         if self.snapshot == "best" and not (self.role == "evaluate" and self.link.address):

@@ -30,7 +30,8 @@ from pathlib import Path
 from greenroom.commands.arguments import parse_arguments
 from robots.errors import InputError
 from robots.hardware.so101 import REST
-from robots.virtual_arm.terminal import VirtualArm, robot_overrides
+from robots.virtual_arm.port_files import robot_overrides
+from robots.virtual_arm.terminal import VirtualArm
 
 
 @dataclass(frozen=True)

@@ -14,12 +14,15 @@ _FRACTIONS = np.array([0.75, 0.5, 0.25, 0.1, 0.0])
 class Box:
     """The workspace, and how far a pose sticks out of it."""
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, pose: np.ndarray) -> None:
+        """`pose` is one to try its function on."""
         try:
             self.points: Callable[[np.ndarray], np.ndarray] = pkgutil.resolve_name(workspace.points)
-        except (ImportError, AttributeError, ValueError) as error:
+            self.points(pose[None]).reshape(1, -1, 3)
+        except Exception as error:
             raise InputError(
-                f"robot.workspace.points={workspace.points} cannot be imported: {error}."
+                f"robot.workspace.points={workspace.points} does not turn {len(pose)} motors into "
+                f"points: {error!r}."
             ) from error
         self._low, self._high = np.array(workspace.low), np.array(workspace.high)
 
@@ -46,7 +49,7 @@ class Limits:
         self.rest = np.array([motor.rest or 0.0 for motor in motors]) * self.holds
         homes = [(motor.rest or 0.0) if motor.home is None else motor.home for motor in motors]
         self.home = np.array(homes) * self.holds
-        self.box = Box(settings.workspace) if settings.workspace else None
+        self.box = Box(settings.workspace, self.rest) if settings.workspace else None
 
     def apply(self, requested: np.ndarray, measured: np.ndarray, last: np.ndarray) -> np.ndarray:
         """The goal to send for a finite `requested`, when `last` was the goal before it.

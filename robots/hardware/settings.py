@@ -67,7 +67,7 @@ class Safety:
     max_temperature: float = 60.0  # degrees Celsius
     max_tracking_steps: float = 3.0
     max_frame_age: float = 0.25  # seconds
-    action_timeout: float = 2.0  # seconds of holding for a late action, before freezing
+    action_timeout: float = 3.0  # seconds of holding for a late action, before freezing
     slow_steps: float = 0.25  # the pace of going home, going to rest and handing over
     arrival_steps: float = 0.6  # how near a pose counts as there
 

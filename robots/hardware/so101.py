@@ -10,7 +10,7 @@ from robots.task import Task
 REST = (0.0, -98.0, 82.0, 78.0, 0.0, 2.0)  # folded, so that it stays put without torque
 
 _FIXED_TIP = np.array([-0.012, 0, -0.101, 1])  # in the wrist_roll body
-_MOVING_TIP = np.array([-0.008, -0.078, 0.019])  # in the gripper body
+_MOVING_TIP = np.array([-0.008, -0.0787, 0.019])  # in the gripper body
 _JAW = kinematics.LINKS[5]
 _JAW_ROTATION = kinematics.rotation_matrix(np.array(_JAW.quaternion))
 

@@ -19,19 +19,12 @@ from robots.virtual_arm.body import Body
 from robots.virtual_arm.bus import ServoBus
 from robots.virtual_arm.bus_log import BusLog
 from robots.virtual_arm.packets import Packet, PacketReader
+from robots.virtual_arm.port_files import ARM_ID, BUS_LOG_FILE, PORT_FILE
 from robots.virtual_arm.registers import CALIBRATION
 
 log = logging.getLogger(__name__)
 
-ARM_ID = "virtual"
-PORT_FILE, BUS_LOG_FILE = "port", "bus.jsonl"
 _IDLE_SECONDS = 0.2
-
-
-def robot_overrides(folder: Path) -> list[str]:
-    """The settings that point `check` and `attach` at the virtual arm in `folder`."""
-    where = {"port": folder / PORT_FILE, "id": ARM_ID, "calibration_dir": folder}
-    return ["robot=so101_real", *(f"robot.{key}={value}" for key, value in where.items())]
 
 
 class VirtualArm:

@@ -7,7 +7,7 @@ import numpy as np
 from robots.hardware.so101 import guarded_points
 from robots.so101.kinematics import HIGH, LOW, MAX_STEP
 from robots.virtual_arm.bus_log import read_bus_log
-from robots.virtual_arm.terminal import BUS_LOG_FILE, robot_overrides
+from robots.virtual_arm.port_files import BUS_LOG_FILE, robot_overrides
 
 COUNT = 0.1  # a little over one count of a servo, in degrees
 FLOOR = 0.01

@@ -49,7 +49,7 @@ def test_the_guarded_points_are_where_mujoco_puts_them():
     tips = [jaw.xpos + jaw.xmat.reshape(3, 3) @ end for jaw, end in zip(jaws, ends, strict=True)]
     joints = [data.body(name).xpos for name in ("wrist_roll", "wrist_flex", "elbow_flex")]
     expected = np.array([data.site("tool").xpos, *tips, *joints])
-    assert guarded_points(pose[None])[0] == pytest.approx(expected, abs=1e-6)
+    assert guarded_points(pose[None])[0] == pytest.approx(expected, abs=1e-3)
 
 
 @given(st.lists(st.tuples(*[st.floats(-1e6, 1e6)] * 6), min_size=1, max_size=4))

@@ -1,0 +1,296 @@
+"""The hardware process, the robot actor and the run's intake, joined by real sockets."""
+
+import socket
+import time
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from actors.link.settings import LinkSettings
+from actors.robot.actor import RobotActor
+from actors.robot.dialling import LinkAddress
+from actors.robot.link_source import LinkSource
+from actors.robot.outbox import Courier, Outbox
+from actors.robot.protocol import PolicyCard
+from actors.robot.seat import RobotPlan
+from greenroom.attach.attached_robots import AttachedRobots
+from greenroom.run.request import new_config
+from greenroom_link.errors import LinkError
+from policies.inference import predictor_for
+from replay.journal import EpisodeJournal
+from robots.hardware.real_robot import describe
+from robots.recipe import Recipe
+from robots.spec import STATE
+from robots.task import DEFAULT_TASK
+from tests.hardware.arms import wait_until
+from tests.hardware.rig import Rig
+from tests.snapshots import untrained_snapshot
+
+STEPS = 12
+
+
+class Run:
+    """A run's side of the link, with the test in the coordinator's place."""
+
+    def __init__(self, folder):
+        self.snapshot = untrained_snapshot(Recipe("robots.so101.reach.Reach"))
+        self.rows, self.port = [], 0
+        config = new_config(["+exp=so101_reach", f"run_dir={folder}", "eval.robot_episodes=2"])
+        tracker = SimpleNamespace(log=lambda step, row: self.rows.append({"step": step} | row))
+        self.start()
+        self.robots = AttachedRobots(
+            config, self.snapshot.spec, tracker, lambda *asked: self.actor.news(*asked)
+        )
+        self.robots.scores.steps[0] = 0
+
+    def start(self, run_id="run"):
+        tasks, snapshot = [DEFAULT_TASK], self.snapshot
+        server = (LinkSettings(port=self.port), None, snapshot.spec, tasks, 0, snapshot)
+        plan = RobotPlan(run_id, 0, tasks, tasks, 2)
+        self.actor = RobotActor(plan, PolicyCard.of(snapshot), *server)
+        self.link = LinkAddress(self.actor.address(), timeout=100)
+        self.port = int(self.actor.address().rpartition(":")[2])
+
+    def kill(self):
+        """What is in the actor's memory is lost, and nobody is told goodbye."""
+        for channel in self.actor._board.listener.channels():
+            channel._socket.shutdown(socket.SHUT_RDWR)
+        self.actor.close(finished=False)
+
+    def publish(self, version, best=False):
+        self.robots.scores.steps[version] = 100 * version
+        self.actor.publish(replace(self.snapshot, version=version), best)
+
+
+class Attachment(Rig):
+    """A rig whose source and outbox are the real ones."""
+
+    period = 60  # seconds that an action may take: here only a lost one is late
+
+    def __init__(self, run, arm, folder, *overrides, name="arm", snapshot="latest"):
+        super().__init__(*arm.overrides, f"robot.time_limit={STEPS}", *overrides)
+        spec = describe(self.settings.robot, self.routine.judge)
+        hello = {"name": name, "role": self.settings.role, "snapshot": snapshot}
+        self.source = LinkSource(run.link, "run", hello | {"spec": spec.to_json()})
+        self.courier = Courier(folder, run.link, "run")
+        self.outbox = Outbox(folder, spec, name, self.courier)
+        self.routine.source, self.routine.keep = self.source, self.outbox.keep
+
+    def tick(self):
+        super().tick()
+        if self.tally.frozen or self.source._awaits_orders:
+            time.sleep(0.02)  # the other side needs real time
+
+    def leave(self):
+        self.outbox.close()
+        self.source.close(self.tally)
+        self.courier.close(0)
+        return list(self.outbox.journal(self.settings.role).episodes())
+
+
+@pytest.fixture
+def run(tmp_path):
+    run = Run(tmp_path / "run")
+    yield run
+    run.actor.close()
+
+
+def collect(run, arm, folder, script=lambda rig: (), *overrides, episodes=1):
+    rig = Attachment(run, arm, folder, "role=collect", f"episodes={episodes}", *overrides)
+    assert rig.run(script(rig)) is None
+    rig.outbox.close()
+    wait_until(lambda: run.robots.poll() or not rig.courier._pending)
+    return rig, rig.leave()
+
+
+def until_version(rig, run, version):
+    """Give the actor's loading thread its time, while the robot goes on stepping."""
+    seat = run.actor._desk.seats["arm"]
+    run.publish(version)
+    yield from rig.until(lambda: seat._loading)
+    seat._loading.result()
+
+
+def test_new_weights_arrive_mid_episode_and_the_learner_gets_each_step_as_it_was(
+    run, arm, tmp_path
+):
+    def script(rig):
+        yield from rig.under_way(4)
+        yield from until_version(rig, run, 5)
+
+    rig, (episode,) = collect(run, arm, tmp_path / "disk", script)
+    (rollout,) = run.robots.take(0, None).rollouts
+    assert rig.tally.late == 0 and rig.tally.periods == rollout.steps == STEPS
+    assert rollout.versions[0] == 0 and rollout.versions[-1] == 5
+    assert (rollout.executed_actions[:, 0] == episode.actions).all()
+    assert rollout.truncated[:, 0].tolist() == [False] * (STEPS - 1) + [True]
+    seen = {key: value[:-1, 0] for key, value in rollout.observations.items()}
+    misses = np.abs(arm.positions()[:, None] - seen[STATE]).max(axis=2).min(axis=0)
+    assert misses.max() < 0.01
+    mean = predictor_for(run.snapshot).predict(seen, None)
+    deviations = (rollout.sampled_actions[:, 0] - mean.sampled) / np.exp(-0.5)
+    expected = mean.log_probs - 0.5 * np.square(deviations).sum(axis=1)
+    assert rollout.log_probs[:, 0] == pytest.approx(expected, abs=1e-4)
+
+
+def test_steps_past_the_lag_bound_are_counted_and_a_persons_stay_flagged(run, arm, tmp_path):
+    import tests.hardware.plugins  # noqa: F401
+
+    def script(rig):
+        yield from rig.under_way(3)
+        yield from until_version(rig, run, 9)
+        yield from rig.under_way(4)
+        rig.operator.teleoperator.device.held = True
+
+    _, (episode,) = collect(run, arm, tmp_path / "disk", script, "teleop.type=stick")
+    old, flagged = (episode.versions == 0).sum(), episode.interventions.sum()
+    delivery = run.robots.take(0, oldest_version=5)
+    assert old and flagged and delivery.rollouts[0].steps == STEPS - old
+    assert delivery.rollouts[0].interventions.sum() == flagged
+    assert delivery.metrics["robot/dropped_steps"] == old
+    rate = wait_until(lambda: run.robots.poll() or run.robots.metrics()["robot/intervention_rate"])
+    assert 0 < rate <= flagged / STEPS
+
+
+@pytest.mark.parametrize("moment", ["before the run stored it", "before the acknowledgement"])
+def test_an_episode_is_fed_once_though_the_actor_dies(moment, run, arm, tmp_path):
+    def script(rig):
+        yield from rig.under_way(STEPS + 4)
+        (arrival,) = wait_until(run.actor._desk.inbox.waiting)
+        if moment == "before the acknowledgement":
+            assert run.robots._intake.add(arrival)
+        mark = arm.mark()
+        run.kill()
+        yield from rig.frozen(within=2)
+        yield from rig.periods(8)
+        arm.assert_holds(mark)
+        run.start()
+
+    _, on_disk = collect(run, arm, tmp_path / "disk", script, "rejoin=true", episodes=2)
+    assert [episode.interrupted for episode in on_disk] == [False, True, False]
+    delivery = run.robots.take(0, None)
+    assert [r.executed_actions[:, 0].tolist() for r in delivery.rollouts] == [
+        episode.actions.tolist() for episode in on_disk
+    ]
+    assert len(delivery.outcomes) == 2 and not run.robots.take(99, None).rollouts
+
+
+def test_episodes_left_on_the_disk_go_with_the_next_attach(run, arm, tmp_path):
+    first = Attachment(run, arm, tmp_path / "disk", "role=collect", "episodes=2")
+    assert first.run() is None
+    assert len(first.leave()) == 2
+    run.kill()
+    run.start()
+    courier = Courier(tmp_path / "disk", run.link, "run")
+    wait_until(lambda: run.robots.waiting_steps() == 2 * STEPS)
+    assert courier.close(100) == 0
+    assert Courier(tmp_path / "disk", run.link, "run").close(0) == 0
+
+
+def test_going_back_to_a_checkpoint_feeds_again_just_what_it_lacks(run, arm, tmp_path):
+    _, episodes = collect(run, arm, tmp_path / "disk", episodes=3)
+    intake = run.robots._intake
+    arrivals, intake.waiting = intake.waiting, []
+    for step, arrival in zip((0, 12, 24), arrivals, strict=True):
+        intake.waiting.append(arrival)
+        assert run.robots.take(step, None) is run.robots.take(step, None)  # a round made again
+    with (tmp_path / "run/robot_episodes/fed.txt").open("a") as torn:
+        torn.write("3")
+    run.robots.rewind(12)
+    assert [arrival.episode.id for arrival in intake.waiting] == [e.id for e in episodes[1:]]
+    assert len(run.robots.take(12, None).rollouts) == 2
+    run.robots.rewind(36)
+    assert not intake.waiting
+
+
+@pytest.mark.parametrize(("which", "versions"), [("latest", [2, 2, 3, 3]), ("best", [1] * 4)])
+def test_each_score_comes_from_one_snapshot(which, versions, run, arm, tmp_path):
+    run.publish(1, best=True)
+    run.publish(2)
+    rig = Attachment(run, arm, tmp_path / "disk", "role=evaluate", "episodes=4", snapshot=which)
+
+    def script():
+        yield from rig.under_way(3)
+        run.publish(3)
+
+    assert rig.run(script()) is None
+    wait_until(lambda: run.robots.poll() or len(run.rows) == 2)
+    episodes = rig.leave()
+    assert [set(episode.versions) for episode in episodes] == [{v} for v in versions]
+    assert [row["step"] for row in run.rows] == [100 * v for v in versions[::2]]
+    returns = [episode.rewards.sum() for episode in episodes[:2]]
+    assert run.rows[0]["robot_eval/return_mean"] == pytest.approx(np.mean(returns))
+    assert run.robots.waiting_steps() == 0
+
+
+def test_a_link_that_falls_silent_freezes_the_arm(run, arm, tmp_path, monkeypatch, said):
+    rig = Attachment(run, arm, tmp_path / "disk")
+
+    def script():
+        yield from rig.under_way(3)
+        mark = arm.mark()
+        monkeypatch.setattr("actors.robot.link_source.monotonic", lambda: time.monotonic() + 101)
+        yield from rig.frozen(within=2)
+        yield from rig.periods(8)
+        arm.assert_holds(mark)
+        rig.press("p")
+
+    assert rig.run(script()) is None
+    assert "nothing has been heard" in said.text and rig.leave()[0].interrupted
+
+
+def test_a_policy_that_raises_is_not_rejoined(run, arm, tmp_path, monkeypatch, said):
+    rig = Attachment(run, arm, tmp_path / "disk", "rejoin=true")
+
+    def script():
+        yield from rig.under_way(3)
+        monkeypatch.setattr("actors.robot.source.Adviser.answer", None)
+        yield from rig.until(lambda: "The link is back" in said.text, 2000)
+        yield from rig.periods(3)
+        assert rig.tally.frozen
+        rig.press("p")
+
+    assert rig.run(script()) is None
+    assert rig.tally.freezes == 1 and rig.leave()
+
+
+def test_another_run_on_the_same_port_is_not_taken_for_this_one(run):
+    run.kill()
+    run.start("another")
+    with pytest.raises(LinkError, match="Another run"):
+        run.link.dial("upload", "run")
+
+
+def test_the_actor_refuses_a_robot_that_does_not_fit(run):
+    spec = replace(run.snapshot.spec, observations={STATE: run.snapshot.spec.observations[STATE]})
+    with pytest.raises(LinkError, match="environment_state is missing"):
+        run.link.dial("control", "run", name="arm", role="collect", spec=spec.to_json())
+
+
+def test_an_episode_with_a_nan_is_rejected_and_the_next_goes_through(run, arm, tmp_path, said):
+    _, (good,) = collect(run, arm, tmp_path / "disk")
+    journal = EpisodeJournal(tmp_path / "other" / "collect", run.snapshot.spec)
+    journal.add(replace(good, id="a", rewards=good.rewards * np.nan))
+    journal.add(replace(good, id="b"))
+    courier = Courier(tmp_path / "other", run.link, "run")
+    wait_until(lambda: run.robots.waiting_steps() == 2 * STEPS)
+    assert courier.close(100) == 0 and "rejects episode a: its rewards" in said.text
+
+
+def test_a_disk_that_fails_freezes_the_arm_and_loses_nothing_once_mended(run, arm, tmp_path, said):
+    rig = Attachment(run, arm, tmp_path / "disk", "role=collect", "episodes=3")
+    (tmp_path / "disk").write_text("in the way")
+
+    def script():
+        yield from rig.under_way(STEPS + 1)
+        wait_until(lambda: rig.outbox._trouble)
+        yield from rig.frozen()
+        (tmp_path / "disk").unlink()
+        wait_until(lambda: len(rig.outbox.finished) == 2)
+        yield from rig.periods(2)
+        rig.press("\n")
+
+    assert rig.run(script()) is None
+    assert "episodes cannot be saved" in said.text and len(rig.leave()) == 3
