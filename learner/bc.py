@@ -14,8 +14,10 @@ from torch import Tensor
 from learner.adam import Adam
 from learner.algorithm import Algorithm, Result, Round, Setup
 from learner.bc_settings import BCSettings
-from policies.policy import LossKind, Policy, to_tensors
+from policies.policy import LossKind, Policy, StochasticPolicy, Tensors, to_tensors
 from replay.table import DEMONSTRATIONS, VALIDATION, Batch, Draw
+
+type Rows = slice | np.ndarray
 
 
 def imitation_draw(policy: Policy, size: int, every: int | None = None) -> Draw:
@@ -23,13 +25,16 @@ def imitation_draw(policy: Policy, size: int, every: int | None = None) -> Draw:
 
 
 def imitation_loss(
-    policy: Policy, batch: Batch, rows: slice | np.ndarray, kind: LossKind, device: torch.device
+    policy: Policy, batch: Batch, rows: Rows, kind: LossKind, device: torch.device
 ) -> Tensor:
-    observation = to_tensors({key: batch.observations[key][rows] for key in policy.inputs}, device)
     actions, padding = (
         torch.tensor(a[rows], device=device) for a in (batch.actions, batch.padding)
     )
-    return policy.imitation_loss(observation, actions, padding, kind)
+    return policy.imitation_loss(_inputs(policy, batch, rows, device), actions, padding, kind)
+
+
+def _inputs(policy: Policy, batch: Batch, rows: Rows, device: torch.device) -> Tensors:
+    return to_tensors({key: batch.observations[key][rows] for key in policy.inputs}, device)
 
 
 class BC(Algorithm):
@@ -52,8 +57,11 @@ class BC(Algorithm):
 
     def update(self, round: Round) -> Result:
         lr, size, total = self._learning_rate(round.progress), self.settings.batch_size, 0.0
-        for first in range(0, round.updates * size, size):
-            loss = self._loss(round.batches[DEMONSTRATIONS], slice(first, first + size))
+        batch = round.batches[DEMONSTRATIONS]
+        if self.settings.update_normalisers and isinstance(self.policy, StochasticPolicy):
+            self.policy.update_normalisers(_inputs(self.policy, batch, slice(size), self.device))
+        for first in range(0, len(batch), size):
+            loss = self._loss(batch, slice(first, first + size))
             loss.backward()
             self.adam.step(lr)
             total += loss.item()

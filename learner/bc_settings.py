@@ -16,5 +16,6 @@ class BCSettings:
     schedule: Literal["constant", "linear", "cosine"]
     weight_decay: Annotated[float, Ge(0)]
     max_grad_norm: Positive | None
+    update_normalisers: bool
     validation_every: Count
     validation_steps: Count

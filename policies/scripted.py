@@ -4,16 +4,31 @@ import numpy as np
 
 from policies.predictor import Prediction
 from policies.snapshot import Snapshot
-from robots.episodes import task_errors
-from robots.errors import InputError
+from robots.episodes import Episodes, task_errors
+from robots.errors import InputError, TaskError
 from robots.expert import Expert
 from robots.recipe import Recipe
-from robots.spec import Arrays, RobotSpec
+from robots.robot import Robot
+from robots.spec import Arrays
+from robots.task import Task
 
 
-def scripted_snapshot(expert: Recipe, spec: RobotSpec) -> Snapshot:
-    expert.resolve(Expert)
-    return Snapshot(0, {}, spec, expert, tuple(spec.observations))
+def scripted_snapshot(expert: Recipe, robot: Recipe, task: Task) -> Snapshot:
+    """Refuses an expert that has no answer to the robot's first observation."""
+    episodes = Episodes(robot.build(Robot, 1), [task])
+    spec = episodes.robot.spec
+    try:
+        episodes.start(np.array([0]), [0], [0])
+    finally:
+        episodes.robot.stop()
+    snapshot = Snapshot(0, {}, spec, expert, tuple(spec.observations))
+    try:
+        ScriptedPredictor(snapshot).predict(episodes.observation, None)
+    except TaskError as error:
+        refusal = InputError(f"The expert {expert.target} cannot drive {spec.name}: {error}")
+        refusal.__notes__ = getattr(error, "__notes__", [])
+        raise refusal from error
+    return snapshot
 
 
 def is_scripted(snapshot: Snapshot) -> bool:
@@ -24,17 +39,17 @@ class ScriptedPredictor:
     history = chunk = 1
 
     def __init__(self, snapshot: Snapshot) -> None:
-        self._spec, self._name = snapshot.spec, snapshot.policy.target
+        self._action = snapshot.spec.action
         with task_errors("expert"):
             self._expert: Expert = snapshot.policy.build(Expert, snapshot.spec)
 
     def predict(self, observation: Arrays, rng: np.random.Generator | None) -> Prediction:
         with task_errors("expert"):
-            actions = np.asarray(self._expert.act(observation), self._spec.action.dtype)
-        wanted = (len(next(iter(observation.values()))), *self._spec.action.shape)
+            actions = np.asarray(self._expert.act(observation), self._action.dtype)
+        wanted = (len(next(iter(observation.values()))), *self._action.shape)
         if actions.shape != wanted or not np.isfinite(actions).all():
-            raise InputError(
-                f"The expert {self._name} gave {actions!r}, where {self._spec.name} wants finite "
-                f"actions of shape {list(wanted)}."
+            raise TaskError(
+                f"the expert gave {actions!r}, where finite actions of shape {list(wanted)} are "
+                "wanted"
             )
         return Prediction(actions[:, None], actions, np.zeros(len(actions), np.float32))

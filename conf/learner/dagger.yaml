@@ -5,4 +5,5 @@ defaults:
   - _self_
 
 lag: 0 # labels are dear, so none is spent on the states of an older policy
+update_normalisers: true # the states visited are not those of any demonstrations
 loss: likelihood # so the actors' noise shrinks as the policy learns

@@ -82,7 +82,7 @@ def make_plans(config: Config, parent: SavedPolicy | None) -> Plans:
             rollout.shard_size,
             rollout.steps,
             reset_on_error=rollout.on_error == "reset",
-            expert=expert_for(spec, config.expert, config.expert_from) if config.labelled else None,
+            expert=_expert(config, config.robot, spec),
         )
     learner = LearnerPlan(
         config.algorithm,
@@ -113,14 +113,10 @@ def check_robot(config: Config) -> Robot | None:
     return robot
 
 
-def expert_for(spec: RobotSpec, scripted: Recipe | None, checkpoint: Path | None) -> Snapshot:
-    """Whichever of the two is given, checked against the robot."""
-    if checkpoint:
-        snapshot = load_snapshot(checkpoint)
-        require_fit(snapshot, spec, str(checkpoint))
-        return snapshot
-    assert scripted
-    return scripted_snapshot(scripted, spec)
+def saved_expert(path: Path, spec: RobotSpec) -> Snapshot:
+    snapshot = load_snapshot(path)
+    require_fit(snapshot, spec, str(path))
+    return snapshot
 
 
 def try_robot(recipe: Recipe, tasks: tuple[Task, ...], seed: int) -> Robot:
@@ -152,6 +148,12 @@ def require_fit(snapshot: Snapshot, spec: RobotSpec, source: str) -> None:
     rates = (snapshot.spec.fps, spec.fps)
     if rates[0] and rates[1] and not np.isclose(rates[0], rates[1], rtol=0.01):
         log.warning("The policy was trained at %g Hz, and the robot runs at %g Hz.", *rates)
+
+
+def _expert(config: Config, robot: Recipe, spec: RobotSpec) -> Snapshot | None:
+    if config.expert:
+        return scripted_snapshot(config.expert, robot, config.tasks.trained[0])
+    return saved_expert(config.expert_from, spec) if config.expert_from else None
 
 
 def _showing_only(spec: RobotSpec, data: DataSummary) -> RobotSpec:

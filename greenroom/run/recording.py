@@ -25,7 +25,8 @@ from greenroom.config.validation import validated
 from greenroom.run.folder import FORMAT_VERSION, RunFolder, is_run
 from greenroom.run.inputs import require_unchanged
 from greenroom.run.interruption import Interruption
-from greenroom.run.plans import expert_for, try_robot
+from greenroom.run.plans import saved_expert, try_robot
+from policies.scripted import scripted_snapshot
 from replay.episode import Episode
 from replay.journal import EpisodeJournal
 from replay.rollout import Outcome
@@ -85,7 +86,11 @@ def plan_recording(config: RecordConfig) -> tuple[RecordingPlan, RobotSpec]:
     robot = try_robot(recipe, tasks, config.seed)
     if not robot.simulated:
         raise InputError("record plays simulated robots. For a real one, use attach role=record.")
-    snapshot = expert_for(robot.spec, config.expert, config.checkpoint)
+    if config.checkpoint:
+        snapshot = saved_expert(config.checkpoint, robot.spec)
+    else:
+        assert config.expert
+        snapshot = scripted_snapshot(config.expert, recipe, tasks[0])
     plan = RecordingPlan(
         recipe, tasks, config.seed, snapshot, config.noise, config.only_successes, config.attempts
     )
