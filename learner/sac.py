@@ -5,18 +5,20 @@ several updates of the critics for each of the policy.
 """
 
 import math
-from collections import defaultdict
 from collections.abc import Mapping
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from learner.adam import Adam
 from learner.algorithm import Algorithm, Result, Round, Setup
 from learner.q_ensemble import QEnsemble
+from learner.sac_kernel import KernelLoss
+from learner.sac_loss import Networks, TorchLoss
 from learner.sac_settings import SACSettings
 from learner.transitions import Transitions
 from policies.encoder import Encoder
@@ -52,17 +54,18 @@ class SAC(Algorithm):
                 f"{suggest(key, offered)}"
             )
         self._inputs = sorted({*seen, *policy.inputs})
-        # The target critics share the encoder, as in DrQ-v2.
         self.encoder = Encoder({key: offered[key] for key in seen}, policy.settings)
-        size = self.encoder.size + len(policy.log_std)
-        self.critics = QEnsemble(self.settings.critics, size, self.settings.critic_hidden)
+        sizes = self.encoder.size, len(policy.log_std)
+        self.critics = QEnsemble(self.settings.critics, *sizes, self.settings.critic_hidden)
         self.target_critics = deepcopy(self.critics).requires_grad_(False)
         start = math.log(self.settings.initial_temperature)
         self.log_temperature = nn.Parameter(torch.tensor(start))
         self.to(self.device)
-        self._actor_parameters = [*policy.parameters(), self.log_temperature]
-        self.policy_adam = Adam(self._actor_parameters)
+        self.policy_adam = Adam([*policy.parameters(), self.log_temperature])
         self.critic_adam = Adam([*self.encoder.parameters(), *self.critics.parameters()])
+        networks = Networks(policy, self.encoder, self.critics, self.target_critics)
+        by_hand = self.settings.kernel and KernelLoss.fits(networks)
+        self.loss = KernelLoss(networks) if by_hand else TorchLoss(networks)
 
     def draws(self) -> Mapping[str, Draw]:
         return dict.fromkeys(self._tables, Draw(self.settings.batch_size, transitions=True))
@@ -77,34 +80,31 @@ class SAC(Algorithm):
         return batch.rewards
 
     def update(self, round: Round) -> Result:
-        settings = self.settings
+        settings, updates = self.settings, round.updates
         steps = self._transitions(round)
-        self._update_normalisers(steps)
-        figures: dict[str, list[Tensor]] = defaultdict(list)
-        errors = []
-        for first in range(0, round.updates, settings.policy_every):
-            # The policy and the target critics stand still for these updates, so one pass will do.
-            count = min(settings.policy_every, round.updates - first)
-            group = steps.rows(first, first + count)
-            actions = self.policy.own_actions(group.observations, group.actions).chunk(count)
-            for update, targets in enumerate(self._targets(group).chunk(count)):
-                batch = steps.rows(first + update, first + update + 1)
-                errors.append(self._update_critics(batch, actions[update], targets))
-            self.target_critics.follow(self.critics, 1 - (1 - settings.target_rate) ** count)
-            # A trained policy waits for its new critics, whose first gradients are noise.
-            if not self.inherited or self.critic_adam.steps > settings.critic_warmup_updates:
-                for name, value in self._update_policy(batch.observations).items():
-                    figures[name].append(value)
-        error = torch.stack(errors)  # [updates, critics, N]
-        metrics = {name: float(torch.stack(values).mean()) for name, values in figures.items()}
-        metrics |= {
-            "critic_loss": float(error.square().mean()),
-            "temperature": float(self.log_temperature.detach().exp()),
-            "updates": round.updates,
-        }
-        priorities = error[..., : settings.batch_size].abs().mean(1).flatten().cpu().numpy()
-        prioritised = round.batches[TRANSITIONS].weights is not None
-        return Result(metrics, {TRANSITIONS: priorities} if prioritised else {})
+        size = len(steps.rewards) // updates
+        self._update_normalisers({key: value[:size] for key, value in steps.observations.items()})
+        self.loss.load(steps)
+        errors, figures = [], []
+        for update in range(updates):
+            rows = slice(update * size, (update + 1) * size)
+            errors.append(self.loss.critics_backward(rows, self._targets(steps, rows, round.rng)))
+            self.critic_adam.step(settings.lr)
+            done = int(self.critic_adam.steps)
+            if done % settings.policy_every == 0:
+                kept = (1 - settings.target_rate) ** settings.policy_every
+                self.target_critics.follow(self.critics, 1 - kept)
+                # A trained policy waits for its new critics, whose first slopes are noise.
+                if not self.inherited or done > settings.critic_warmup_updates:
+                    figures.append(self._update_policy(rows, round.rng))
+        error = np.abs(errors)  # [updates, critics, N]
+        metrics = {"critic_loss": np.square(error).mean(), "temperature": self._temperature}
+        if figures:
+            metrics["value"], metrics["entropy"] = np.mean(figures, axis=0)
+        priorities = {}
+        if round.batches[TRANSITIONS].weights is not None:
+            priorities[TRANSITIONS] = error[..., : settings.batch_size].mean(1).ravel()
+        return Result(metrics | {"updates": updates}, priorities)
 
     def _transitions(self, round: Round) -> Transitions:
         # The demonstrations may be empty until a person first intervenes.
@@ -114,41 +114,32 @@ class SAC(Algorithm):
                 f"SAC reads {key}, which the demonstrations lack. Leave it out of "
                 "policy.observations and learner.critic_observations."
             )
-        rewards = [self.rewards(batch) for batch in batches]
-        return Transitions.of(batches, rewards, self._inputs, round.updates, self.device)
+        batches = [replace(batch, rewards=self.rewards(batch)) for batch in batches]
+        return Transitions.of(batches, self._inputs, round.updates, self.device)
 
-    @torch.no_grad()
-    def _update_normalisers(self, steps: Transitions) -> None:
-        observations = steps.rows(0, 1).observations
+    def _update_normalisers(self, observations: Tensors) -> None:
         self.encoder.update(observations)
         if not self.inherited:  # new statistics would change how a trained policy acts
             self.policy.update_normalisers(observations)
 
-    @torch.no_grad()
-    def _targets(self, steps: Transitions) -> Tensor:
-        following, critics = steps.next_observations, self.settings.critics
-        actions, log_probs = self.policy.sample(following)
-        pair = torch.randperm(critics)[:2] if critics > 2 else None  # REDQ (Chen et al., 2021)
-        values = self.target_critics(self.encoder(following), actions, pair).amin(0)
-        if self.settings.entropy_backup:
-            values -= self.log_temperature.exp() * log_probs
-        return steps.rewards + self.settings.gamma * (1 - steps.terminated) * values
+    def _targets(self, steps: Transitions, rows: slice, rng: np.random.Generator) -> np.ndarray:
+        pair = rng.permutation(self.settings.critics)[:2]  # as in REDQ (Chen et al., 2021)
+        values, log_probs = self.loss.next_values(rows, self._noise(rows, rng), pair)
+        following = values.min(0) - self.settings.entropy_backup * self._temperature * log_probs
+        return steps.rewards[rows] + self.settings.gamma * following * ~steps.terminated[rows]
 
-    def _update_critics(self, batch: Transitions, actions: Tensor, targets: Tensor) -> Tensor:
-        """Returns the errors, `[critics, N]`."""
-        values = self.critics(self.encoder(batch.observations), actions)
-        errors = values.detach() - targets
-        values.backward(errors * batch.weights / len(targets))  # the slope of half the mean square
-        self.critic_adam.step(self.settings.lr)
-        return errors
-
-    def _update_policy(self, observations: Tensors) -> Tensors:
-        actions, log_probs = self.policy.sample(observations)
-        with torch.no_grad():
-            features = self.encoder(observations)
-        value, entropy = self.critics(features, actions).mean(), -log_probs.mean()
-        excess = entropy.detach() - self.settings.target_entropy * actions.shape[1]
-        loss = self.log_temperature * excess - value - self.log_temperature.detach().exp() * entropy
-        loss.backward(inputs=self._actor_parameters)
+    def _update_policy(self, rows: slice, rng: np.random.Generator) -> tuple[float, float]:
+        noise = self._noise(rows, rng)
+        value, entropy = self.loss.policy_backward(rows, noise, self._temperature)
+        assert self.log_temperature.grad is not None
+        self.log_temperature.grad += entropy - self.settings.target_entropy * noise.shape[1]
         self.policy_adam.step(self.settings.lr)
-        return {"value": value.detach(), "entropy": entropy.detach()}
+        return value, entropy
+
+    def _noise(self, rows: slice, rng: np.random.Generator) -> np.ndarray:
+        shape = (rows.stop - rows.start, *self.policy.spec.action.shape)
+        return rng.standard_normal(shape, np.float32)
+
+    @property
+    def _temperature(self) -> float:
+        return float(np.exp(self.log_temperature.item()))

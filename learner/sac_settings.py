@@ -22,3 +22,4 @@ class SACSettings:
     target_entropy: float
     entropy_backup: bool
     critic_warmup_updates: Annotated[int, Ge(0)]
+    kernel: bool

@@ -38,10 +38,9 @@ class SquashedPolicy(NetworkPolicy):
         means, shifts = self.trunk(self.encoder(observation)).chunk(2, -1)
         return Gaussian(means, (self.log_std + shifts).clamp(*LOG_STD_RANGE))
 
-    def sample(self, observation: Tensors) -> tuple[Tensor, Tensor]:
-        """Actions in (-1, 1), `[B, action]`, and their log-densities. Gradients pass through."""
+    def sample(self, observation: Tensors, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """Actions in (-1, 1), `[B, action]`, and their log-densities, from standard normal noise."""
         gaussian = self.distribution(observation)
-        noise = torch.randn_like(gaussian.mean)
         raw = gaussian.mean + gaussian.log_std.exp() * noise
         # log(1 - tanh(raw)^2), in a form that stays finite (Haarnoja et al., 2018, appendix C).
         log_slope = 2 * (math.log(2) - raw - softplus(-2 * raw))
@@ -50,8 +49,7 @@ class SquashedPolicy(NetworkPolicy):
 
     def own_actions(self, observation: Tensors, actions: Tensor) -> Tensor:
         """From the robot's units to [-1, 1], both `[B, action]`."""
-        steps = actions[:, None] - self._readings(observation)
-        return ((steps - self.action_offset) / self.action_scale)[:, 0].clamp(-1, 1)
+        return self._outputs_for(observation, actions[:, None])[:, 0]
 
     def predictor(self) -> Predictor:
         @torch.no_grad()
