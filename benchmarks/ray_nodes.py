@@ -12,7 +12,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-_RAY = str(Path(sys.executable).with_name("ray"))
+from greenroom.cluster.bare_node import bare_node
+
+# Ray's own command, without the dashboard's agents: four nodes' worth would swamp two cores.
+_RAY = [sys.executable, __file__]
 
 
 def namespaces_missing() -> str | None:
@@ -74,7 +77,7 @@ class RayNodes:
         _ip("-n", name, "address", "add", f"10.77.0.{node + 1}/24", "dev", "eth0")
         for device in ("lo", "eth0"):
             _ip("-n", name, "link", "set", device, "up")
-        command = [_RAY, "start", *role, f"--node-ip-address=10.77.0.{node + 1}", *flags]
+        command = [*_RAY, "start", *role, f"--node-ip-address=10.77.0.{node + 1}", *flags]
         command += [f"--num-cpus={cpus}", "--object-store-memory=200000000"]
         hide = f"mount -t tmpfs none {shlex.quote(str(hiding))} && " if hiding else ""
         with (self.folder / f"node{node}.log").open("w") as log:
@@ -108,3 +111,10 @@ class RayNodes:
 
 def _ip(*words: str) -> str:
     return subprocess.run(["ip", *words], check=True, capture_output=True, text=True).stdout
+
+
+if __name__ == "__main__":
+    from ray.scripts.scripts import main
+
+    with bare_node(runtime_envs=True):
+        main()

@@ -33,7 +33,7 @@ def started(*words, cwd, env=(), prefix=(), python=sys.executable):
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=subprocess.STDOUT,
-            start_new_session=True,
+            process_group=0,
         )
     process.log = log
     try:

@@ -8,12 +8,12 @@ import tempfile
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
 from types import ModuleType
-from typing import Any
 from unittest import mock
 
 import psutil
+
+from greenroom.cluster.bare_node import bare_node
 
 # Ray reads these when it is imported, and its processes inherit them.
 _EVERY_RAY = {
@@ -27,7 +27,7 @@ _LOCAL_RAY = {
     "RAY_task_events_report_interval_ms": "0",  # only the dashboard reads them
 }
 # Stands in for an agent. The raylet holds its standard input, so it ends with the raylet.
-_IDLE_AGENT = "cat"
+_IDLE_AGENT = "sh -c cat"  # the shell swallows the flags that the raylet adds
 # Keeps the machine's other users out, and needs no file. Ray reads it once in a process.
 _TOKEN = secrets.token_hex(32)
 
@@ -64,7 +64,9 @@ def local_ray(cpus: int | None = None, runtime_envs: bool = True) -> Iterator[No
         folder = tempfile.TemporaryDirectory(prefix="ray", dir="/tmp", ignore_cleanup_errors=True)
         stack.enter_context(folder)
         stack.callback(_shut_down, ray, folder.name)
-        with _bare_head(runtime_envs), signal_handlers_kept():
+        # For a program that imported Ray before the environment could say so.
+        loopback = mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False)
+        with bare_node(runtime_envs), loopback, signal_handlers_kept():
             ray.init(
                 address="local",  # else Ray joins an old cluster that it finds
                 num_cpus=cpus,
@@ -72,50 +74,6 @@ def local_ray(cpus: int | None = None, runtime_envs: bool = True) -> Iterator[No
                 logging_level=logging.ERROR,
                 _temp_dir=folder.name,
             )
-        yield
-
-
-@contextmanager
-def _bare_head(runtime_envs: bool) -> Iterator[None]:
-    """Leave out the head's processes that one machine has no use for. Ray has no switch for it.
-
-    The API server asks cloud metadata addresses where it runs, even with usage statistics and
-    the dashboard off. The autoscaler's monitor and the dashboard's agent only cost seconds.
-    """
-    from ray import _raylet
-    from ray._private import node, ray_constants, services
-
-    start_process = services.start_ray_process
-    agents = {
-        "--dashboard_agent_command": [
-            _raylet.METRICS_AGENT_PORT_NAME,
-            _raylet.METRICS_EXPORT_PORT_NAME,
-            _raylet.DASHBOARD_AGENT_LISTEN_PORT_NAME,
-        ]
-    }
-    if not runtime_envs:
-        agents["--runtime_env_agent_command"] = [_raylet.RUNTIME_ENV_AGENT_PORT_NAME]
-
-    def start_without_agents(command: list[str], kind: str, **options: Any) -> Any:
-        if kind == ray_constants.PROCESS_TYPE_RAYLET:
-            flags = dict(word.split("=", 1) for word in command if "=" in word)
-            for flag, ports in agents.items():
-                command = [*command, f"{flag}={_IDLE_AGENT}"]  # of two flags, the last counts
-                for port in ports:  # the raylet waits for these; -1 says that there is none
-                    _raylet.persist_port(flags["--session_dir"], flags["--node_id"], port, -1)
-        # In a session of its own, so that a signal to the driver's group leaves it a Ray to save
-        # from. With fate sharing, the kernel still ends it when the driver ends.
-        apart = partial(services.ConsolePopen, start_new_session=bool(options.get("fate_share")))
-        with mock.patch.object(services, "ConsolePopen", apart):
-            return start_process(command, kind, **options)
-
-    with (
-        mock.patch.object(node.Node, "start_api_server"),
-        mock.patch.object(node.Node, "start_monitor"),
-        mock.patch.object(services, "start_ray_process", start_without_agents),
-        # For a program that imported Ray before the environment could say so.
-        mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
-    ):
         yield
 
 
