@@ -24,10 +24,10 @@ from learner.transitions import Transitions
 from policies.encoder import Encoder
 from policies.policy import Tensors
 from policies.squashed import SquashedPolicy
-from replay.table import Batch, Draw
+from replay.table import DEMONSTRATIONS, Batch, Draw
 from robots.errors import InputError, suggest
 
-TRANSITIONS, DEMONSTRATIONS = "transitions", "demonstrations"
+TRANSITIONS = "transitions"
 
 
 class SAC(Algorithm):
@@ -85,18 +85,20 @@ class SAC(Algorithm):
         size = len(steps.rewards) // updates
         self._update_normalisers({key: value[:size] for key, value in steps.observations.items()})
         self.loss.load(steps)
+        lr = settings.lr * (1 - round.progress if settings.schedule == "linear" else 1)
         errors, figures = [], []
         for update in range(updates):
             rows = slice(update * size, (update + 1) * size)
             errors.append(self.loss.critics_backward(rows, self._targets(steps, rows, round.rng)))
-            self.critic_adam.step(settings.lr)
+            self.critic_adam.step(lr)
             done = int(self.critic_adam.steps)
             if done % settings.policy_every == 0:
                 kept = (1 - settings.target_rate) ** settings.policy_every
                 self.target_critics.follow(self.critics, 1 - kept)
                 # A trained policy waits for its new critics, whose first slopes are noise.
                 if not self.inherited or done > settings.critic_warmup_updates:
-                    figures.append(self._update_policy(rows, round.rng))
+                    figures.append(self._policy_backward(rows, round.rng))
+                    self.policy_adam.step(lr)
         error = np.abs(errors)  # [updates, critics, N]
         metrics = {"critic_loss": np.square(error).mean(), "temperature": self._temperature}
         if figures:
@@ -104,7 +106,7 @@ class SAC(Algorithm):
         priorities = {}
         if round.batches[TRANSITIONS].weights is not None:
             priorities[TRANSITIONS] = error[..., : settings.batch_size].mean(1).ravel()
-        return Result(metrics | {"updates": updates}, priorities)
+        return Result(metrics | {"lr": lr, "updates": updates}, priorities)
 
     def _transitions(self, round: Round) -> Transitions:
         # The demonstrations may be empty until a person first intervenes.
@@ -128,12 +130,11 @@ class SAC(Algorithm):
         following = values.min(0) - self.settings.entropy_backup * self._temperature * log_probs
         return steps.rewards[rows] + self.settings.gamma * following * ~steps.terminated[rows]
 
-    def _update_policy(self, rows: slice, rng: np.random.Generator) -> tuple[float, float]:
+    def _policy_backward(self, rows: slice, rng: np.random.Generator) -> tuple[float, float]:
         noise = self._noise(rows, rng)
         value, entropy = self.loss.policy_backward(rows, noise, self._temperature)
         assert self.log_temperature.grad is not None
         self.log_temperature.grad += entropy - self.settings.target_entropy * noise.shape[1]
-        self.policy_adam.step(self.settings.lr)
         return value, entropy
 
     def _noise(self, rows: slice, rng: np.random.Generator) -> np.ndarray:

@@ -1,7 +1,7 @@
 """SAC's settings, readable without torch. `conf/learner/sac.yaml` explains each."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 from annotated_types import Ge, Gt, Le
 
@@ -12,6 +12,7 @@ from learner.ppo_settings import Count, Positive, Share
 class SACSettings:
     batch_size: Count
     lr: Positive
+    schedule: Literal["constant", "linear"]
     gamma: Share
     critics: Annotated[int, Ge(2)]
     critic_hidden: tuple[Count, ...]

@@ -72,6 +72,8 @@ class ImageEncoder(nn.Module):
 class Encoder(nn.Module):
     """Normalised vectors and encoded images, side by side."""
 
+    gains: Tensor
+
     def __init__(self, features: Mapping[str, Feature], settings: NetworkSettings) -> None:
         super().__init__()
         self.vector_keys = sorted(key for key, f in features.items() if not f.is_image)
@@ -79,6 +81,8 @@ class Encoder(nn.Module):
         columns = sum(features[key].shape[0] for key in self.vector_keys)
         self.adapts = settings.normalise
         self.normaliser = Normaliser(columns, INPUT_CLIP if settings.normalise else math.inf)
+        gains = torch.tensor(settings.gains(features[key] for key in self.vector_keys))
+        self.register_buffer("gains", gains, persistent=False)
         self.images = nn.ModuleList(
             ImageEncoder(features[key].shape, settings) for key in self.image_keys
         )
@@ -88,7 +92,7 @@ class Encoder(nn.Module):
         pairs = zip(self.images, self.image_keys, strict=True)
         parts = [encode(observation[key]) for encode, key in pairs]
         if self.vector_keys:
-            parts.insert(0, self.normaliser(self._vectors(observation)).flatten(1))
+            parts.insert(0, (self.normaliser(self._vectors(observation)) * self.gains).flatten(1))
         return torch.cat(parts, -1)
 
     def update(self, observation: Mapping[str, Tensor]) -> None:

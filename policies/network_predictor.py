@@ -28,6 +28,8 @@ class NumpyMlp:
             (weights[f"trunk.{2 * depth}.weight"].T.copy(), weights[f"trunk.{2 * depth}.bias"])
             for depth in range(len(settings.hidden) + 1)
         ]
+        gains = settings.gains(snapshot.spec.observations[key] for key in self._inputs)
+        self._layers[0][0][:] *= np.array(gains * settings.history, np.float32)[:, None]
 
     def __call__(self, observation: Arrays) -> np.ndarray:
         x = np.concatenate([observation[key] for key in self._inputs], -1, dtype=np.float32)

@@ -1,10 +1,12 @@
 """The settings of the built-in network, readable without torch."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from fnmatch import filter as matching
 from typing import Literal
 
 from robots.errors import InputError, suggest
-from robots.spec import RobotSpec
+from robots.spec import Feature, RobotSpec
 
 NETWORK_POLICY = "policies.network.NetworkPolicy"
 INPUT_CLIP = 10.0  # standard deviations
@@ -22,6 +24,8 @@ class NetworkSettings:
     chunk: int = 1
     initial_log_std: float = -0.5
     normalise: bool = True
+    focus: tuple[str, ...] = ()  # patterns for the names of the vectors' elements that matter most
+    unfocused_gain: float = 0.1  # multiplies the others
 
     def __post_init__(self) -> None:
         sizes = {
@@ -46,4 +50,22 @@ class NetworkSettings:
                 )
         if not chosen:
             raise InputError(f"The policy would see nothing of {spec.name}.")
+        names = _names(spec.observations[key] for key in chosen)
+        for pattern in self.focus:
+            if not matching(names, pattern):
+                raise InputError(
+                    f"policy.focus: the policy reads no element called {pattern}. "
+                    f"{suggest(pattern, filter(None, names))}"
+                )
         return tuple(sorted(chosen))
+
+    def gains(self, features: Iterable[Feature]) -> list[float]:
+        """For each element of these vectors, once it is normalised."""
+        names = _names(features)
+        focused = {name for pattern in self.focus for name in matching(names, pattern)}
+        return [self.unfocused_gain if focused and n not in focused else 1.0 for n in names]
+
+
+def _names(features: Iterable[Feature]) -> list[str]:
+    vectors = [feature for feature in features if not feature.is_image]
+    return [name for vector in vectors for name in vector.names or [""] * vector.shape[0]]

@@ -39,7 +39,7 @@ class SquashedPolicy(NetworkPolicy):
         return Gaussian(means, (self.log_std + shifts).clamp(*LOG_STD_RANGE))
 
     def sample(self, observation: Tensors, noise: Tensor) -> tuple[Tensor, Tensor]:
-        """Actions in (-1, 1), `[B, action]`, and their log-densities, from standard normal noise."""
+        """Actions in (-1, 1), `[B, action]`, and their log-densities. `noise` is N(0, 1)."""
         gaussian = self.distribution(observation)
         raw = gaussian.mean + gaussian.log_std.exp() * noise
         # log(1 - tanh(raw)^2), in a form that stays finite (Haarnoja et al., 2018, appendix C).

@@ -7,6 +7,7 @@ _target_: learner.sac.SAC
 # interventions, if there are any. Updates per step: the table's samples_per_insert over this.
 batch_size: 128
 lr: 1e-3
+schedule: constant # or linear, falling to 0
 gamma: 0.99
 critics: 2 # with more, each target takes the lower value of two drawn at random
 critic_hidden: [64, 64]

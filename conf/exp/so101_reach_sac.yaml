@@ -1,0 +1,31 @@
+# @package _global_
+# Reaching from scratch at one arm's pace, helped by ten demonstrations.
+defaults:
+  - override /robot: so101_reach
+  - override /learner: sac
+
+stages:
+  demonstrations:
+    command: record
+    choose: { expert: so101_reach }
+    robot: ${robot}
+    episodes: 10
+    noise: 0.3 # varied actions show the critics what an action does
+data:
+  paths: ["${run_dir}/stages/demonstrations/dataset"]
+  validation_share: 0
+
+total_steps: 18_000 # 10 minutes at 30 Hz
+rollout: { envs: 2, shard_size: 1, steps: 30 }
+# A few hundred goals are too few to find out which inputs matter.
+policy: { focus: ["way.*"], unfocused_gain: 0.05 }
+learner:
+  batch_size: 64
+  lr: 3e-3
+  schedule: linear
+  gamma: 0.8
+  target_entropy: -0.4
+  entropy_backup: false
+replay: { tables: { transitions: { samples_per_insert: 128, min_steps: 300 } } }
+eval: { every: 3_000, episodes: 200, block_size: 100, metric: success_rate }
+checkpoint: { every: 3_000 }
