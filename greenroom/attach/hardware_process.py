@@ -2,11 +2,10 @@
 
 import gc
 import logging
-import os
 import secrets
 import sys
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 from actors.robot.link_source import LinkSource
@@ -83,8 +82,6 @@ def _favour_the_control_loop() -> None:
     gc.collect()
     gc.freeze()  # a full collection over torch's modules would take several control periods
     sys.setswitchinterval(0.001)
-    with suppress(PermissionError):
-        os.nice(-10)
 
 
 def _finish_uploads(courier: Courier, source: LinkSource, folder: Path) -> None:

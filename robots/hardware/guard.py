@@ -1,6 +1,7 @@
 """The only way to a robot's motors: every goal is limited, and every reading is judged."""
 
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
@@ -33,22 +34,16 @@ class Guard:
 
     def resume(self) -> None:
         """Make ready to move again after a freeze."""
-        try:
-            with self._port:
-                self.device.restore_torque()
-        except OSError as error:
-            raise Fault(f"bus fault: {error}") from error
+        self._ask(self.device.restore_torque)
 
     def sense(self) -> Reading:
-        """Read the robot. A reading that fails or is hard to believe is taken a second time."""
+        """Read the robot. A reading that is hard to believe is taken a second time."""
         leap = self._safety.max_tracking_steps * self.limits.max_step
-        try:
-            reading = self._read()
-            doubtful = (np.abs(reading.state - self.measured) > leap).any()
-        except Fault:
-            doubtful = True
-        if doubtful:
-            reading = self._read()
+        reading = self._ask(self.device.read)
+        if not (np.abs(reading.state - self.measured) <= leap).all():
+            reading = self._ask(self.device.read)
+        if not np.isfinite(reading.state).all():
+            raise Fault(f"bus fault: the robot reports {reading.state}")
         self.measured, self._followed = reading.state, self.goal
         return reading
 
@@ -82,14 +77,10 @@ class Guard:
 
     def inspect(self, heat: bool = True) -> None:
         """Judge load, tracking and heat. This comes after the goal, so as not to delay it."""
-        try:
-            with self._port:
-                loads, temperatures = self.device.servos.loads(), self.device.servos.temperatures()
-        except (OSError, RuntimeError) as error:
-            raise Fault(f"bus fault: {error}") from error
-        self._health.check_motion(self._followed, self.measured, loads)
+        servos = self.device.servos
+        self._health.check_motion(self._followed, self.measured, self._ask(servos.loads))
         if heat:
-            self._health.check_heat(temperatures)
+            self._health.check_heat(self._ask(servos.temperatures))
 
     def freeze(self, fault: Fault) -> None:
         """Stop where the robot is, with torque on. A gripper lets go only if it is at fault."""
@@ -130,21 +121,18 @@ class Guard:
             self.goal = np.where(motors, np.where(near, here, self.measured), self.goal)
             self.hold()
 
-    def _read(self) -> Reading:
-        try:
-            with self._port:
-                reading = self.device.read()
-        except Exception as error:  # each driver has errors of its own
-            raise Fault(f"bus fault: {error}") from error
-        if not np.isfinite(reading.state).all():
-            raise Fault(f"bus fault: the robot reports {reading.state}")
-        return reading
+    def _ask[T](self, question: Callable[[], T]) -> T:
+        """Tried twice, since not every driver retries. Each has errors of its own."""
+        with self._port:
+            with suppress(Exception):
+                return question()
+            try:
+                return question()
+            except Exception as error:
+                raise Fault(f"bus fault: {error}") from error
 
     def _send(self, goal: np.ndarray) -> None:
         if not np.isfinite(goal).all():
             raise Fault(f"bad action: {goal} is not finite")
-        try:
-            self.device.write(goal)
-        except Exception as error:
-            raise Fault(f"bus fault: {error}") from error
+        self._ask(lambda: self.device.write(goal))
         self.goal = goal
