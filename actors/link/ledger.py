@@ -37,20 +37,15 @@ class Ledger:
             self._batches, self._outcomes, self.steps = [], [], 0
         rollouts = []
         if batches:
-            versions, streams = (_joined(batches, name) for name in ("versions", "streams"))
-            order = np.argsort(streams, kind="stable")
+            # Popping frees each column's pieces as soon as they are joined.
+            steps = {name: np.concatenate([b.pop(name) for b in batches]) for name in [*batches[0]]}
+            order = np.argsort(steps["streams"], kind="stable")
             if oldest_version is not None:
-                order = order[versions[order] >= oldest_version]
-            self._dropped += len(versions) - len(order)
+                order = order[steps["versions"][order] >= oldest_version]
+            self._dropped += len(steps["versions"]) - len(order)
             if len(order):
-                rollouts = [
-                    _column({name: _joined(batches, name)[order] for name in [*batches[0]]})
-                ]
+                rollouts = [_column({name: steps.pop(name)[order] for name in [*steps]})]
         return Delivery(rollouts, outcomes, {"link/dropped_steps": self._dropped})
-
-
-def _joined(batches: list[Arrays], name: str) -> np.ndarray:
-    return np.concatenate([batch.pop(name) if "/" in name else batch[name] for batch in batches])
 
 
 def _column(steps: Arrays) -> Rollout:

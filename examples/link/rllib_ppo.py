@@ -9,15 +9,17 @@ RLlib needs next-step autoreset, so each client brings one environment:
 import argparse
 
 import gymnasium
+import torch
 
 from greenroom.cluster.local_ray import local_ray
 from greenroom_link import LinkVectorEnv
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
 parser.add_argument("--port", type=int, default=8000)
-parser.add_argument("--steps", type=int, default=30_000)
+parser.add_argument("--steps", type=int, default=16_000)
 parser.add_argument("--log", default="link_episodes.jsonl")
 options = parser.parse_args()
+torch.set_num_threads(1)  # leaves a core for the clients
 
 
 def make_env(config: dict) -> LinkVectorEnv:
@@ -52,7 +54,7 @@ with local_ray():
             gym_env_vectorize_mode="vector_entry_point",
         )
         .training(
-            train_batch_size_per_learner=2000,
+            train_batch_size_per_learner=1000,
             minibatch_size=250,
             num_epochs=8,
             lr=1e-3,

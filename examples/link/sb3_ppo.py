@@ -7,15 +7,17 @@ python -m greenroom_link CartPole-v1 127.0.0.1:8000 --envs 8
 import argparse
 
 import gymnasium
+import torch
 from stable_baselines3 import PPO
 
 from greenroom_link.sb3 import LinkVecEnv
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
 parser.add_argument("--port", type=int, default=8000)
-parser.add_argument("--steps", type=int, default=40_000)
+parser.add_argument("--steps", type=int, default=25_000)
 parser.add_argument("--log", default="link_episodes.jsonl")
 options = parser.parse_args()
+torch.set_num_threads(1)  # leaves a core for the clients
 
 task = gymnasium.make("CartPole-v1")  # only for its spaces
 env = LinkVecEnv(

@@ -32,6 +32,7 @@ class Environments:
         self._actions = env.single_action_space
         if self._actions.shape is None:
             raise LinkError(f"The actions are {self._actions}; they must fit in one array.")
+        self._dtype = np.dtype(self._actions.dtype)
         # Gymnasium's own vectors write their mode into metadata that a whole class shares.
         declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self._mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
@@ -57,9 +58,9 @@ class Environments:
                     f"environments that take {self._actions}. Serve the task that it trains."
                 )
             actions = actions.reshape(len(actions), rows, *shape)
-        if actions.dtype == self._actions.dtype or np.can_cast(actions.dtype, self._actions.dtype):
+        if actions.dtype == self._dtype or np.can_cast(actions.dtype, self._dtype):
             return actions.copy()  # an environment may write to its action
-        return actions.astype(self._actions.dtype)
+        return actions.astype(self._dtype)
 
     def step(self, actions: np.ndarray) -> Stepped:
         batch, rewards, terminated, truncated, info = self._env.step(actions)

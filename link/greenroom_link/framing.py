@@ -9,7 +9,7 @@ import socket
 from collections.abc import Iterable
 from struct import pack
 
-from websockets.frames import apply_mask  # type: ignore[attr-defined]
+from websockets.frames import apply_mask
 
 _WHOLE_BINARY = 0x82
 _MASKED = 0x80

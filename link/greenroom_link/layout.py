@@ -79,7 +79,7 @@ def _leaves(space: spaces.Space, path: tuple[str, ...]) -> Iterator[_Leaf]:
         name = ".".join(path[is_nested:]) or "pixels"
         yield _Leaf(path, space, Field("images", (name,), (*shape, 1)[:3], "uint8"))
     elif space.is_np_flattenable and not isinstance(space, spaces.Text):
-        is_wide = isinstance(space, spaces.Box) and not np.can_cast(space.dtype, np.float32)
+        is_wide = isinstance(space, spaces.Box) and not np.can_cast(space.low.dtype, np.float32)
         names = (".".join(path),) if path else STATE_NAMES
         size = (int(spaces.flatdim(space)),)
         yield _Leaf(path, space, Field("states", names, size, "float64" if is_wide else "float32"))

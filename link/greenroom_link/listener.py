@@ -48,7 +48,8 @@ class Listener:
                 f"Cannot listen on {where}: {error.strerror}. Change link.host or link.port."
             ) from error
         self._socket.setblocking(False)
-        self.address = Address(*self._socket.getsockname()[:2], tls=self._tls is not None)
+        host, port = self._socket.getsockname()[:2]
+        self.address = Address(host, port, tls=self._tls is not None)
         self.refused = 0
         self._admitted: list[Channel] = []
         self._lock = threading.Lock()

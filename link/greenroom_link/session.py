@@ -219,7 +219,7 @@ class Session:
         self.total_rewards[feedback.slots] += feedback.rewards
         self.lengths[feedback.slots] += 1
         if _any_ended(feedback):
-            for at in np.flatnonzero(feedback.terminated | feedback.truncated):
+            for at in np.flatnonzero(feedback.terminated | feedback.truncated).tolist():
                 reported = wire.read_episode(info, count, rows[at])
                 feedback.episodes.append(self._end(int(feedback.slots[at]), reported))
         self._fresh, self.expects = sent, "infer"

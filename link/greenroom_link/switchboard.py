@@ -90,7 +90,9 @@ class Switchboard:
             self._next_sweep = now + 0.1
             for peer in [peer for peer in self.peers if peer.deadline < now]:
                 log.warning(
-                    "Closing %s: its %s is overdue.", peer.channel.peer, peer.session.expects
+                    "Closing link client %s: its %s is overdue.",
+                    peer.channel.peer,
+                    peer.session.expects,
                 )
                 self.dismiss(peer, *wire.FEEDBACK_TIMEOUT)
         events, self._events = self._events, []
@@ -104,7 +106,7 @@ class Switchboard:
 
     def reject(self, peer: Peer, error: ProtocolError | Refused) -> None:
         """Close a peer for a fault of its own, and log the cause."""
-        log.warning("Closing %s: %s.", peer.channel.peer, error)
+        log.warning("Closing link client %s: %s.", peer.channel.peer, error)
         self.faults += 1
         self.dismiss(peer, *wire.ending_for(error))
 
@@ -131,7 +133,7 @@ class Switchboard:
         peer = Peer(channel, session, monotonic() + self._timeout * _IDLE_TIMEOUTS)
         self.peers.add(peer)
         self._selector.register(channel, selectors.EVENT_READ, peer)
-        log.info("%s has connected.", channel.peer)
+        log.info("Link client %s has connected.", channel.peer)
         self._post(peer, metadata)
 
     def _forget(self, peer: Peer) -> None:
@@ -170,6 +172,11 @@ class Switchboard:
             self._lose(peer, ending)
         except (ProtocolError, Refused) as error:
             self.reject(peer, error)
+        except Exception:  # whatever one client's bytes have set off, the others go on
+            log.exception(
+                "Closing link client %s: the server failed on its message.", peer.channel.peer
+            )
+            self.dismiss(peer, *wire.SERVER_FAULT)
 
     def _hand_over(self, peer: Peer, message: dict[str, Any]) -> bool:
         kind, name = message.get("message_type"), message.get("feature")
@@ -183,10 +190,14 @@ class Switchboard:
 
     def _lose(self, peer: Peer, ending: Disconnected) -> None:
         if ending.code == 1000:
-            log.info("%s has left.", peer.channel.peer)
+            log.info("Link client %s has left.", peer.channel.peer)
         elif ending.code == wire.TOO_BIG:
             self.faults += 1
-            log.warning("Closing %s: %s (link.max_frame_bytes).", peer.channel.peer, ending.reason)
+            log.warning(
+                "Closing link client %s: %s (link.max_frame_bytes).",
+                peer.channel.peer,
+                ending.reason,
+            )
         else:
-            log.warning("Lost %s: %s.", peer.channel.peer, ending)
+            log.warning("Lost link client %s: %s.", peer.channel.peer, ending)
         self.dismiss(peer, 1000, "")
