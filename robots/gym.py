@@ -1,6 +1,7 @@
 """Any Gymnasium task as a batch of robots."""
 
 import importlib
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -84,6 +85,11 @@ def make_environment(id: str, **kwargs: Any) -> gymnasium.Env:
             importlib.import_module(module)
     except ImportError as error:
         raise InputError(f"robot.id={id}: {module} cannot be imported: {error}") from error
+    if "mujoco" in str(getattr(gymnasium.registry.get(name), "entry_point", "")):
+        from robots.mujoco_batch import silence_mujoco  # only such tasks pay for MuJoCo's import
+
+        silence_mujoco()
+        warnings.filterwarnings("ignore", ".*settotalmass")  # in Gymnasium's own model file
     try:
         return gymnasium.make(name, disable_env_checker=True, **kwargs)
     except (gymnasium.error.UnregisteredEnv, gymnasium.error.DeprecatedEnv) as error:
