@@ -11,7 +11,7 @@ from typing import Any
 from unittest import mock
 
 # Stands in for an agent. The raylet holds its standard input, so it ends with the raylet.
-_IDLE_AGENT = "cat"
+_IDLE_AGENT = "sh -c cat"  # the shell swallows the flags that the raylet adds
 
 
 @contextmanager
