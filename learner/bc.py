@@ -42,6 +42,8 @@ class BC(Algorithm):
         super().__init__(setup)
         self.settings = BCSettings(**settings)
         self.tables = setup.tables
+        if self.settings.noise and isinstance(self.policy, StochasticPolicy):
+            self.policy.limit_noise(self.settings.noise, self.settings.noise)
         self.adam = Adam(
             self.policy.parameters(),
             self.settings.max_grad_norm,

@@ -16,6 +16,7 @@ class BCSettings:
     schedule: Literal["constant", "linear", "cosine"]
     weight_decay: Annotated[float, Ge(0)]
     max_grad_norm: Positive | None
+    noise: Positive | None
     update_normalisers: bool
     validation_every: Count
     validation_steps: Count

@@ -8,6 +8,7 @@ lr: 1e-3
 schedule: cosine # falling to 0; or linear, constant
 weight_decay: 0.0
 max_grad_norm: 1.0
+noise: null # sets the deviation that the policy explores with, where its range is [-1, 1]
 update_normalisers: false # as it learns; a new policy's are set from the demonstrations anyway
 validation_every: 200 # updates
 validation_steps: 2048 # of the held-out episodes, the same ones each time

@@ -6,4 +6,4 @@ defaults:
 
 lag: 0 # labels are dear, so none is spent on the states of an older policy
 update_normalisers: true # the states visited are not those of any demonstrations
-loss: likelihood # so the actors' noise shrinks as the policy learns
+noise: 0.05 # the actors should visit the states that the finished policy will
