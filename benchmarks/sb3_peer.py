@@ -25,7 +25,7 @@ def build(config: Config, task: str) -> PPO:
     return PPO(
         "MlpPolicy",
         VecNormalize(DummyVecEnv(makers * config.rollout.envs), gamma=ours["gamma"]),
-        learning_rate=lambda left: ours["lr"] * left,
+        learning_rate=lambda left: ours["lr"] * max(left, 0),  # its last round overshoots
         n_steps=config.rollout.steps,
         batch_size=ours["minibatch_size"],
         n_epochs=ours["epochs"],

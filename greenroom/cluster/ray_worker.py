@@ -58,7 +58,7 @@ class RayWorker(Worker):
             answer = ray.get(reference, timeout=self._faults.silent_seconds)
         except ray.exceptions.RayError as error:
             self.unreachable = not isinstance(error, ray.exceptions.ActorDiedError)
-            self._lose(f"{'cannot be reached' if self.unreachable else 'died'}{_detail(error)}")
+            self._lose("cannot be reached" if self.unreachable else f"died{_detail(error)}")
             return
         call = self.awaited.pop(reference)
         self._silent = 0.0

@@ -40,7 +40,9 @@ class Progress:
     def update(self, step: int, values: Mapping[str, float]) -> None:
         now = time.monotonic()
         self._latest.update((name, values[name]) for name in _SHOWN if name in values)
-        if self._first is None or self._first[0] == 0:  # step 0 comes before training has begun
+        if values and all(name.startswith("eval/") for name in values):
+            return  # it is of an earlier step, and shows with the next row
+        if self._first is None:
             self._first = (step, now)
         elif step > self._step and now > self._first[1]:
             self._rate = (step - self._first[0]) / (now - self._first[1])
