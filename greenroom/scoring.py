@@ -38,7 +38,7 @@ def score_saved_policy(
 
 
 def _plan(saved: SavedPolicy, overrides: Sequence[str]) -> EvaluationPlan:
-    stored = dict(saved.origin.config)
+    stored = dict(saved.origin.config) or compose([]) | {"robot": None}  # LeRobot's come with none
     stored["robot"] = stored["eval"]["robot"] or stored["robot"]
     if chosen := [word for word in overrides if word.startswith("robot=")]:
         stored["robot"] = compose(chosen)["robot"]

@@ -12,6 +12,7 @@ from policies.policy import Policy
 from replay.datasets.summary import DataSummary
 from replay.rollout import Rollout
 from replay.table import Batch, Draw
+from robots.spec import RobotSpec
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Setup:
     inherited: bool = False  # the run began from a trained policy, which is to be kept intact
     tables: frozenset[str] = frozenset()  # those that the run has
     data: DataSummary | None = None  # of the demonstrations, which a new policy has been fitted to
+    spec: RobotSpec | None = None  # the run's, which may say more than an inherited policy's own
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ from learner.ppo_settings import PPOSettings
 from policies.network import NetworkPolicy
 from policies.network_settings import NetworkSettings
 from policies.policy import StochasticPolicy, Tensors, to_tensors
+from policies.residual import ResidualPolicy, with_residual
 from replay.rollout import Rollout
 from replay.table import DEMONSTRATIONS, Draw
 from robots.errors import InputError
@@ -42,16 +43,14 @@ class PPO(Algorithm):
 
     def __init__(self, setup: Setup, **settings: Any) -> None:
         super().__init__(setup)
-        policy = setup.policy
-        if not isinstance(policy, StochasticPolicy) or policy.history > 1 or policy.chunk > 1:
-            raise InputError(
-                "PPO needs a policy with a likelihood, policy.history=1 and policy.chunk=1."
-            )
         self.settings = PPOSettings(**settings)
+        self.policy = policy = self._trainable(setup)
+        self.corrects = isinstance(policy, ResidualPolicy)
         self.inherited = setup.inherited
         if self.inherited:  # a clone's noise was never tuned for exploring
             policy.limit_noise(*self.settings.starting_noise)
         self.clones = DEMONSTRATIONS in setup.tables and self._bc_weight(0) + self._bc_weight(1) > 0
+        self.clones &= not self.corrects  # the frozen policy is what keeps it near them
         shape = policy.settings if isinstance(policy, NetworkPolicy) else NetworkSettings()
         shape = replace(shape, hidden=self.settings.critic_hidden or shape.hidden)
         self.critic = Critic(policy.spec, self.settings.critic_observations, shape).to(self.device)
@@ -94,6 +93,22 @@ class PPO(Algorithm):
             self._adapt_learning_rate(metrics["kl"])
         return Result(metrics | {"lr": lr, "explained_variance": explained_variance})
 
+    def _trainable(self, setup: Setup) -> StochasticPolicy:
+        """The policy itself if each of its steps has a likelihood, or else a residual on it."""
+        policy, settings = setup.policy, self.settings
+        if isinstance(policy, ResidualPolicy):
+            return policy
+        if isinstance(policy, StochasticPolicy) and policy.history == policy.chunk == 1:
+            return policy
+        if not setup.inherited:
+            raise InputError(
+                "PPO needs a policy with a likelihood, policy.history=1 and policy.chunk=1. Clone "
+                "any other first: given as init_from, it is frozen and PPO trains a residual on it."
+            )
+        spec = setup.spec or policy.spec
+        residual = with_residual(policy, spec, settings.residual_hidden, settings.residual_limit)
+        return residual.to(self.device)
+
     def _clone(self, round: Round, weight: float, minibatches: int) -> float:
         """Add the cloning term's gradient to that of the loss, whether kernel or torch made it."""
         batch = round.batches[DEMONSTRATIONS]
@@ -111,7 +126,9 @@ class PPO(Algorithm):
         seen = [{key: v[:-1] for key, v in r.observations.items()} | r.extras for r in rollouts]
         observations = {key: self._flat([arrays[key] for arrays in seen]) for key in seen[0]}
         self.critic.encoder.update(observations)
-        if not self.inherited:  # new statistics would change how a trained policy acts
+        if (
+            self.corrects or not self.inherited
+        ):  # new statistics would change how a trained policy acts
             self.policy.update_normalisers(observations)
 
         values, estimates = zip(*map(self._estimate, rollouts), strict=True)

@@ -12,6 +12,7 @@ from learner.ppo_loss import Steps
 from learner.ppo_settings import PPOSettings
 from policies.network import NetworkPolicy
 from policies.policy import Policy, Tensors
+from policies.residual import ResidualPolicy
 
 _BLOCK = 512  # rows whose activations fit in a core's cache
 
@@ -65,7 +66,8 @@ class KernelLoss:
     @staticmethod
     def fits(policy: Policy, critic: Critic) -> bool:
         return (
-            type(policy) is NetworkPolicy
+            isinstance(policy, NetworkPolicy)
+            and type(policy) in (NetworkPolicy, ResidualPolicy)
             and not (policy.encoder.image_keys or critic.encoder.image_keys)
             and critic.moments.device.type == "cpu"
         )

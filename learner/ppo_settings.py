@@ -35,6 +35,8 @@ class PPOSettings:
     bc_final_weight: Annotated[float, Ge(0)]
     bc_decay_share: Annotated[float, Gt(0), Le(1)]
     bc_steps: Count
+    residual_hidden: tuple[Count, ...]
+    residual_limit: Positive
     kernel: bool
 
     def __post_init__(self) -> None:

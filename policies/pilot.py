@@ -3,7 +3,8 @@
 import numpy as np
 
 from policies.inference import predictor_for
-from policies.predictor import Prediction
+from policies.predictor import Prediction, Predictor
+from policies.residual_predictor import ResidualPredictor
 from policies.snapshot import Snapshot
 from robots.spec import Arrays
 from robots.state import nest, unnest
@@ -26,11 +27,15 @@ class Pilot:
         self, observation: Arrays, first: np.ndarray, rng: np.random.Generator | None
     ) -> Prediction:
         """The next action, as a chunk of one. `first` marks rows whose episode has just begun."""
-        if self._predictor.history > 1:
-            observation = self._remember(observation, first)
-        if self._predictor.chunk == 1:
-            return self._predictor.predict(observation, rng)
-        actions = self._play(observation, first, rng)
+        predictor = self._predictor
+        recent = self._remember(observation, first) if predictor.history > 1 else observation
+        if isinstance(predictor, ResidualPredictor):
+            return predictor.correct(
+                observation, self._play(predictor.base, recent, first, None), rng
+            )
+        if predictor.chunk == 1:
+            return predictor.predict(recent, rng)
+        actions = self._play(predictor, recent, first, rng)
         return Prediction(actions[:, None], actions, np.zeros(len(actions), np.float32))
 
     def advise(self, observation: Arrays, first: np.ndarray) -> np.ndarray:
@@ -58,14 +63,18 @@ class Pilot:
         return self._recent
 
     def _play(
-        self, observation: Arrays, first: np.ndarray, rng: np.random.Generator | None
+        self,
+        predictor: Predictor,
+        observation: Arrays,
+        first: np.ndarray,
+        rng: np.random.Generator | None,
     ) -> np.ndarray:
         if not self._plan:
-            actions = self._predictor.predict(observation, rng).actions
+            actions = predictor.predict(observation, rng).actions
             self._plan = {"actions": actions, "played": np.zeros(len(first), np.int64)}
-        elif (due := first | (self._plan["played"] == self._predictor.chunk)).any():
+        elif (due := first | (self._plan["played"] == predictor.chunk)).any():
             asked = {key: value[due] for key, value in observation.items()}
-            self._plan["actions"][due] = self._predictor.predict(asked, rng).actions
+            self._plan["actions"][due] = predictor.predict(asked, rng).actions
             self._plan["played"][due] = 0
         self._plan["played"] += 1
         return self._plan["actions"][np.arange(len(first)), self._plan["played"] - 1]

@@ -30,7 +30,10 @@ class SavedPolicy:
 
 
 def load_saved_policy(path: str | Path) -> SavedPolicy:
-    """`path` is a checkpoint, a run folder (its newest checkpoint), or a run's `best` folder."""
+    """`path` is a checkpoint, a run folder (its newest checkpoint), or a run's `best` folder.
+
+    Or it is a model, checkpoint or run of LeRobot's, whose origin has no id and an empty config.
+    """
     path = Path(path).expanduser()
     if not path.is_dir():
         raise InputError(f"{path} is not a folder. A run folder or a checkpoint is wanted.")
@@ -39,6 +42,12 @@ def load_saved_policy(path: str | Path) -> SavedPolicy:
     folder = path / "checkpoints" if (path / "checkpoints").is_dir() else path
     if saved := Series(folder).newest(read_policy):
         return saved
+
+    from greenroom.attach.lerobot_checkpoint import lerobot_folder  # most runs are spared these
+    from greenroom.checkpoints.lerobot_model import read_lerobot_model
+
+    if model := lerobot_folder(path):
+        return SavedPolicy(model, 0, read_lerobot_model(model), Origin("", {}))
     raise InputError(f"{path} holds no checkpoint.")
 
 

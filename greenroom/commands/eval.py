@@ -2,7 +2,7 @@
 
 usage: python -m launch eval checkpoint=PATH [key=value ...]
 
-  checkpoint   a run folder (its final policy), RUN/best, or a checkpoint
+  checkpoint   a run folder (its final policy), RUN/best, a checkpoint, or a LeRobot model
   episodes     how many to play; also spelled eval.episodes
   seed         of the start states
   video        an .mp4 file to write the first episode to

@@ -1,20 +1,28 @@
-"""Write a saved policy as ONNX, with its normalisers inside.
+"""Write a saved policy as ONNX, or as a folder for LeRobot, with its normalisers.
 
-usage: python -m launch export checkpoint=PATH [output=FILE]
+usage: python -m launch export checkpoint=PATH [format=onnx|lerobot] [output=PATH]
 
   checkpoint   a run folder (its final policy), RUN/best, or a checkpoint
-  output       the file to write; policy.onnx in the working folder by default
+  format       onnx (the default) for the built-in networks; lerobot for ACT and diffusion
+  output       what to write; policy.onnx or pretrained_model in the working folder by default
 
-The model takes a batch of each raw observation feature, by name, and gives `action` in the
+The ONNX model takes a batch of each raw observation feature, by name, and gives `action` in the
 robot's units. It is run with onnxruntime and compared with torch before it is written.
+
+example: python -m launch export checkpoint=runs/act format=lerobot output=my_act
 """
 
 import logging
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from greenroom.checkpoints.loading import load_snapshot
 from greenroom.commands.arguments import parse_arguments
+from policies.lerobot.settings import LEROBOT_POLICY
+from policies.residual_settings import RESIDUAL_POLICY
+from policies.snapshot import Snapshot
+from replay.datasets.new_folder import new_folder
 from replay.durable import write_durably
 from robots.errors import InputError
 
@@ -24,23 +32,49 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Settings:
     checkpoint: Path
-    output: Path = Path("policy.onnx")
+    format: Literal["onnx", "lerobot"] = "onnx"
+    output: Path | None = None
 
 
 def main(arguments: list[str]) -> None:
     settings = parse_arguments(Settings, arguments)
     snapshot = load_snapshot(settings.checkpoint)
-    if settings.output.exists():
-        raise InputError(f"output={settings.output} already exists, and is never overwritten.")
+    if snapshot.policy.target == RESIDUAL_POLICY:
+        raise InputError(
+            f"{settings.checkpoint} holds a residual on a frozen policy, which neither format can "
+            "express. Run it with greenroom.load_policy."
+        )
+    fitting = "lerobot" if snapshot.policy.target == LEROBOT_POLICY else "onnx"
+    if settings.format != fitting:
+        raise InputError(
+            f"format={settings.format} cannot hold {snapshot.policy.target}. Set format={fitting}."
+        )
+    if fitting == "lerobot":
+        _write_for_lerobot(snapshot, settings.output or Path("pretrained_model"))
+    else:
+        _write_onnx(snapshot, settings.output or Path("policy.onnx"))
+
+
+def _write_for_lerobot(snapshot: Snapshot, output: Path) -> None:
+    with new_folder(output) as partial:
+        from policies.lerobot.export import write_pretrained  # takes seconds to load
+
+        write_pretrained(snapshot, partial)
+    log.info("Wrote %s, which reads %s.", output, ", ".join(snapshot.inputs))
+
+
+def _write_onnx(snapshot: Snapshot, output: Path) -> None:
+    if output.exists():
+        raise InputError(f"output={output} already exists, and is never overwritten.")
 
     from policies.export import to_onnx  # after the checks, because torch takes seconds to load
 
     model, difference = to_onnx(snapshot)
-    settings.output.parent.mkdir(parents=True, exist_ok=True)
-    write_durably(settings.output, model)
+    output.parent.mkdir(parents=True, exist_ok=True)
+    write_durably(output, model)
     log.info(
         "Wrote %s, which reads %s. Under onnxruntime its actions are within %.1e of torch's.",
-        settings.output,
+        output,
         ", ".join(snapshot.inputs),
         difference,
     )

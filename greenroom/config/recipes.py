@@ -10,14 +10,19 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from greenroom.config.validation import validated
+from policies.lerobot.settings import LEROBOT_POLICY
 from policies.network_settings import NETWORK_POLICY
+from policies.residual_settings import RESIDUAL_POLICY
+from policies.squashed_predictor import SQUASHED_POLICY
 from robots.errors import InputError
 from robots.recipe import Recipe
 
 # Importing these classes would load torch into the driver, so their settings stand in for them.
 _SETTINGS_OF = {
     NETWORK_POLICY: "policies.network_settings.NetworkSettings",
-    "policies.squashed.SquashedPolicy": "policies.network_settings.NetworkSettings",
+    SQUASHED_POLICY: "policies.network_settings.NetworkSettings",
+    LEROBOT_POLICY: "policies.lerobot.settings.LeRobotSettings",
+    RESIDUAL_POLICY: "policies.residual_settings.ResidualSettings",
     "learner.ppo.PPO": "learner.ppo_settings.PPOSettings",
     "learner.bc.BC": "learner.bc_settings.BCSettings",
     "learner.sac.SAC": "learner.sac_settings.SACSettings",

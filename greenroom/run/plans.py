@@ -15,9 +15,11 @@ from greenroom.run.inputs import UnusableData, read_data
 from greenroom.run.sizes import check_round_size
 from greenroom_link.address import KEY_VARIABLE
 from learner.plan import LearnerPlan
+from policies.lerobot.settings import LEROBOT_POLICY, LeRobotSettings
 from policies.network_settings import NETWORK_POLICY, NetworkSettings
 from policies.scripted import scripted_snapshot
 from policies.snapshot import Snapshot
+from policies.squashed_predictor import SQUASHED_POLICY
 from replay.datasets.summary import DataSummary
 from replay.table import DEMONSTRATIONS, VALIDATION
 from robots.episodes import DEFAULT_TIME_LIMIT, Episodes, task_errors
@@ -29,6 +31,12 @@ from robots.spec import RobotSpec
 from robots.task import Task
 
 log = logging.getLogger(__name__)
+
+_POLICY_SETTINGS: dict[str, type[NetworkSettings | LeRobotSettings]] = {
+    NETWORK_POLICY: NetworkSettings,
+    SQUASHED_POLICY: NetworkSettings,
+    LEROBOT_POLICY: LeRobotSettings,
+}
 
 
 @dataclass(frozen=True)
@@ -67,8 +75,8 @@ def make_plans(config: Config, parent: SavedPolicy | None) -> Plans:
     shown = _showing_only(spec, data) if data else spec
     if parent:
         _require_offered(parent.snapshot.inputs, data)
-    elif config.policy.target == NETWORK_POLICY and not config.init_from:
-        settings = NetworkSettings(**config.policy.settings)
+    elif config.policy.target in _POLICY_SETTINGS and not config.init_from:
+        settings = _POLICY_SETTINGS[config.policy.target](**config.policy.settings)
         if settings.observations:
             _require_offered(settings.inputs(spec), data)
         settings.inputs(shown)
@@ -167,6 +175,8 @@ def _showing_only(spec: RobotSpec, data: DataSummary) -> RobotSpec:
 
 def _within(snapshot: Snapshot, spec: RobotSpec) -> Snapshot:
     """Without features that the policy never read, and a critic would look for in vain."""
+    if snapshot.policy.target == LEROBOT_POLICY and snapshot.policy.settings["observations"]:
+        return replace(snapshot, spec=spec)  # LeRobot's own files have no names, units or rate
     features = {k: f for k, f in snapshot.spec.observations.items() if k in spec.observations}
     return replace(snapshot, spec=replace(snapshot.spec, observations=features))
 

@@ -18,6 +18,8 @@ from greenroom.run.folder import RunFolder, default_run_dir, is_run, require_unu
 from greenroom.run.inputs import UnusableData, parents_data, require_unchanged
 from greenroom.run.plans import Plans, make_plans
 from greenroom.run.stages import TrainStage, check_stages, run_stages
+from policies.lerobot.settings import LEROBOT_POLICY
+from policies.network_settings import NetworkSettings
 from robots.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -36,6 +38,14 @@ class Run:
 
 def new_config(overrides: Sequence[str], config_dirs: Sequence[Path] = ()) -> Config:
     values = compose(overrides, config_dirs)
+    if (
+        isinstance(values.get("policy"), dict)
+        and values["policy"].get("_target_") == LEROBOT_POLICY
+    ):
+        # An experiment's settings for the built-in network do not stand in the way of policy=act.
+        for key in set(vars(NetworkSettings())) - {"observations"}:
+            if f"policy.{key}" not in map(_key, overrides):
+                values["policy"].pop(key, None)
     values["run_dir"] = str(values.get("run_dir") or default_run_dir(values["experiment"]))
     # Absolute before the rest is resolved: stages are found as ${run_dir}/stages/NAME.
     values["run_dir"] = str(Path(resolved(values)["run_dir"]).expanduser().resolve())
@@ -113,7 +123,7 @@ def _prepare(config: Config, overrides: Sequence[str]) -> tuple[Config, Plans, s
             return with_data, make_plans(with_data, parent), parent.origin.run_id
         except UnusableData as error:
             log.warning("They are left out. %s", error)
-    return config, make_plans(config, parent), parent.origin.run_id
+    return config, make_plans(config, parent), parent.origin.run_id or None
 
 
 def _key(word: str) -> str:

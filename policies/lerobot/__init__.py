@@ -1,0 +1,1 @@
+"""LeRobot's ACT and diffusion policies behind our interface."""
