@@ -58,5 +58,6 @@ faults:
 experience:
   path: runs/experience.jsonl # null keeps no ledger
 
+virtual_arm: null # a list of words for `attach`, such as [role=evaluate]: start one and attach it
 link: {}
 wandb: {}

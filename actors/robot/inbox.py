@@ -89,7 +89,7 @@ def _check(episode: Episode, spec: RobotSpec, training: bool) -> None:
     if training:
         episode.check_against(spec)
     for key, values in episode.observations.items():
-        if not key.startswith(EXTRA_PREFIX) and np.shape(final.get(key)) != values.shape[1:]:
+        if not key.startswith(EXTRA_PREFIX) and np.shape(final.get(key, ())) != values.shape[1:]:
             raise InputError(f"its final observation lacks {key}")
     for name, values in [*steps.items(), *episode.observations.items(), *final.items()]:
         if values.dtype.kind == "f" and not np.isfinite(values).all():

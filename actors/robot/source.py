@@ -58,7 +58,7 @@ class LocalSource:
     """A saved checkpoint with no training job, or no policy at all when recording."""
 
     def __init__(self, snapshot: Snapshot | None, role: Role, seed: int, task: Task) -> None:
-        self._adviser = snapshot and Adviser(snapshot)
+        self._adviser = Adviser(snapshot) if snapshot else None
         self._role, self._seed, self._task = role, seed, task
         self._rng = derive_rng(seed, "robot noise") if role == "collect" else None
         self._thinker = ThreadPoolExecutor(1, "policy")

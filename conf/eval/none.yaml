@@ -3,3 +3,4 @@ defaults:
   - _self_
 
 episodes: 0
+robot_episodes: 0

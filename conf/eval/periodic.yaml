@@ -6,4 +6,5 @@ metric: return_mean # or success_rate: ranks snapshots, and is what the target i
 target: null # stop at the earliest snapshot that reaches it
 video: false # film the final policy
 video_every: null # and the snapshots at this interval
+robot_episodes: 10 # that an attached robot plays with each snapshot it scores, and with the final one
 robot: null # a robot to be scored on, if not the one trained on

@@ -67,6 +67,14 @@ def _check_features(device: Device, findings: Findings) -> None:
             f"{device.settings.type} does not both read and drive {', '.join(unknown)}.",
             f"Name robot.motors after its features: {', '.join(sorted(driven))}.",
         )
+    for name, camera in device.settings.cameras.items():
+        shape = (camera["height"], camera["width"], 3)
+        if device.image_shapes.get(name) != shape:
+            findings.error(
+                f"{device.settings.type} gives no picture {name} of the size {list(shape)}, but "
+                f"{device.image_shapes}.",
+                f"Make robot.cameras.{name} agree with it.",
+            )
 
 
 def _check_units(key: str, servos: Servos, robot: HardwareSettings, findings: Findings) -> None:

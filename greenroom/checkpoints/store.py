@@ -35,7 +35,7 @@ class CheckpointStore:
         self.checkpoints = Series(run_dir / "checkpoints")
         self.best = Series(run_dir / "best")
         self._replay_dir = run_dir / "replay"
-        self._origin, self._keep = origin, keep
+        self.origin, self._keep = origin, keep
         self._segments: dict[str, str] = {}  # checksums of those that the newest state needs
         self._writer = ThreadPoolExecutor(1, "checkpoints")
         self._writes: deque[Future[None]] = deque()
@@ -76,14 +76,14 @@ class CheckpointStore:
                 write_durably(path, contents := encode(path.name, steps))
                 self._segments[name] = checksum(contents)
             self._segments = {name: self._segments[name] for name in state.replay.names}
-            files = state_files(state, self._origin, self._segments)
+            files = state_files(state, self.origin, self._segments)
             self.checkpoints.write(state.step, files, self._keep)
             self._remove_unused_segments()
 
         self._submit(write)
 
     def save_best(self, best: Candidate) -> None:
-        files = policy_files(best.snapshot, self._origin) | {"score.json": {"score": best.score}}
+        files = policy_files(best.snapshot, self.origin) | {"score.json": {"score": best.score}}
         self._submit(lambda: self.best.write(best.step, files, keep=1))
 
     def end_at(self, result: Candidate) -> None:
@@ -91,7 +91,7 @@ class CheckpointStore:
 
         def write() -> None:
             if not self.checkpoints.path_of(result.step).exists():
-                files = policy_files(result.snapshot, self._origin)
+                files = policy_files(result.snapshot, self.origin)
                 Checkpoint.write(self.checkpoints.path_of(result.step), result.step, files)
             self.checkpoints.go_back_to(result.step, keep_later=False)
 

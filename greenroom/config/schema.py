@@ -95,6 +95,7 @@ class EvalSettings:
     video: bool
     video_every: Count | None
     robot: Section | None
+    robot_episodes: Whole = 10
 
 
 @dataclass(frozen=True)
@@ -152,7 +153,12 @@ class Config:
     experience: ExperienceSettings
     stages: dict[str, dict[str, Any]]  # each the whole config of an earlier run
     robot: Section | None = None
+    virtual_arm: tuple[str, ...] | None = None
     expert: Section | None = None
+
+    def __post_init__(self) -> None:
+        if self.virtual_arm is not None and self.link.port is None:
+            raise InputError("virtual_arm attaches over the link. Set link.port=0 for any port.")
 
     @property
     def offline(self) -> bool:

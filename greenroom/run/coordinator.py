@@ -59,6 +59,7 @@ class Coordinator:
         self.snapshots: dict[int, Snapshot] = {}  # by version: the newest, and those within the lag
         self.steps_per_second: float | None = None
         self.scoreboard: Scoreboard | None = None
+        self.robot_eval: dict[str, Any] | None = None
         self._config, self._plans, self._cluster = config, plans, cluster
         self._tracker, self._store, self._interruption = tracker, store, interruption
         self._strikes = Strikes(config.faults.retries)
@@ -123,7 +124,10 @@ class Coordinator:
         if config.link.port is not None and not self._link:
             from greenroom.run.link_feed import LinkFeed  # most runs are spared its imports
 
-            self._link = LinkFeed(config, plans.spec, self._cluster, self._finish, snapshot)
+            run = self._tracker, self._store.origin.run_id
+            self._link = LinkFeed(config, plans.spec, self._cluster, self._finish, snapshot, *run)
+        if self._link:
+            self._link.robots.rewind(self.step)
         self._publish()
         self._saved_step = self.step if state else -1
         self._began = self._began or (time.monotonic(), self.step)
@@ -143,9 +147,12 @@ class Coordinator:
             self._save()
         if board:
             while not board.idle:
-                self._stop_if_asked()
-                self._pump()
+                self._idle()
             board.save_best()
+        if self._link:
+            early = board.latest if board and board.reached_target else None
+            final = early.candidate.snapshot if early else self.snapshot
+            self.robot_eval = self._link.score_on_robots(final, self._idle)
         self._store.finish()
 
     def _gather(self) -> _Harvest | None:
@@ -214,7 +221,7 @@ class Coordinator:
     def _publish(self) -> None:
         if self._link:
             best = self.scoreboard.best if self.scoreboard else None
-            self._link.publish(self.snapshot, best.snapshot if best else None)
+            self._link.publish(self.snapshot, best.snapshot if best else None, self.step)
 
     def _save(self) -> None:
         """Copy the state here, between two rounds. Writing it is left to another thread."""
@@ -255,6 +262,10 @@ class Coordinator:
                 raise KeyboardInterrupt
             self._pump()
         return call.result()
+
+    def _idle(self) -> None:
+        self._stop_if_asked()
+        self._pump()
 
     def _pump(self) -> None:
         self._cluster.wait(_POLL_SECONDS)

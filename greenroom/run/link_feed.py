@@ -5,13 +5,19 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from actors.link.feature import Delivery
-from actors.link.server import LinkServer
+from actors.robot.actor import RobotActor
+from actors.robot.seat import RobotPlan
+from greenroom.attach.attached_robots import AttachedRobots
+from greenroom.attach.cards import card_of
+from greenroom.attach.virtual_rig import VirtualRig
 from greenroom.cluster.interface import Call, Cluster, Role, Spawn, WorkerLost
 from greenroom.cluster.strikes import Strikes
 from greenroom.config.schema import Config
+from greenroom.tracking.tracker import Tracker
 from greenroom_link.address import KEY_VARIABLE
 from policies.snapshot import Snapshot
 from robots.spec import RobotSpec
@@ -29,35 +35,56 @@ class LinkFeed:
         cluster: Cluster,
         finish: Callable[[Call], Any],
         snapshot: Snapshot,
+        tracker: Tracker,
+        run_id: str,
     ) -> None:
         """`finish` waits for a call's result while the rest of the run goes on."""
         self._config, self._spec, self._cluster, self._finish = config, spec, cluster, finish
-        self._settings = config.link
+        self._settings, self._tracker = config.link, tracker
+        self.robots = AttachedRobots(config, spec, tracker, partial(self._ask, "news"))
         self._strikes = Strikes(config.faults.retries)
-        self._latest = snapshot
+        self._latest, self._step, self._run_id = snapshot, 0, run_id
         self._best: Snapshot | None = None
         self._start()
         self.address: str = self._ask("address")
         self._settings = replace(self._settings, port=int(self.address.rpartition(":")[2]))
         commands = "\n    ".join(self._ask("instructions"))
         log.info("The link is listening on %s. Connect with:\n    %s", self.address, commands)
+        self._rig = None
+        if config.virtual_arm is not None:
+            self._rig = VirtualRig(config.run_dir / "virtual_arm", self.address, config.virtual_arm)
 
-    def publish(self, snapshot: Snapshot, best: Snapshot | None) -> None:
-        self._latest = snapshot
+    def publish(self, snapshot: Snapshot, best: Snapshot | None, step: int) -> None:
+        self._latest, self._step = snapshot, step
+        self.robots.scores.steps[snapshot.version] = step
         self._ask("publish", snapshot)
         if best is not None and best is not self._best:
             self._best = best
             self._ask("publish", best, True)
 
     def has_a_round(self) -> bool:
-        return self._ask("waiting_steps") >= self._config.rollout.round_steps
+        self._tend_rig()
+        waiting = self._ask("waiting_steps") + self.robots.waiting_steps()
+        return waiting >= self._config.rollout.round_steps
 
     def take(self) -> Delivery:
         config = self._config
         on_policy = all(table.sampler == "queue" for table in config.replay.tables.values())
-        return self._ask(
-            "take", self._latest.version - config.learner.max_lag if on_policy else None
-        )
+        oldest = self._latest.version - config.learner.max_lag if on_policy else None
+        self._tend_rig()
+        return Delivery.joined([self._ask("take", oldest), self.robots.take(self._step, oldest)])
+
+    def score_on_robots(self, final: Snapshot, wait: Callable[[], None]) -> dict[str, Any] | None:
+        """The summary's `robot_eval`, once attached robots have played the final policy."""
+
+        def tend_and_wait() -> None:
+            self._tend_rig()
+            wait()
+
+        self.robots.score_final(final, self._rig is not None, tend_and_wait)
+        if figures := self.robots.metrics():
+            self._tracker.log(self.robots.scores.steps.get(final.version, self._step), figures)
+        return self.robots.scores.summary(final.version)
 
     def close(self, finished: bool) -> None:
         """Unless the run is `finished`, clients go on dialling, and join it when it is resumed."""
@@ -66,10 +93,20 @@ class LinkFeed:
             self._cluster.wait(0.1)
         with suppress(WorkerLost):
             call.result()
+        if self._rig:
+            self._rig.close(patiently=finished)
+
+    def _tend_rig(self) -> None:
+        if self._rig:
+            self._rig.tend()
 
     def _start(self) -> None:
         config = self._config
+        tasks, episodes = config.tasks, config.eval.robot_episodes
+        card = card_of(self._latest, config.learner.device, config.data.paths)
         arguments = (
+            RobotPlan(self._run_id, config.seed, tasks.trained, tasks.evaluated, episodes),
+            replace(card, spec=self._spec),
             self._settings,
             os.environ.get(KEY_VARIABLE),
             self._spec,
@@ -79,7 +116,7 @@ class LinkFeed:
             config.rollout.round_steps,
         )
         self._server = self._cluster.spawn(
-            "the link server", Spawn(Role.SERVICE, LinkServer, arguments)
+            "the link server", Spawn(Role.SERVICE, RobotActor, arguments)
         )
         self._best = None
 

@@ -120,6 +120,8 @@ class _Training:
                 log.info("Reached eval.target at step %d, which is the run's result.", step)
             self._summary["eval"] = board.latest.score.to_json()
             log.info("Final policy: %s.", board.latest.score)
+        if coordinator.robot_eval:
+            self._summary["robot_eval"] = coordinator.robot_eval
         if board and board.best:
             self._summary["best"] = {"step": board.best.step, "score": board.best.score}
         self._summary |= {"status": status, "steps": step, "weights_sha256": snapshot.sha256()}

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from robots.errors import RunError
+from robots.errors import InputError, RunError
 from robots.hardware.drivers import build_robot, parts
 from robots.hardware.servos import RETRIES, Servos
 from robots.hardware.settings import HardwareSettings
@@ -71,6 +71,8 @@ class Device:
             for _, part in parts(self.robot):
                 part.configure = lambda: None
         self.robot.connect(calibrate=False)
+        if not self.servos.buses and not self.robot.is_calibrated:  # `check` could not ask it
+            raise InputError(f"{self.robot} is not calibrated. Run lerobot-calibrate.")
         self.restore_torque()
 
     def restore_torque(self) -> None:
@@ -93,7 +95,10 @@ class Device:
         """Disconnect as LeRobot does, which switches torque off."""
         for part, disconnect in self._disconnects:
             part.disconnect = disconnect
-        self.robot.disconnect()
+        try:
+            self.robot.disconnect()
+        except OSError as error:
+            raise RunError(f"The robot is at rest, but its torque may be on: {error}") from error
 
     def leave_holding(self) -> None:
         """Close what can be closed without touching torque."""

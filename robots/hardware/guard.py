@@ -72,7 +72,7 @@ class Guard:
         """
         with self._port:
             # The margin is for a goal one step away from a reading that then flickers.
-            forced = np.abs(self.goal - self.measured) > 1.05 * self.limits.max_step
+            forced = np.abs(self.goal - self.measured) > 1.02 * self.limits.max_step
             self._send(np.where(forced, self.measured, self.goal) * self.limits.holds)
 
     def inspect(self, heat: bool = True) -> None:

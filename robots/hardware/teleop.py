@@ -52,7 +52,7 @@ class Teleoperator:
         """Read the device, and return its buttons as the keys that mean the same."""
         try:
             self._action = self.device.get_action()
-            events = getattr(self.device, "get_teleop_events", dict)()
+            events: dict[Any, bool] = getattr(self.device, "get_teleop_events", dict)()
         except Exception as error:
             raise Fault(f"teleoperator fault: {error}") from error
         on = {event.value for event, happened in events.items() if happened}

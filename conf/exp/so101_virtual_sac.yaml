@@ -1,0 +1,21 @@
+# @package _global_
+# SAC learns reach from scratch on the virtual arm, in real time. The twin only gives the ten
+# demonstrations and a second score. For a real arm, set virtual_arm=null and attach it.
+defaults:
+  - so101_reach_sac
+  - override /robot: so101_real
+  - _self_
+
+stages:
+  demonstrations:
+    robot: ${eval.robot}
+total_steps: 14_000 # with the way home after each episode, under 15 minutes
+rollout: { envs: 1, shard_size: 1, steps: 60 } # an update for every episode
+# The arm is slow, so there is time for more updates on each step than in simulation.
+replay: { tables: { transitions: { samples_per_insert: 256 } } }
+eval:
+  every: 2_000
+  robot: { _target_: robots.so101.reach.Reach }
+  robot_episodes: 50
+link: { port: 0 }
+virtual_arm: [role=collect]
