@@ -51,6 +51,7 @@ class _Training:
         self._tracker = Tracker(
             folder.path, folder.run_id, self._values, config.wandb, config.budget, config.unit
         )
+        sources = run.plans.data.sources if run.plans.data else ()
         self._recorder = RunRecorder(
             config.experience.path,
             folder.path,
@@ -58,7 +59,7 @@ class _Training:
             self._values,
             to_values(new_config([])) if config.experience.path else {},
             run.plans.spec,
-            [DatasetRef(path, digest) for path, digest in run.plans.fingerprints.items()],
+            [DatasetRef(source.path, source.fingerprint) for source in sources],
             run.parent_id,
         )
         self._summary: dict[str, Any] = {
