@@ -6,7 +6,7 @@ defaults:
 
 robot:
   id: robots.pixel_task:PixelReach-v0
-total_steps: 60_000
+total_steps: 30_000
 rollout: { envs: 32, shard_size: 16, steps: 32 }
 learner: { minibatch_size: 128, epochs: 3, lr: 2e-3, gamma: 0.8, gae_lambda: 0.7 }
-eval: { every: 15_000, episodes: 100, block_size: 50, metric: success_rate }
+eval: { every: 7_500, episodes: 100, block_size: 50, metric: success_rate }
