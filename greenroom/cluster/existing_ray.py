@@ -23,6 +23,10 @@ _CONNECT_SECONDS = 5
 
 @contextmanager
 def existing_ray(settings: ClusterSettings) -> Iterator[None]:
+    ray = import_ray()
+    if ray.is_initialized():  # by the program that called `greenroom.train`, whose it stays
+        yield
+        return
     address = settings.address
     if address == "auto":
         address = os.environ.get("RAY_ADDRESS", address)
@@ -32,8 +36,6 @@ def existing_ray(settings: ClusterSettings) -> Iterator[None]:
         if not path.exists():
             raise InputError(f"cluster.modules: {path} does not exist.")
     modules = sorted({*own_modules(), *settings.modules})
-    # Ray would go on trying an address that it cannot use for many minutes.
-    ray = import_ray({"RAY_gcs_server_request_timeout_seconds": "10"})
     try:
         with signal_handlers_kept():
             ray.init(

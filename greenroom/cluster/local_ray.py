@@ -6,7 +6,7 @@ import secrets
 import signal
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from types import ModuleType
 from unittest import mock
@@ -14,6 +14,7 @@ from unittest import mock
 import psutil
 
 from greenroom.cluster.bare_node import bare_node
+from robots.errors import InputError
 
 # Ray reads these when it is imported, and its processes inherit them.
 _EVERY_RAY = {
@@ -32,8 +33,8 @@ _IDLE_AGENT = "sh -c cat"  # the shell swallows the flags that the raylet adds
 _TOKEN = secrets.token_hex(32)
 
 
-def import_ray(environment: Mapping[str, str] = {}) -> ModuleType:
-    os.environ.update(_EVERY_RAY | dict(environment))
+def import_ray() -> ModuleType:
+    os.environ.update(_EVERY_RAY)
     import ray
 
     return ray
@@ -59,7 +60,10 @@ def local_ray(cpus: int | None = None, runtime_envs: bool = True) -> Iterator[No
     with ExitStack() as stack:
         token = {"RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _TOKEN}
         stack.enter_context(mock.patch.dict(os.environ, _LOCAL_RAY | token))
+        os.environ.pop("RAY_JOB_CONFIG_JSON_ENV_VAR", None)  # a submitted job's, for its cluster
         ray = import_ray()
+        if ray.is_initialized():
+            raise InputError("This process is already on a Ray cluster: set cluster=existing.")
         # Not under TMPDIR, which may be too long a path for Ray's sockets.
         folder = tempfile.TemporaryDirectory(prefix="ray", dir="/tmp", ignore_cleanup_errors=True)
         stack.enter_context(folder)

@@ -227,6 +227,9 @@ class Coordinator:
         """Copy the state here, between two rounds. Writing it is left to another thread."""
         if self.step == self._saved_step:
             return
+        # Taken before the wait, in which the final score could come: a resume must score it again.
+        candidates = self.scoreboard.candidates if self.scoreboard else ()
+        logs = self._tracker.position()
         learner, replay = self._learning.state()
         state = RunState(
             self.step,
@@ -234,8 +237,8 @@ class Coordinator:
             lagging=[s for s in self.snapshots.values() if s is not self.snapshot],
             shards=list(self._collector.states) if self._collector else (),
             replay=replay,
-            candidates=self.scoreboard.candidates if self.scoreboard else (),
-            logs=self._tracker.position(),
+            candidates=candidates,
+            logs=logs,
         )
         self._store.save(state, self._tracker.sync)
         self._saved_step = self.step
