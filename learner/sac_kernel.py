@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import torch
 
 from learner.numpy_mlp import NumpyBackprop, shared
 from learner.q_ensemble import NORM_EPSILON, QEnsemble
@@ -101,13 +102,16 @@ class KernelLoss:
         self._seen, self._next_seen = (policy.encoder(each).numpy().T for each in both)
         self._features, self._next_features = (self._networks.encoder(o).numpy().T for o in both)
         self._actions = policy.own_actions(steps.observations, steps.actions).numpy().T
+        self._range, self._next_range = (torch.stack(policy.own_range(o)).mT.numpy() for o in both)
         self._weights = steps.weights
 
     def next_values(
         self, rows: slice, noise: np.ndarray, members: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         actions, log_probs = self._sample(self._next_seen[:, rows], noise.T)
-        inputs = np.concatenate([self._next_features[:, rows], actions])
+        inputs = np.concatenate(
+            [self._next_features[:, rows], actions.clip(*self._next_range[..., rows])]
+        )
         return self._targets.forward(inputs, members), log_probs
 
     def critics_backward(self, rows: slice, targets: np.ndarray) -> np.ndarray:
@@ -120,10 +124,11 @@ class KernelLoss:
         self, rows: slice, noise: np.ndarray, temperature: float
     ) -> tuple[float, float]:
         actions, log_probs = self._sample(self._seen[:, rows], noise.T)
-        values = self._critics.forward(np.concatenate([self._features[:, rows], actions]))
+        executed = actions.clip(*self._range[..., rows])
+        values = self._critics.forward(np.concatenate([self._features[:, rows], executed]))
         slopes = self._critics.slopes(np.full_like(values, -1 / values.size), len(actions))
         price = temperature / len(log_probs)
-        by_mean = slopes * (1 - np.square(actions)) + 2 * price * actions
+        by_mean = slopes * (executed == actions) * (1 - np.square(actions)) + 2 * price * actions
         by_log_std = (by_mean * self._offsets - price) * self._unclipped
         self._log_std_gradient += by_log_std.sum(1)
         self._policy.backward(np.concatenate([by_mean, by_log_std]))

@@ -39,17 +39,29 @@ class SquashedPolicy(NetworkPolicy):
         return Gaussian(means, (self.log_std + shifts).clamp(*LOG_STD_RANGE))
 
     def sample(self, observation: Tensors, noise: Tensor) -> tuple[Tensor, Tensor]:
-        """Actions in (-1, 1), `[B, action]`, and their log-densities. `noise` is N(0, 1)."""
+        """Actions as they would be executed, `[B, action]`, and the draws' log-densities.
+
+        Critics learn from executed actions alone, so they must not be asked about others.
+        """
         gaussian = self.distribution(observation)
         raw = gaussian.mean + gaussian.log_std.exp() * noise
         # log(1 - tanh(raw)^2), in a form that stays finite (Haarnoja et al., 2018, appendix C).
         log_slope = 2 * (math.log(2) - raw - softplus(-2 * raw))
         surprise = 0.5 * (noise.square() + math.log(math.tau)) + gaussian.log_std + log_slope
-        return raw.tanh(), -surprise.sum(-1)
+        return raw.tanh().clamp(*self.own_range(observation)), -surprise.sum(-1)
 
     def own_actions(self, observation: Tensors, actions: Tensor) -> Tensor:
         """From the robot's units to [-1, 1], both `[B, action]`."""
         return self._outputs_for(observation, actions[:, None])[:, 0]
+
+    def own_range(self, observation: Tensors) -> tuple[Tensor, Tensor]:
+        """The least and most that can be executed: near a joint's end, less than [-1, 1]."""
+        rows = len(observation[self.inputs[0]])
+        low, high = (
+            self.own_actions(observation, self.log_std.new_tensor(end).expand(rows, -1))
+            for end in (self._map.low, self._map.high)
+        )
+        return low, high
 
     def predictor(self) -> Predictor:
         @torch.no_grad()

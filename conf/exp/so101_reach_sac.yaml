@@ -10,7 +10,7 @@ stages:
     choose: { expert: so101_reach }
     robot: ${robot}
     episodes: 10
-    noise: 0.3 # varied actions show the critics what an action does
+    noise: 0.1
 data:
   paths: ["${run_dir}/stages/demonstrations/dataset"]
   validation_share: 0
@@ -18,13 +18,13 @@ data:
 total_steps: 18_000 # 10 minutes at 30 Hz
 rollout: { envs: 2, shard_size: 1, steps: 30 }
 # A few hundred goals are too few to find out which inputs matter.
-policy: { focus: ["way.*"], unfocused_gain: 0.05 }
+policy: { focus: ["way.*"], unfocused_gain: 0.06 }
 learner:
   batch_size: 64
   lr: 3e-3
   schedule: linear
-  gamma: 0.8
-  target_entropy: -0.4
+  gamma: 0.85
+  target_entropy: 0.1 # with less noise the policy turns sharp, and the lagging servos oscillate
   entropy_backup: false
 replay: { tables: { transitions: { samples_per_insert: 128, min_steps: 300 } } }
 eval: { every: 3_000, episodes: 200, block_size: 100, metric: success_rate }
