@@ -82,7 +82,7 @@ class Shard:
             if (ended := step.terminated | step.truncated).any():
                 rows = np.flatnonzero(ended)
                 finals.append({key: value[rows] for key, value in step.observation.items()})
-                outcomes += [Outcome.of(episodes, row, step) for row in rows if sound[t, row]]
+                outcomes += [Outcome.of(episodes, r, step) for r in rows.tolist() if sound[t, r]]
                 self._start(rows)
             observations.append(episodes.observation)
             predictions.append(prediction)

@@ -53,4 +53,4 @@ class Critic(nn.Module):
         self.moments += torch.stack([wide.new_tensor(len(wide)), wide.sum(), wide.square().sum()])
         if not first:
             for parameter in self.trunk[-1].parameters():
-                parameter *= before / self.scale
+                parameter.mul_(before / self.scale)

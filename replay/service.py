@@ -111,7 +111,8 @@ class ReplayService:
 
     def state(self) -> ReplayState:
         """The caller must keep the segments: each is handed out once."""
-        arrays, names, segments = {}, [], {}
+        arrays: Arrays = {}
+        names, segments = [], {}
         for name, table in self._tables.items():
             spans = [span for span in self._saved[name] if span.stop > table.removed]
             if unsaved := range(spans[-1].stop if spans else table.removed, table.inserted):

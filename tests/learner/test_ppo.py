@@ -77,8 +77,9 @@ def test_the_kernel_gives_torchs_gradients_and_figures(words):
     bench = Bench(*words, "learner.entropy_weight=0.05", "learner.lr=0.003")
     ppo = bench.ppo
     assert isinstance(ppo.loss, KernelLoss)
+    bench.run(2)
     steps, _ = ppo._prepare([bench.collect()])
-    bench.run(2)  # so that the policy has moved, and some ratios are clipped
+    steps.log_probs.add_(torch.linspace(-0.5, 0.5, 128))  # so that some ratios are clipped
     results = []
     for loss in (ppo.loss, TorchLoss(ppo.policy, ppo.critic, ppo.settings)):
         with torch.no_grad():
