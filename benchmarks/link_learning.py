@@ -23,6 +23,7 @@ from pathlib import Path
 EXAMPLES = Path(__file__).parents[1] / "examples" / "link"
 NEAR, FAR, PORT = "10.77.0.1", "10.77.0.2", 8000
 ISOLATED = "LINK_LEARNING_IS_ISOLATED"
+UNWATCHED = ("experience.path=null", "wandb.mode=disabled", "eval.every=null")
 
 
 @contextmanager
@@ -68,7 +69,7 @@ def train(trainer: Sequence[str], clients: Sequence[Sequence[str]]) -> float:
 def greenroom(seed: str, client: Sequence[str], folder: Path) -> str:
     overrides = [f"seed={seed}", f"run_dir={folder}", f"link.host={NEAR}", f"link.port={PORT}"]
     seconds = train(
-        ["-m", "launch", "+exp=link_pendulum", "experience.path=null", *overrides],
+        ["-m", "launch", "+exp=link_pendulum", *UNWATCHED, *overrides],
         [[*client, "Pendulum-v1", f"{NEAR}:{PORT}", "--envs", "16", "--seed", f"{seed}000"]],
     )
     summary = json.loads((folder / "summary.json").read_text())
@@ -99,10 +100,9 @@ def example(name: str, client: Sequence[str], log: Path) -> str:
 def main(python: str, *runs: str) -> None:
     if ISOLATED not in os.environ:
         private = {ISOLATED: "1", "GREENROOM_LINK_KEY": secrets.token_hex(16)}
-        offline = {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
         again = [sys.executable, "-m", "benchmarks.link_learning", *sys.argv[1:]]
         unshare = ["unshare", "--net", *["--map-root-user"] * (os.geteuid() != 0)]
-        os.execvpe("unshare", [*unshare, *again], os.environ | private | offline)
+        os.execvpe("unshare", [*unshare, *again], os.environ | private)
     for package in ("torch", "ray"):
         if not subprocess.run([python, "-c", f"import {package}"], capture_output=True).returncode:
             sys.exit(f"{python} has {package}. Make its environment with benchmarks.link_size.")

@@ -16,7 +16,7 @@ from greenroom_link import LinkVectorEnv
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
 parser.add_argument("--port", type=int, default=8000)
-parser.add_argument("--steps", type=int, default=16_000)
+parser.add_argument("--steps", type=int, default=10_000)
 parser.add_argument("--log", default="link_episodes.jsonl")
 options = parser.parse_args()
 torch.set_num_threads(1)  # leaves a core for the clients
