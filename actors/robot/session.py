@@ -1,6 +1,7 @@
 """A robot's time under torque: working, frozen, and the two ways in which it ends."""
 
 import logging
+from contextlib import suppress
 from dataclasses import dataclass
 
 from actors.robot.routine import Leave, Routine
@@ -36,6 +37,8 @@ class Session:
             guard.device.release()
             log.info("The robot is at rest, and its torque is off.")
         finally:
+            with suppress(Fault):  # even `sys.exit` in a user's judge must not leave wheels turning
+                guard.halt_wheels()
             guard.device.leave_holding()
 
     def _work_until_parked(self) -> None:

@@ -13,8 +13,10 @@ total_steps: 14_000 # with the way home after each episode, under 15 minutes
 rollout: { envs: 1, shard_size: 1, steps: 60 } # an update for every episode
 # The arm is slow, so there is time for more updates on each step than in simulation.
 replay: { tables: { transitions: { samples_per_insert: 256 } } }
+learner: { gamma: 0.7, target_rate: 0.02 }
 eval:
   every: 2_000
+  episodes: 100
   robot: { _target_: robots.so101.reach.Reach }
   robot_episodes: 50
 link: { port: 0 }

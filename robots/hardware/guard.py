@@ -59,10 +59,12 @@ class Guard:
         """Take one slow step towards `pose`. True once the robot has been read back there."""
         limits = self.limits
         pose = np.clip(pose, limits.low, limits.high)
-        near = np.abs(self.measured - pose) <= self._safety.arrival_steps * limits.max_step
-        arrived = np.allclose(self.goal, pose) and (near | limits.grips).all()
-        self.move(self.goal + np.clip(pose - self.goal, -limits.slow_step, limits.slow_step))
-        return bool(arrived)
+        margin = self._safety.arrival_steps * limits.max_step
+        there = np.isclose(self.goal, pose) & (np.abs(self.measured - pose) <= margin)
+        gripping = limits.grips & (np.abs(self.goal - self.measured) > margin)
+        step = np.clip(pose - self.goal, -limits.slow_step, limits.slow_step)
+        self.move((self.goal + step) * limits.holds)
+        return bool((there | gripping).all())
 
     def hold(self) -> None:
         """Repeat the last goal, with every velocity zero.
@@ -107,7 +109,7 @@ class Guard:
 
     def halt_wheels(self) -> None:
         """Stop whatever is driven by velocity. Unlike a joint, it would not stop by itself."""
-        if not self.limits.holds.all():
+        if self.goal[~self.limits.holds].any():
             with self._port:
                 self._send(self.goal * self.limits.holds)
 

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import sys
 import time
 
 import mujoco
@@ -160,6 +161,14 @@ def test_a_plug_in_with_wheels_needs_only_config_and_stops_at_zero_velocity(tmp_
 
     assert rig.run(script()) is None
     assert max(speeds) == 0.5 and np.diff(speeds).max() == pytest.approx(0.2)
+
+
+def test_wheels_stop_even_when_a_users_judge_ends_the_program(tmp_path):
+    rig, speeds = cart_rig(tmp_path)
+    rig.routine.judge.judge = lambda observation: sys.exit()
+    with pytest.raises(SystemExit):
+        rig.run()
+    assert speeds[-2:] == [0.2, 0]
 
 
 def test_the_watchdog_stops_the_wheels_when_the_control_loop_is_stuck(tmp_path):

@@ -1,93 +1,18 @@
 """The hardware process, the robot actor and the run's intake, joined by real sockets."""
 
-import socket
 import time
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from actors.link.settings import LinkSettings
-from actors.robot.actor import RobotActor
-from actors.robot.dialling import LinkAddress
-from actors.robot.link_source import LinkSource
-from actors.robot.outbox import Courier, Outbox
-from actors.robot.protocol import PolicyCard
-from actors.robot.seat import RobotPlan
-from greenroom.attach.attached_robots import AttachedRobots
-from greenroom.run.request import new_config
+from actors.robot.outbox import Courier
 from greenroom_link.errors import LinkError
 from policies.inference import predictor_for
 from replay.journal import EpisodeJournal
-from robots.hardware.real_robot import describe
-from robots.recipe import Recipe
 from robots.spec import STATE
-from robots.task import DEFAULT_TASK
 from tests.hardware.arms import wait_until
-from tests.hardware.rig import Rig
-from tests.snapshots import untrained_snapshot
-
-STEPS = 12
-
-
-class Run:
-    """A run's side of the link, with the test in the coordinator's place."""
-
-    def __init__(self, folder):
-        self.snapshot = untrained_snapshot(Recipe("robots.so101.reach.Reach"))
-        self.rows, self.port = [], 0
-        config = new_config(["+exp=so101_reach", f"run_dir={folder}", "eval.robot_episodes=2"])
-        tracker = SimpleNamespace(log=lambda step, row: self.rows.append({"step": step} | row))
-        self.start()
-        self.robots = AttachedRobots(
-            config, self.snapshot.spec, tracker, lambda *asked: self.actor.news(*asked)
-        )
-        self.robots.scores.steps[0] = 0
-
-    def start(self, run_id="run"):
-        tasks, snapshot = [DEFAULT_TASK], self.snapshot
-        server = (LinkSettings(port=self.port), None, snapshot.spec, tasks, 0, snapshot)
-        plan = RobotPlan(run_id, 0, tasks, tasks, 2)
-        self.actor = RobotActor(plan, PolicyCard.of(snapshot), *server)
-        self.link = LinkAddress(self.actor.address(), timeout=100)
-        self.port = int(self.actor.address().rpartition(":")[2])
-
-    def kill(self):
-        """What is in the actor's memory is lost, and nobody is told goodbye."""
-        for channel in self.actor._board.listener.channels():
-            channel._socket.shutdown(socket.SHUT_RDWR)
-        self.actor.close(finished=False)
-
-    def publish(self, version, best=False):
-        self.robots.scores.steps[version] = 100 * version
-        self.actor.publish(replace(self.snapshot, version=version), best)
-
-
-class Attachment(Rig):
-    """A rig whose source and outbox are the real ones."""
-
-    period = 60  # seconds that an action may take: here only a lost one is late
-
-    def __init__(self, run, arm, folder, *overrides, name="arm", snapshot="latest"):
-        super().__init__(*arm.overrides, f"robot.time_limit={STEPS}", *overrides)
-        spec = describe(self.settings.robot, self.routine.judge)
-        hello = {"name": name, "role": self.settings.role, "snapshot": snapshot}
-        self.source = LinkSource(run.link, "run", hello | {"spec": spec.to_json()})
-        self.courier = Courier(folder, run.link, "run")
-        self.outbox = Outbox(folder, spec, name, self.courier)
-        self.routine.source, self.routine.keep = self.source, self.outbox.keep
-
-    def tick(self):
-        super().tick()
-        if self.tally.frozen or self.source._awaits_orders:
-            time.sleep(0.02)  # the other side needs real time
-
-    def leave(self):
-        self.outbox.close()
-        self.source.close(self.tally)
-        self.courier.close(0)
-        return list(self.outbox.journal(self.settings.role).episodes())
+from tests.hardware.linked import STEPS, Attachment, Run
 
 
 @pytest.fixture

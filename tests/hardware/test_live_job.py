@@ -91,6 +91,7 @@ def test_two_arms_in_another_namespace_come_and_go_and_outlive_the_actor_and_the
         wait_for(lambda: "launch attach link.address=" in run.log.read_text(), run)
         wait_for(lambda: all((arm.folder / "port").exists() for arm in arms))
         left, right = map(attach, arms)
+        wait_for(lambda: all("Episode " in p.log.read_text() for p in (left, right)), run)
         learns_with(2, run)
 
         left.terminate()
