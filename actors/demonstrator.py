@@ -1,5 +1,6 @@
-"""Plays whole episodes to be recorded, one at a time."""
+"""Plays whole episodes to be recorded."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,8 +12,9 @@ from replay.episode import Episode
 from robots.episodes import Episodes
 from robots.errors import InputError, RunError, TaskError
 from robots.recipe import Recipe
-from robots.robot import Robot
+from robots.robot import Robot, Step
 from robots.seeds import derive_rng, derive_seed
+from robots.spec import Arrays
 from robots.task import Task
 
 
@@ -34,9 +36,10 @@ def episode_id(index: int) -> str:
 
 
 class Demonstrator:
-    def __init__(self, plan: RecordingPlan) -> None:
+    def __init__(self, plan: RecordingPlan, size: int = 1) -> None:
+        """`size` is the number of episodes that `play` takes at once. `record` needs 1."""
         self._plan = plan
-        self._episodes = Episodes(plan.robot.build(Robot, 1), plan.tasks)
+        self._episodes = Episodes(plan.robot.build(Robot, size), plan.tasks)
         self._pilot = Pilot(plan.snapshot)
         self._spec = spec = self._episodes.robot.spec
         self._map = ActionMap.of(spec, tuple(spec.observations), chunk=1)
@@ -49,7 +52,7 @@ class Demonstrator:
     def record(self, index: int) -> Episode:
         plan = self._plan
         for attempt in range(plan.attempts):
-            episode = self._play(index, attempt)
+            (episode,) = self.play([index], attempt)
             if episode.success or not plan.only_successes:
                 return episode
             if episode.success is None:
@@ -64,37 +67,49 @@ class Demonstrator:
     def close(self) -> None:
         self._episodes.robot.stop()
 
-    def _play(self, index: int, attempt: int) -> Episode:
+    def play(self, indices: Sequence[int], attempt: int) -> list[Episode]:
         plan, episodes = self._plan, self._episodes
-        task, rng = index % len(plan.tasks), derive_rng(plan.seed, "record noise", index, attempt)
-        episodes.start(np.array([0]), [derive_seed(plan.seed, "record", index, attempt)], [task])
-        observations, requested, steps = [], [], []
-        while True:
-            observations.append(episodes.observation)
-            actions = self._pilot.act(episodes.observation, episodes.lengths == 0, None).actions
-            requested.append(self._disturbed(actions[:, 0], rng) if plan.noise else actions[:, 0])
-            steps.append(last := episodes.step(requested[-1]))
+        rng = derive_rng(plan.seed, "record noise", *indices, attempt)
+        seeds = np.array([derive_seed(plan.seed, "record", index, attempt) for index in indices])
+        tasks, starting = np.array(indices) % len(plan.tasks), np.arange(len(indices))
+        moments: list[tuple[Arrays, np.ndarray, Step]] = []
+        played: dict[int, Episode] = {}
+        while len(played) < len(indices):
+            # A row that has finished plays again, unrecorded, until the slowest is done.
+            if len(starting):
+                episodes.start(starting, seeds[starting].tolist(), tasks[starting].tolist())
+            seen = episodes.observation
+            actions = self._pilot.act(seen, episodes.lengths == 0, None).actions[:, 0]
+            requested = self._disturbed(actions, rng) if plan.noise else actions
+            moments.append((seen, requested, step := episodes.step(requested)))
             self._steps_taken += 1
-            for fault in episodes.faults(last).values():
-                raise TaskError(f"step {len(steps)}: {fault}")
-            if last.terminated[0] or last.truncated[0]:
-                break
-        features, dtype = self._spec.observations, self._spec.action.dtype
+            for fault in episodes.faults(step).values():
+                raise TaskError(f"step {len(moments)}: {fault}")
+            starting = np.flatnonzero(step.terminated | step.truncated)
+            for row in set(starting.tolist()) - played.keys():
+                played[row] = self._episode(indices[row], row, moments)
+        return [played[row] for row in range(len(indices))]
+
+    def _episode(
+        self, index: int, row: int, moments: Sequence[tuple[Arrays, np.ndarray, Step]]
+    ) -> Episode:
+        observations, requested, steps = zip(*moments, strict=True)
+        features, dtype, last = self._spec.observations, self._spec.action.dtype, steps[-1]
         return Episode(
             id=episode_id(index),
             observations={
-                key: np.array([seen[key][0] for seen in observations], feature.dtype)
+                key: np.array([seen[key][row] for seen in observations], feature.dtype)
                 for key, feature in features.items()
             },
-            actions=np.array([step.executed[0] for step in steps], dtype),
-            requested_actions=np.concatenate(requested, dtype=dtype),
-            rewards=np.array([step.rewards[0] for step in steps], np.float32),
+            actions=np.array([step.executed[row] for step in steps], dtype),
+            requested_actions=np.array([actions[row] for actions in requested], dtype),
+            rewards=np.array([step.rewards[row] for step in steps], np.float32),
             final_observation={
-                k: last.observation[k][0].astype(f.dtype) for k, f in features.items()
+                k: last.observation[k][row].astype(f.dtype) for k, f in features.items()
             },
-            terminated=bool(last.terminated[0]),
-            success=None if last.success is None else bool(last.success[0]),
-            task=plan.tasks[task],
+            terminated=bool(last.terminated[row]),
+            success=None if last.success is None else bool(last.success[row]),
+            task=self._plan.tasks[index % len(self._plan.tasks)],
         )
 
     def _disturbed(self, actions: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -30,6 +30,14 @@ class ShardPlan:
     steps: int  # of each environment in one rollout
     reset_on_error: bool = False
     expert: Snapshot | None = None  # labels every step
+    weights: tuple[float, ...] | None = None  # of the tasks
+
+    def task_for(self, draw: int) -> int:
+        """From 63 random bits."""
+        if self.weights is None:
+            return draw % len(self.tasks)
+        edges = np.cumsum(self.weights)
+        return int(np.searchsorted(edges[:-1], draw / 2**63 * edges[-1], side="right"))
 
 
 class Shard:
@@ -114,7 +122,7 @@ class Shard:
     def _start(self, rows: np.ndarray) -> None:
         keys = [(self.index * self.plan.size + row, self._started[row]) for row in rows.tolist()]
         seeds = [derive_seed(self.plan.seed, "train", *key) for key in keys]
-        tasks = [derive_seed(self.plan.seed, "task", *key) % len(self.plan.tasks) for key in keys]
+        tasks = [self.plan.task_for(derive_seed(self.plan.seed, "task", *key)) for key in keys]
         self._started[rows] += 1
         self._episodes.start(rows, seeds, tasks)
 

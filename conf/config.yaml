@@ -25,6 +25,19 @@ data: # demonstrations; see docs/datasets.md for the other keys
 tasks:
   train: [] # each {id: ..., params: {...}}; none means the robot's default task
   test: [] # if there are any, evaluation plays only these
+  weights: null # each training task's share of the episodes; null makes them equal
+  sampler: null # {_target_: ..., ...} makes the three above; see docs/continual.md
+  condition: null # id or params: show the task to the policy, as observation.task
+  id_size: 16 # of that feature, for condition=id
+  earlier: null # scored as well; null is those of init_from's run, and [] is none
+
+continual:
+  enabled: false # rehearse the data of earlier successful runs, found in the ledger
+  share: 0.5 # of each cloning batch; for PPO, see learner.rehearsal_weight
+  max_datasets: 8
+  episodes: 32 # in the rehearsal set that an RL run leaves; 0 leaves none
+  datasets: null # the run writes its choice here, and a rerun of its config repeats it
+  lineage: [] # the run writes its ancestors' scores here, for the table of forgetting
 
 rollout:
   envs: 32

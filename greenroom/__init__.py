@@ -33,10 +33,11 @@ def train(overrides: Sequence[str], config_dirs: Sequence[str | Path] = ()) -> d
 def load_policy(path: str | Path) -> LoadedPolicy:
     """The policy of a run folder (its final one), of `RUN/best` or of a checkpoint."""
     _require_own_packages()
-    from greenroom.checkpoints.loading import load_snapshot
+    from greenroom.checkpoints.loading import load_saved_policy
     from greenroom.loaded_policy import LoadedPolicy
 
-    return LoadedPolicy(load_snapshot(path))
+    saved = load_saved_policy(path)
+    return LoadedPolicy(saved.snapshot, saved.origin.tasks())
 
 
 def _require_own_packages() -> None:

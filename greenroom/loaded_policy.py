@@ -7,40 +7,50 @@ import numpy as np
 
 from policies.pilot import Pilot
 from policies.snapshot import Snapshot
-from robots.errors import InputError
+from robots.errors import InputError, suggest
+from robots.task import Task
+from robots.task_feature import TASK, encode_task
 
 
 class LoadedPolicy:
     """Acts deterministically, as evaluators do. A small MLP runs without importing torch."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, tasks: Mapping[str, Task] = {}) -> None:
         self.spec = snapshot.spec
         self.inputs = snapshot.inputs
-        self._snapshot = snapshot
+        self._snapshot, self._tasks = snapshot, tasks
         self._pilot = Pilot(snapshot)
 
     def reset(self) -> None:
         """Call when an episode starts: it forgets recent observations and the chunk under way."""
         self._pilot.set_state({})
 
-    def act(self, observation: Mapping[str, Any] | np.ndarray) -> np.ndarray:
+    def act(
+        self, observation: Mapping[str, Any] | np.ndarray, task: str | Task | None = None
+    ) -> np.ndarray:
         """The next action, in the robot's units, for one raw observation or a batch of them.
 
-        A policy with a single input also takes the bare array.
+        A policy with a single input also takes the bare array. One that is conditioned on the
+        task needs `task`: the id of one of its run's, or any `Task`.
         """
+        told = task is not None and TASK in self.inputs
+        sensed = [key for key in self.inputs if not (told and key == TASK)]
         if not isinstance(observation, Mapping):
-            observation = {self.inputs[0]: observation}
+            observation = {next((key for key in sensed if key != TASK), TASK): observation}
         batch, single = {}, False
-        for key in self.inputs:
+        for key in sensed:
             feature = self.spec.observations[key]
             if key not in observation:
-                raise InputError(f"The observation has no {key}. It needs {list(self.inputs)}.")
+                remedy = "Give task=ID" if key == TASK else f"It needs {sensed}"
+                raise InputError(f"The observation has no {key}. {remedy}.")
             value = np.asarray(observation[key], feature.dtype)
             single = value.shape == feature.shape
             if not single and value.shape[1:] != feature.shape:
                 raise InputError(f"{key} has the shape {value.shape}; {feature.shape} is wanted.")
             batch[key] = value[None] if single else value
-        starting = np.zeros(len(batch[self.inputs[0]]), bool)
+        starting = np.zeros(len(batch[sensed[0]]), bool)
+        if told and task is not None:
+            batch[TASK] = np.tile(self._encoded(task), (len(starting), 1))
         actions = self._pilot.act(batch, starting, None).actions[:, 0]
         return actions[0] if single else actions
 
@@ -49,3 +59,13 @@ class LoadedPolicy:
         from policies.policy import restore_policy
 
         return restore_policy(self._snapshot).eval()
+
+    def _encoded(self, task: str | Task) -> np.ndarray:
+        if isinstance(task, str):
+            if task not in self._tasks:
+                raise InputError(
+                    f"The policy's run had no task '{task}'. {suggest(task, self._tasks)} For a "
+                    "new one, give a robots.task.Task."
+                )
+            task = self._tasks[task]
+        return encode_task(self.spec.observations[TASK], task)

@@ -13,11 +13,13 @@ from greenroom.checkpoints.loading import SavedPolicy
 from greenroom.config.compose import compose, resolved
 from greenroom.config.overrides import parse_override
 from greenroom.config.recipes import checked_section
-from greenroom.config.schema import EvalSettings, TaskSettings
+from greenroom.config.schema import EvalSettings
+from greenroom.config.tasks import to_tasks
 from greenroom.config.validation import validated
 from greenroom.run.plans import require_fit, try_robot
 from robots.errors import InputError, RunError
 from robots.recipe import Recipe
+from robots.task_feature import TASK, showing_task
 
 _DEFAULT_EPISODES = 10  # for a run that had evaluation off
 
@@ -43,6 +45,8 @@ def _plan(saved: SavedPolicy, overrides: Sequence[str]) -> EvaluationPlan:
     if chosen := [word for word in overrides if word.startswith("robot=")]:
         stored["robot"] = compose(chosen)["robot"]
     values = OmegaConf.create({key: stored[key] for key in ("seed", "eval", "tasks", "robot")})
+    if any(word.lstrip("+").startswith("tasks") for word in overrides):
+        values.tasks.earlier = []  # the tasks that were asked for, and no others
     for word in overrides:
         if word not in chosen:
             OmegaConf.update(values, *parse_override(word))
@@ -50,9 +54,11 @@ def _plan(saved: SavedPolicy, overrides: Sequence[str]) -> EvaluationPlan:
     if not plain["robot"]:
         raise InputError("The run had no robot. Name one to play on with robot=NAME.")
     settings = validated(EvalSettings, plain["eval"], "eval.")
+    tasks, robot = to_tasks(plain["tasks"]), checked_section("robot", plain["robot"])
+    feature = saved.snapshot.spec.observations.get(TASK) if tasks.condition else None
     return EvaluationPlan(
-        robot=Recipe.from_json(checked_section("robot", plain["robot"])),
-        tasks=validated(TaskSettings, plain["tasks"], "tasks.").evaluated,
+        robot=showing_task(Recipe.from_json(robot), feature),
+        tasks=tasks.scored,
         seed=plain["seed"],
         episodes=settings.episodes or _DEFAULT_EPISODES,
         block_size=settings.block_size,

@@ -23,6 +23,7 @@ class Setup:
     tables: frozenset[str] = frozenset()  # those that the run has
     data: DataSummary | None = None  # of the demonstrations, which a new policy has been fitted to
     spec: RobotSpec | None = None  # the run's, which may say more than an inherited policy's own
+    rehearsal_share: float = 0.0  # above 0 when there is a table of earlier runs' data
 
 
 @dataclass(frozen=True)

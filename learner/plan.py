@@ -24,6 +24,7 @@ class LearnerPlan:
     initial: Snapshot | None = None  # the policy of `init_from`
     inherited: bool = False
     data: DataSummary | None = None
+    rehearsal_share: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ objective (Hilton, Cobbe and Schulman, 2022) makes that cheap: it clips against 
 start of the update, and weights each step by that policy's capped ratio to the one that acted.
 
 With demonstrations, a decaying cloning term keeps the policy near them while it is still weak
-(as in Rajeswaran et al., 2018).
+(as in Rajeswaran et al., 2018). Rehearsed data has the same term at a constant weight, since
+nothing else speaks for the earlier tasks.
 """
 
 import math
@@ -30,7 +31,7 @@ from policies.network_settings import NetworkSettings
 from policies.policy import StochasticPolicy, Tensors, to_tensors
 from policies.residual import ResidualPolicy, with_residual
 from replay.rollout import Rollout
-from replay.table import DEMONSTRATIONS, Draw
+from replay.table import DEMONSTRATIONS, REHEARSAL, Draw
 from robots.errors import InputError
 
 _ADAPTIVE_FACTOR = 1.5
@@ -51,6 +52,8 @@ class PPO(Algorithm):
             policy.limit_noise(*self.settings.starting_noise)
         self.clones = DEMONSTRATIONS in setup.tables and self._bc_weight(0) + self._bc_weight(1) > 0
         self.clones &= not self.corrects  # the frozen policy is what keeps it near them
+        share = 0 if self.corrects else setup.rehearsal_share
+        self.rehearsal_weight = self.settings.rehearsal_weight * share / (1 - share)
         shape = policy.settings if isinstance(policy, NetworkPolicy) else NetworkSettings()
         shape = replace(shape, hidden=self.settings.critic_hidden or shape.hidden)
         self.critic = Critic(policy.spec, self.settings.critic_observations, shape).to(self.device)
@@ -62,8 +65,9 @@ class PPO(Algorithm):
             self.loss = KernelLoss(cast(NetworkPolicy, policy), self.critic, self.settings)
 
     def draws(self) -> Mapping[str, Draw]:
-        shown = {DEMONSTRATIONS: imitation_draw(self.policy, self.settings.bc_steps)}
-        return {"rollouts": Draw()} | (shown if self.clones else {})
+        shown = imitation_draw(self.policy, self.settings.bc_steps)
+        cloned = {DEMONSTRATIONS: self.clones, REHEARSAL: self.rehearsal_weight}
+        return {"rollouts": Draw()} | {table: shown for table, used in cloned.items() if used}
 
     def update(self, round: Round) -> Result:
         settings = self.settings
@@ -75,12 +79,15 @@ class PPO(Algorithm):
         count = len(steps.actions)
         minibatches = max(1, count // settings.minibatch_size)
         bc_weight = self._bc_weight(round.progress) if self.clones and not warming_up else 0.0
+        rehearsal_weight = 0.0 if warming_up else self.rehearsal_weight
         for _ in range(settings.epochs):
-            figures, bc_loss = np.zeros(len(FIGURES)), 0.0
+            figures, bc_loss, rehearsal_loss = np.zeros(len(FIGURES)), 0.0, 0.0
             for rows in np.array_split(round.rng.permutation(count), minibatches):
                 figures += self.loss.backward(rows) / minibatches
                 if bc_weight:
-                    bc_loss += self._clone(round, bc_weight, minibatches) / minibatches
+                    bc_loss += self._clone(round, DEMONSTRATIONS, bc_weight, minibatches)
+                if rehearsal_weight:
+                    rehearsal_loss += self._clone(round, REHEARSAL, rehearsal_weight, minibatches)
                 self.critic_adam.step(lr)
                 if warming_up:
                     self.policy_adam.discard()
@@ -89,6 +96,8 @@ class PPO(Algorithm):
         metrics = dict(zip(FIGURES, figures.tolist(), strict=True))  # of the last epoch
         if bc_weight:
             metrics |= {"bc_loss": bc_loss, "bc_weight": bc_weight}
+        if rehearsal_weight:
+            metrics |= {"rehearsal_loss": rehearsal_loss, "rehearsal_weight": rehearsal_weight}
         if settings.schedule == "adaptive" and not warming_up:
             self._adapt_learning_rate(metrics["kl"])
         return Result(metrics | {"lr": lr, "explained_variance": explained_variance})
@@ -109,13 +118,13 @@ class PPO(Algorithm):
         residual = with_residual(policy, spec, settings.residual_hidden, settings.residual_limit)
         return residual.to(self.device)
 
-    def _clone(self, round: Round, weight: float, minibatches: int) -> float:
+    def _clone(self, round: Round, table: str, weight: float, minibatches: int) -> float:
         """Add the cloning term's gradient to that of the loss, whether kernel or torch made it."""
-        batch = round.batches[DEMONSTRATIONS]
+        batch = round.batches[table]
         rows = round.rng.integers(len(batch), size=math.ceil(len(batch) / minibatches))
         loss = imitation_loss(self.policy, batch, rows, "mse", self.device)
         (weight * loss).backward()
-        return loss.item()
+        return loss.item() / minibatches
 
     def _bc_weight(self, progress: float) -> float:
         first, last = self.settings.bc_weight, self.settings.bc_final_weight

@@ -38,6 +38,7 @@ class PPOSettings:
     residual_hidden: tuple[Count, ...]
     residual_limit: Positive
     kernel: bool
+    rehearsal_weight: Positive = 1.0
 
     def __post_init__(self) -> None:
         if self.starting_noise[0] > self.starting_noise[1]:

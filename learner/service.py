@@ -31,7 +31,8 @@ class Learner:
         if plan.data and not start:
             policy.fit(plan.data.statistics)
         device = choose_device(plan.device)
-        setup = Setup(policy.to(device), device, plan.inherited, plan.tables, plan.data, plan.spec)
+        given = plan.inherited, plan.tables, plan.data, plan.spec, plan.rehearsal_share
+        setup = Setup(policy.to(device), device, *given)
         self.algorithm: Algorithm = plan.algorithm.build(Algorithm, setup)
         for table in self.algorithm.draws().keys() - plan.tables:
             raise InputError(

@@ -3,6 +3,7 @@
 import json
 import logging
 import warnings
+from collections.abc import Collection
 
 import numpy as np
 import onnxruntime
@@ -13,6 +14,8 @@ from policies.policy import Policy, restore_policy, to_tensors
 from policies.snapshot import Snapshot
 from robots.errors import RunError
 from robots.spec import Arrays
+from robots.task import Task
+from robots.task_feature import TASK, encode_task
 
 FORMAT_VERSION = 1
 _TOLERANCE = 1e-4
@@ -30,7 +33,7 @@ class _Flat(nn.Module):
         return actions[:, 0] if self.policy.chunk == 1 else actions
 
 
-def to_onnx(snapshot: Snapshot) -> tuple[bytes, float]:
+def to_onnx(snapshot: Snapshot, tasks: Collection[Task] = ()) -> tuple[bytes, float]:
     """The model, and the largest difference of its actions from torch's under onnxruntime."""
     flat = _Flat(restore_policy(snapshot)).eval()
     example = list(to_tensors(_observations(flat.policy, 2)).values())
@@ -48,6 +51,10 @@ def to_onnx(snapshot: Snapshot) -> tuple[bytes, float]:
     assert program is not None
     program.model.metadata_props["greenroom.format_version"] = str(FORMAT_VERSION)
     program.model.metadata_props["greenroom.spec"] = json.dumps(snapshot.spec.to_json())
+    if tasks and TASK in snapshot.inputs:
+        feature = snapshot.spec.observations[TASK]
+        codes = {task.id: encode_task(feature, task).tolist() for task in tasks}
+        program.model.metadata_props["greenroom.tasks"] = json.dumps(codes)
     model = program.model_proto.SerializeToString()
     return model, _check(model, flat)
 

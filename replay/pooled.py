@@ -10,10 +10,10 @@ from replay.table import Batch, Draw, StepSource
 
 
 class Pooled(StepSource):
-    """Every step is equally likely, whichever source holds it. Ids are the sources' own."""
+    """Every step is equally likely, unless the sources have `weights`. Ids are their own."""
 
-    def __init__(self, sources: Sequence[StepSource]) -> None:
-        self._sources = sources
+    def __init__(self, sources: Sequence[StepSource], weights: Sequence[float] = ()) -> None:
+        self._sources, self._weights = sources, weights
 
     def __len__(self) -> int:
         return sum(map(len, self._sources))
@@ -39,6 +39,8 @@ class Pooled(StepSource):
         self, draw: Draw, updates: int, rng: np.random.Generator
     ) -> Iterator[tuple[StepSource, tuple[Draw, int, np.random.Generator]]]:
         sizes = np.array([len(source) for source in self._sources])
+        if self._weights:
+            sizes = (sizes > 0) * np.array(self._weights)
         counts = rng.multinomial(updates * draw.size, sizes / sizes.sum()).tolist()
         for source, count, own in zip(self._sources, counts, rng.spawn(len(sizes)), strict=True):
             if count:

@@ -12,7 +12,8 @@ from replay.queue import Queue
 from replay.rollout import LABEL, Rollout
 from replay.settings import ReplaySettings
 from replay.step_table import StepTable, steps_of
-from replay.table import Batch, Draw, StepSource
+from replay.table import DEMONSTRATIONS, REHEARSAL, Batch, Draw, StepSource
+from replay.task_tables import TaskTables
 from robots.seeds import derive_rng
 from robots.spec import Arrays
 from robots.state import nest, unnest
@@ -42,6 +43,8 @@ class ReplayService:
         seed: int,
         sources: Mapping[str, StepSource] = {},
         state: ReplayState | None = None,
+        task_weights: Sequence[float] = (1,),
+        rehearsal_share: float = 0,
     ) -> None:
         """`sources` are tables that are full from the start, such as demonstrations.
 
@@ -49,18 +52,23 @@ class ReplayService:
         """
         self._settings, self._seed = settings, seed
         self._queues: dict[str, Queue] = {}
-        self._tables: dict[str, StepTable] = {}
+        self._rehearsal_share = rehearsal_share
+        self._tables: dict[str, StepTable | TaskTables] = {}
+        self._parts: dict[str, StepTable] = {}  # of all the tables, as they are saved
         for name, table in settings.tables.items():
             if table.sampler == "queue":
                 self._queues[name] = Queue(name, table)
+            elif table.per_task and len(task_weights) > 1:
+                self._tables[name] = by_task = TaskTables(name, table, task_weights)
+                self._parts |= {part.name: part for part in by_task.parts}
             else:
-                self._tables[name] = StepTable(name, table)
+                self._tables[name] = self._parts[name] = StepTable(name, table)
         self._sources = {**sources, **self._tables}
         for name in sources.keys() & self._tables.keys():
             self._sources[name] = Pooled([sources[name], self._tables[name]])
         self._round = -1
         self._inserted_before: dict[str, int] = {}
-        self._saved: dict[str, list[range]] = {name: [] for name in self._tables}
+        self._saved: dict[str, list[range]] = {name: [] for name in self._parts}
         if state and state.arrays:
             self._restore(state)
 
@@ -84,8 +92,8 @@ class ReplayService:
         served: Served = {name: queue.take() for name, queue in self._queues.items()}
         updates = min(most, self._allowed_updates(draws))
         for name, draw in draws.items():
-            if updates and len(self._sources.get(name, ())):
-                served[name] = self._sample(name, draw, updates, round_index)
+            if updates and (source := self._source(name, draws)):
+                served[name] = self._sample(name, source, draw, updates, round_index)
         return Serving(updates, metrics), served
 
     def serve_offline(
@@ -98,7 +106,7 @@ class ReplayService:
         index, first = divmod(updates.start, block)
         served: Served = {}
         for name, draw in draws.items():
-            batch = self._sample(name, draw, block, index)
+            batch = self._sample(name, self._source(name, draws), draw, block, index)
             rows = slice(first * draw.size, (first + len(updates)) * draw.size)
             served[name] = batch if draw.every else batch.map(itemgetter(rows))
         return Serving(len(updates), {}), served
@@ -113,7 +121,7 @@ class ReplayService:
         """The caller must keep the segments: each is handed out once."""
         arrays: Arrays = {}
         names, segments = [], {}
-        for name, table in self._tables.items():
+        for name, table in self._parts.items():
             spans = [span for span in self._saved[name] if span.stop > table.removed]
             if unsaved := range(spans[-1].stop if spans else table.removed, table.inserted):
                 spans.append(unsaved)
@@ -142,7 +150,7 @@ class ReplayService:
         for segment in state.names:
             name, first, end = segment.rsplit("-", 2)
             self._saved[name].append(range(int(first), int(end)))
-        for name, table in self._tables.items():
+        for name, table in self._parts.items():
             segments = (state.segments[_segment_name(name, span)] for span in self._saved[name])
             table.set_state(unnest(name, state.arrays), segments)
 
@@ -161,8 +169,13 @@ class ReplayService:
                 allowed.append(now - before)
         return min(allowed)
 
-    def _sample(self, name: str, draw: Draw, updates: int, index: int) -> Batch:
-        source = self._sources[name]
+    def _source(self, name: str, draws: Mapping[str, Draw]) -> StepSource:
+        source, share = self._sources.get(name, Pooled([])), self._rehearsal_share
+        if name == DEMONSTRATIONS and share and REHEARSAL not in draws:
+            return Pooled([source, self._sources[REHEARSAL]], (1 - share, share))
+        return source
+
+    def _sample(self, name: str, source: StepSource, draw: Draw, updates: int, index: int) -> Batch:
         if draw.every:
             return source.sample(draw, 1, self._rng(name, 0))
         batch = source.sample(draw, updates, self._rng(name, index))
@@ -173,7 +186,10 @@ class ReplayService:
         return derive_rng(self._seed, f"sample {table}", round_index)
 
     def _metrics(self) -> dict[str, float]:
-        tables: list[Queue | StepTable] = [*self._queues.values(), *self._tables.values()]
+        tables: list[Queue | StepTable | TaskTables] = [
+            *self._queues.values(),
+            *self._tables.values(),
+        ]
         return {
             f"replay/{table.name}_{quantity}": value
             for table in tables

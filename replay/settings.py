@@ -19,6 +19,7 @@ class TableSettings:
     # Steps sampled for each one inserted. It sets the number of updates, and never blocks a robot.
     samples_per_insert: Annotated[float, Gt(0)] | None = None
     min_steps: Annotated[int, Ge(0)] = 0  # inserted before any is sampled
+    per_task: bool = True  # each training task has its own share of the capacity and the samples
     # Alpha and beta of Schaul et al., "Prioritized experience replay".
     priority_exponent: Annotated[float, Ge(0)] = 0.6
     weight_exponent: Annotated[float, Ge(0), Le(1)] = 0.4

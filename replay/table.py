@@ -11,6 +11,8 @@ from robots.spec import Arrays
 
 # The tables that `data` gives a run: its training episodes, and those held out.
 DEMONSTRATIONS, VALIDATION = "demonstrations", "validation"
+# Earlier runs' data. An algorithm that does not draw from it finds it among its demonstrations.
+REHEARSAL = "rehearsal"
 
 
 @dataclass(frozen=True)

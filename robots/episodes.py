@@ -34,7 +34,7 @@ class Episodes:
         self.returns = np.zeros(robot.size, np.float64)
         # Kept only for a robot that cannot save its state.
         self._actions: deque[np.ndarray] = deque(maxlen=self.time_limit)
-        self._plays_again = type(robot).get_state is Robot.get_state
+        self._plays_again = not robot.saves_state
 
     def start(self, rows: np.ndarray, seeds: Sequence[int], task_indices: Sequence[int]) -> None:
         self.seeds[rows], self.task_indices[rows] = seeds, task_indices

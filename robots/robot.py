@@ -48,6 +48,10 @@ class Robot(ABC):
     def stop(self) -> None:  # noqa: B027
         """Come to a safe halt and release whatever is held."""
 
+    @property
+    def saves_state(self) -> bool:
+        return type(self).get_state is not Robot.get_state
+
     def get_state(self) -> Arrays | None:
         """A copy of all that `set_state` needs, or None to have episodes played again."""
         return None

@@ -21,6 +21,8 @@ bc_weight: 1.0
 bc_final_weight: 0.0 # ...to this...
 bc_decay_share: 0.5 # ...over this share of the budget
 bc_steps: 1024 # drawn for each round, and shared out among its minibatches
+# Rehearsed data has such a term too, which never decays: this times share / (1 - share).
+rehearsal_weight: 1.0
 # When init_from brings ACT, diffusion or a policy with history or chunks, PPO trains a residual.
 residual_hidden: [64, 64]
 residual_limit: 1.0 # the most that it adds, where the actions' range (or one max_step) is [-1, 1]

@@ -11,6 +11,7 @@ from policies.snapshot import Snapshot
 from robots.errors import InputError
 from robots.recipe import Recipe
 from robots.spec import RobotSpec
+from robots.task import DEFAULT_TASK, Task
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,12 @@ class Origin:
 
     run_id: str
     config: Mapping[str, Any]
+
+    def tasks(self) -> dict[str, Task]:
+        """All that the run trained or scored, by id."""
+        section = self.config.get("tasks", {})
+        listed = [task for name in ("earlier", "test", "train") for task in section.get(name) or ()]
+        return {task["id"]: Task(**task) for task in listed} or {DEFAULT_TASK.id: DEFAULT_TASK}
 
 
 @dataclass(frozen=True)

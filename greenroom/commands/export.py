@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from greenroom.checkpoints.loading import load_snapshot
+from greenroom.checkpoints.loading import load_saved_policy
 from greenroom.commands.arguments import parse_arguments
 from policies.lerobot.settings import LEROBOT_POLICY
 from policies.residual_settings import RESIDUAL_POLICY
@@ -25,6 +25,7 @@ from policies.snapshot import Snapshot
 from replay.datasets.new_folder import new_folder
 from replay.durable import write_durably
 from robots.errors import InputError
+from robots.task import Task
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +39,8 @@ class Settings:
 
 def main(arguments: list[str]) -> None:
     settings = parse_arguments(Settings, arguments)
-    snapshot = load_snapshot(settings.checkpoint)
+    saved = load_saved_policy(settings.checkpoint)
+    snapshot = saved.snapshot
     if snapshot.policy.target == RESIDUAL_POLICY:
         raise InputError(
             f"{settings.checkpoint} holds a residual on a frozen policy, which neither format can "
@@ -52,7 +54,9 @@ def main(arguments: list[str]) -> None:
     if fitting == "lerobot":
         _write_for_lerobot(snapshot, settings.output or Path("pretrained_model"))
     else:
-        _write_onnx(snapshot, settings.output or Path("policy.onnx"))
+        _write_onnx(
+            snapshot, [*saved.origin.tasks().values()], settings.output or Path("policy.onnx")
+        )
 
 
 def _write_for_lerobot(snapshot: Snapshot, output: Path) -> None:
@@ -63,13 +67,13 @@ def _write_for_lerobot(snapshot: Snapshot, output: Path) -> None:
     log.info("Wrote %s, which reads %s.", output, ", ".join(snapshot.inputs))
 
 
-def _write_onnx(snapshot: Snapshot, output: Path) -> None:
+def _write_onnx(snapshot: Snapshot, tasks: list[Task], output: Path) -> None:
     if output.exists():
         raise InputError(f"output={output} already exists, and is never overwritten.")
 
     from policies.export import to_onnx  # after the checks, because torch takes seconds to load
 
-    model, difference = to_onnx(snapshot)
+    model, difference = to_onnx(snapshot, tasks)
     output.parent.mkdir(parents=True, exist_ok=True)
     write_durably(output, model)
     log.info(

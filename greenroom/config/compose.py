@@ -11,7 +11,7 @@ import hydra
 import yaml
 from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from greenroom.config.overrides import parse_override, quote_value
@@ -38,12 +38,18 @@ def compose(
             _stage(source, Path(staging, f"{name}.yaml"))
         try:
             with hydra.initialize_config_dir(str(BUILT_IN), version_base="1.3"):
-                composed = hydra.compose(primary, [*words, f"hydra.searchpath=['{staging}']"])
+                given = [*words, f"hydra.searchpath=['{staging}']"]
+                composed = hydra.compose(primary, given)
+                if variant := _for_learner(composed, words):
+                    Path(staging, "variant").mkdir()
+                    Path(staging, "variant/chosen.yaml").write_text(_GLOBAL_HEADER + variant)
+                    composed = hydra.compose(primary, [*given, "+variant=chosen"])
         except (HydraException, OmegaConfBaseException, ValueError) as error:
             cause = f"\n{error.__cause__}" if error.__cause__ else ""
             message = str(error).partition("\nConfig search path")[0].strip()
             raise InputError(f"The config cannot be composed: {message}{cause}") from error
     values = cast(dict[str, Any], OmegaConf.to_container(composed))
+    values.pop("for_learner", None)
     for word in words:
         if word.startswith("+exp=") and not values.get("experiment"):
             values["experiment"] = word.removeprefix("+exp=").strip("'")
@@ -68,6 +74,18 @@ def is_group(key: str) -> bool:
 
 def options(group: str) -> list[str]:
     return sorted(path.stem for path in (BUILT_IN / group).glob("*.yaml"))
+
+
+def _for_learner(composed: DictConfig, words: Sequence[str]) -> str | None:
+    """As YAML, what an experiment sets for the chosen learner, or for its first if none is.
+
+    Hydra reads an appended experiment before it knows that choice, so cannot pick by it.
+    """
+    if not isinstance(variants := composed.get("for_learner"), DictConfig) or not variants:
+        return None
+    chosen = [word.removeprefix("learner=") for word in words if word.startswith("learner=")]
+    name = chosen[-1] if chosen else next(iter(variants))
+    return OmegaConf.to_yaml(variants[name]) if variants.get(name) else None
 
 
 def _normalised(override: str, files: dict[str, Path]) -> str:

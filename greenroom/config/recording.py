@@ -15,8 +15,8 @@ from greenroom.config.schema import (
     Count,
     FaultSettings,
     Section,
-    TaskSettings,
 )
+from greenroom.config.tasks import TaskSettings, expanded
 from greenroom.config.typed import with_absolute_paths
 from greenroom.config.validation import validated
 from robots.errors import InputError
@@ -52,6 +52,7 @@ class RecordConfig:
 
 def to_record_config(values: Mapping[str, Any]) -> RecordConfig:
     values = {key: value for key, value in values.items() if key != "command"}
+    values["tasks"] = expanded(values.get("tasks"))
     if values.get("expert") is not None:
         values["expert"] = checked_section("expert", values["expert"])
     return with_absolute_paths(validated(RecordConfig, values))

@@ -47,6 +47,8 @@ def resumed_config(
         key, value = parse_override(word)
         if key == "cluster":
             values.cluster = compose([word])["cluster"]
+        elif key.partition(".")[0] == "tasks" and word in original:
+            continue  # the config has the tasks that came of it, and no sampler
         elif not is_group(key):
             OmegaConf.update(values, key, value)
         elif word.lstrip("+") not in (earlier.lstrip("+") for earlier in original):

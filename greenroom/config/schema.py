@@ -1,7 +1,6 @@
 """The config as typed values. The files under `conf/` hold the defaults and explain them."""
 
-from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -9,12 +8,13 @@ from annotated_types import Ge, Gt
 from pydantic import BeforeValidator, PlainSerializer
 
 from actors.link.settings import LinkSettings
+from greenroom.config.tasks import TaskSettings
+from greenroom.continual.settings import ContinualSettings
 from greenroom.tracking.settings import WandbSettings
 from replay.datasets.settings import DataSettings
 from replay.settings import ReplaySettings
 from robots.errors import InputError
 from robots.recipe import Recipe
-from robots.task import DEFAULT_TASK, Task
 
 type Count = Annotated[int, Gt(0)]
 type Whole = Annotated[int, Ge(0)]
@@ -22,26 +22,6 @@ type Seconds = Annotated[float, Gt(0)]
 type Section = Annotated[
     Recipe, BeforeValidator(Recipe.from_json), PlainSerializer(Recipe.to_json, dict[str, Any])
 ]
-
-
-@dataclass(frozen=True)
-class TaskSettings:
-    train: tuple[Task, ...]
-    test: tuple[Task, ...]
-
-    def __post_init__(self) -> None:
-        for name, tasks in (("train", self.train), ("test", self.test)):
-            for task, count in Counter(task.id for task in tasks).items():
-                if count > 1:
-                    raise InputError(f"tasks.{name} has the id '{task}' {count} times.")
-
-    @property
-    def trained(self) -> tuple[Task, ...]:
-        return self.train or (DEFAULT_TASK,)
-
-    @property
-    def evaluated(self) -> tuple[Task, ...]:
-        return self.test or self.trained
 
 
 @dataclass(frozen=True)
@@ -155,6 +135,7 @@ class Config:
     robot: Section | None = None
     virtual_arm: tuple[str, ...] | None = None
     expert: Section | None = None
+    continual: ContinualSettings = field(default_factory=ContinualSettings)
 
     def __post_init__(self) -> None:
         if self.virtual_arm is not None and self.link.port is None:

@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 
 from greenroom.config.recipes import checked_section
 from greenroom.config.schema import Config, LearnerSettings
+from greenroom.config.tasks import expanded
 from greenroom.config.validation import validated
 from robots.errors import InputError
 
@@ -23,6 +24,7 @@ def to_config(values: Mapping[str, Any]) -> Config:
     values["learner"] = {key: algorithm.pop(key) for key in own if key in algorithm}
     values["algorithm"] = checked_section("learner", algorithm, siblings=own)
     values["policy"] = checked_section("policy", values.get("policy"))
+    values["tasks"] = expanded(values.get("tasks"))
     for name in ("robot", "expert"):
         if values.get(name) is not None:
             values[name] = checked_section(name, values[name])

@@ -78,7 +78,8 @@ def _facts(run: Run, history: History) -> Iterator[tuple[str, str | None]]:
     yield "test tasks", ", ".join(run.test_tasks)
     yield "policy", run.policy
     yield "algorithm", run.algorithm
-    for label, datasets in (("data read", run.datasets), ("data left", run.datasets_left)):
+    kinds = {"data read": run.datasets, "rehearsed": run.rehearsed, "data left": run.datasets_left}
+    for label, datasets in kinds.items():
         yield label, "\n".join(f"{data.path} ({data.fingerprint[:12]})" for data in datasets)
     yield "settings", "\n".join(setting_words(run))
     if run.steps is not None:

@@ -23,6 +23,8 @@ logger = logging.getLogger(__name__)
 
 # These say where a run is kept and shown, not what it tried.
 _NOT_SETTINGS = ("run_dir", "run_id", "resume", "experiment", "experience", "wandb", "hydra")
+# Nobody chose these: the run took them from earlier ones.
+_INHERITED = ("tasks.earlier", "continual.datasets", "continual.lineage")
 
 
 class RunRecorder:
@@ -47,6 +49,8 @@ class RunRecorder:
             return
         with self._only_warning():
             tasks = config.get("tasks") or {}
+            continual = config.get("continual") or {}
+            rehearsed = continual.get("datasets") if continual.get("enabled") else None
             self._run = Run(
                 format_version=FORMAT_VERSION,
                 run_id=run_id,
@@ -61,6 +65,7 @@ class RunRecorder:
                 tasks=tuple(str(task["id"]) for task in tasks.get("train") or ()),
                 test_tasks=tuple(str(task["id"]) for task in tasks.get("test") or ()),
                 datasets=ending.dataset_refs(datasets, Path.cwd()),
+                rehearsed=ending.dataset_refs(rehearsed or (), Path.cwd()),
                 settings=_differences(config, defaults),
                 parent=parent,
             )
@@ -121,5 +126,7 @@ def _differences(config: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict
     return {
         key: value
         for key, value in chosen.items()
-        if value != usual.get(key) and key.partition(".")[0] not in _NOT_SETTINGS
+        if value != usual.get(key)
+        and key.partition(".")[0] not in _NOT_SETTINGS
+        and key not in _INHERITED
     }

@@ -52,6 +52,7 @@ class Run(Line, frozen=True, kw_only=True, omit_defaults=True, tag="run"):
     tasks: tuple[str, ...] = ()
     test_tasks: tuple[str, ...] = ()
     datasets: tuple[DatasetRef, ...] = ()
+    rehearsed: tuple[DatasetRef, ...] = ()  # earlier runs' data that it mixed in
     settings: dict[str, Any] = {}  # those that differ from the defaults, by dotted key
     parent: str | None = None  # the run that `init_from` named
     # The rest is known once the run has ended.

@@ -3,10 +3,11 @@
 from typing import Any
 
 from greenroom.config.schema import Config
+from greenroom.continual.rehearsal import load_rehearsal
 from greenroom.run.plans import Plans
 from learner.plan import LearnerPlan, LearnerState
 from replay.service import ReplayService, ReplayState
-from replay.table import DEMONSTRATIONS, VALIDATION, StepSource
+from replay.table import DEMONSTRATIONS, REHEARSAL, VALIDATION, StepSource
 from robots.errors import InputError
 
 
@@ -18,15 +19,19 @@ def build_learner(plan: LearnerPlan, state: LearnerState | None) -> Any:
 
 def build_replay(config: Config, plans: Plans, state: ReplayState | None) -> ReplayService:
     sources: dict[str, StepSource] = {}
+    tasks = config.tasks
     if plans.data:
         from replay.datasets.demonstrations import load_demonstrations
 
         robot = plans.spec if config.robot else None
-        data = load_demonstrations(config.data, config.seed, robot, config.tasks.trained)
+        data = load_demonstrations(config.data, config.seed, robot, tasks.trained, tasks.feature)
         for now, checked in zip(data.summary.sources, plans.data.sources, strict=True):
             if now.fingerprint != checked.fingerprint:
                 raise InputError(f"{now.path} has changed while the run was using it.")
         sources[DEMONSTRATIONS] = data.train
         if data.validation:
             sources[VALIDATION] = data.validation
-    return ReplayService(config.replay, config.seed, sources, state)
+    if plans.rehearsal:
+        sources[REHEARSAL] = load_rehearsal(config, plans.rehearsal).train
+    weights, share = tasks.weights or [1.0] * len(tasks.trained), plans.learner.rehearsal_share
+    return ReplayService(config.replay, config.seed, sources, state, weights, share)

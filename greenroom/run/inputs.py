@@ -30,8 +30,9 @@ def read_data(config: Config, robot: RobotSpec | None) -> tuple[RobotSpec, DataS
     """Check the demonstrations and tell what is wrong with them. The data itself is let go."""
     from replay.datasets.demonstrations import load_demonstrations  # imports pyarrow
 
+    tasks = config.tasks
     try:
-        data = load_demonstrations(config.data, config.seed, robot, config.tasks.trained)
+        data = load_demonstrations(config.data, config.seed, robot, tasks.trained, tasks.feature)
     except InputError as error:
         raise UnusableData(str(error)) from error
     data.log_findings()

@@ -15,6 +15,7 @@ from learner.plan import LearnerState, Readiness, Update
 from policies.snapshot import Snapshot
 from replay.parcel import Parcel
 from replay.service import ReplayState, Serving
+from replay.table import DEMONSTRATIONS, REHEARSAL
 from robots.errors import RunError
 
 log = logging.getLogger(__name__)
@@ -51,6 +52,8 @@ class Learning:
         ready: Readiness = self._finish(self._learner.call("ready"))
         self._pacing = Pacing(self._config, self._plans, ready.draws)
         log.info("The learner is on %s.", ready.device)
+        if self._plans.rehearsal and not ready.draws.keys() & {REHEARSAL, DEMONSTRATIONS}:
+            log.warning("Nothing is rehearsed: with this policy, the learner reads no such data.")
         return ready.snapshot
 
     def learn(self, round_index: int, parcels: Sequence[Parcel], step: int) -> Lesson:

@@ -11,6 +11,7 @@ from actors.shard import ShardPlan
 from evaluators.evaluator import EvaluationPlan
 from greenroom.checkpoints.loading import SavedPolicy, load_snapshot
 from greenroom.config.schema import Config
+from greenroom.continual.rehearsal import RehearsalPlan
 from greenroom.run.inputs import UnusableData, read_data
 from greenroom.run.sizes import check_round_size
 from greenroom_link.address import KEY_VARIABLE
@@ -29,6 +30,7 @@ from robots.robot import Robot
 from robots.seeds import derive_seed
 from robots.spec import RobotSpec
 from robots.task import Task
+from robots.task_feature import showing_task
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +48,7 @@ class Plans:
     shards: ShardPlan | None  # None when nothing is simulated for training
     evaluation: EvaluationPlan | None
     data: DataSummary | None = None  # its `sources` have each dataset's path and fingerprint
+    rehearsal: RehearsalPlan | None = None
 
     @property
     def fingerprints(self) -> dict[str, str]:
@@ -83,14 +86,16 @@ def make_plans(config: Config, parent: SavedPolicy | None) -> Plans:
 
     rollout, shards = config.rollout, None
     if config.robot and robot and robot.simulated and not config.offline:
+        recipe = showing_task(config.robot, config.tasks.feature)
         shards = ShardPlan(
-            config.robot,
+            recipe,
             config.tasks.trained,
             config.seed,
             rollout.shard_size,
             rollout.steps,
             reset_on_error=rollout.on_error == "reset",
-            expert=_expert(config, config.robot, spec),
+            expert=_expert(config, recipe, spec),
+            weights=config.tasks.weights,
         )
     learner = LearnerPlan(
         config.algorithm,
@@ -113,7 +118,8 @@ def check_robot(config: Config) -> Robot | None:
     if config.robot is None and not config.offline:
         raise InputError("Choose an experiment with +exp=NAME, or a robot with robot=NAME.")
     tasks = config.tasks.trained + config.tasks.test
-    robot = try_robot(config.robot, tasks, config.seed) if config.robot else None
+    recipe = config.robot and showing_task(config.robot, config.tasks.feature)
+    robot = try_robot(recipe, tasks, config.seed) if recipe else None
     _check_settings(config, bool(robot and robot.simulated))
     if robot and not config.offline:
         check_round_size(config, robot.spec)
@@ -196,11 +202,11 @@ def _evaluation_plan(config: Config, spec: RobotSpec, simulated: bool) -> Evalua
         if settings.target is not None:
             raise InputError("eval.target is set, but nothing is evaluated. See eval.episodes.")
         return None
-    tasks = config.tasks.evaluated
+    recipe, tasks = showing_task(recipe, config.tasks.feature), config.tasks.scored
     if settings.episodes < len(tasks):
         raise InputError(f"eval.episodes={settings.episodes} cannot cover {len(tasks)} tasks.")
     if settings.robot:
-        other = try_robot(settings.robot, tasks, config.seed).spec
+        other = try_robot(recipe, tasks, config.seed).spec
         shown = [key for key, f in spec.observations.items() if not f.privileged]
         if problems := spec.mismatches(other, shown):
             raise InputError(f"eval.robot does not fit the policy: {'; '.join(problems)}.")

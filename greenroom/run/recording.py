@@ -19,9 +19,8 @@ from greenroom.cluster.strikes import Strikes
 from greenroom.config.recipes import checked_section
 from greenroom.config.recording import RecordConfig, to_record_values
 from greenroom.config.resuming import differences
-from greenroom.config.schema import TaskSettings
 from greenroom.config.stages import INHERITED, merged, moved
-from greenroom.config.validation import validated
+from greenroom.config.tasks import to_tasks
 from greenroom.run.folder import FORMAT_VERSION, RunFolder, is_run
 from greenroom.run.inputs import require_unchanged
 from greenroom.run.interruption import Interruption
@@ -33,6 +32,7 @@ from replay.rollout import Outcome
 from robots.errors import InputError, RunError
 from robots.recipe import Recipe
 from robots.spec import RobotSpec
+from robots.task_feature import showing_task
 
 log = logging.getLogger(__name__)
 
@@ -80,7 +80,7 @@ def record(config: RecordConfig, overrides: Sequence[str] = ()) -> dict[str, Any
 def plan_recording(config: RecordConfig) -> tuple[RecordingPlan, RobotSpec]:
     config = _completed(config)
     assert config.robot
-    recipe = Recipe.from_json(config.robot)
+    recipe = showing_task(Recipe.from_json(config.robot), config.tasks.feature)
     by_id = {task.id: task for task in (*config.tasks.trained, *config.tasks.test)}
     tasks = tuple(by_id.values())
     robot = try_robot(recipe, tasks, config.seed)
@@ -100,11 +100,15 @@ def plan_recording(config: RecordConfig) -> tuple[RecordingPlan, RobotSpec]:
 def _completed(config: RecordConfig) -> RecordConfig:
     """With the robot and tasks of the checkpoint's run, where the config names none."""
     robot, tasks = config.robot, config.tasks
+    trained = load_saved_policy(config.checkpoint).origin.config if config.checkpoint else {}
+    if trained.get("tasks", {}).get("condition"):  # its policy must be told the task in its way
+        tasks_then = to_tasks(trained["tasks"])
+        named = tasks if tasks.train or tasks.test else tasks_then
+        tasks = replace(named, condition=tasks_then.condition, id_size=tasks_then.id_size)
     if config.checkpoint and "_target_" not in (robot or {}):
-        trained = load_saved_policy(config.checkpoint).origin.config
         robot = merged(trained.get("robot") or {}, robot or {})
         if not (tasks.train or tasks.test) and "tasks" in trained:
-            tasks = validated(TaskSettings, trained["tasks"], "tasks.")
+            tasks = to_tasks(trained["tasks"])
     if not robot:
         raise InputError("Choose the robot to record on with robot=NAME.")
     return replace(config, robot=checked_section("robot", robot), tasks=tasks)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from greenroom.checkpoints.loading import Origin, is_checkpoint, load_saved_policy
+from greenroom.checkpoints.loading import Origin, SavedPolicy, is_checkpoint, load_saved_policy
 from greenroom.checkpoints.run_state import RunState
 from greenroom.checkpoints.store import CheckpointStore
 from greenroom.config.compose import compose, resolved
@@ -14,6 +14,8 @@ from greenroom.config.resuming import resumed_config
 from greenroom.config.schema import Config
 from greenroom.config.stages import moved, with_stages
 from greenroom.config.typed import to_config, to_values
+from greenroom.continual.lineage import moves_on, with_lineage
+from greenroom.continual.selection import with_rehearsal
 from greenroom.run.folder import RunFolder, default_run_dir, is_run, require_unused
 from greenroom.run.inputs import UnusableData, parents_data, require_unchanged
 from greenroom.run.plans import Plans, make_plans
@@ -87,6 +89,7 @@ def stage_run(config: Config, train_stage: TrainStage) -> Run:
     with _closed_on_error(RunFolder.open(config.run_dir)) as folder:
         begun = to_config(folder.read_config())  # has what it took from its init_from
         data = config.data if config.data.paths else begun.data
+        config = replace(config, tasks=begun.tasks, eval=begun.eval, continual=begun.continual)
         return _go_on(replace(config, policy=begun.policy, data=data), folder, None, train_stage)
 
 
@@ -95,7 +98,7 @@ def _go_on(
 ) -> Run:
     store, parent_id = _store(config, folder), None
     if state := store.load(checkpoint):
-        plans = make_plans(config, None)
+        config, plans = with_rehearsal(config, make_plans(config, None), state.learner.snapshot)
     else:
         store.close()
         run_stages(config, folder, train_stage)
@@ -106,24 +109,30 @@ def _go_on(
 
 
 def _prepare(config: Config, overrides: Sequence[str]) -> tuple[Config, Plans, str | None]:
-    """The config with what it takes from `init_from`, its plans, and that run's id."""
+    """The config with what it takes from earlier runs, its plans, and its parent's id."""
     if not config.init_from:
-        return config, make_plans(config, None), None
+        return *with_rehearsal(config, make_plans(config, None), None), None
     parent = load_saved_policy(config.init_from)
+    config, plans = _inherit(with_lineage(config, parent), parent, overrides)
+    parent_id = parent.origin.run_id or None
+    return *with_rehearsal(config, plans, parent.snapshot, parent_id), parent_id
+
+
+def _inherit(config: Config, parent: SavedPolicy, overrides: Sequence[str]) -> tuple[Config, Plans]:
     config = replace(config, policy=parent.snapshot.policy)  # whatever `policy` says
     log.info("Starting from the policy in %s.", parent.path)
     chosen = config.data.paths or "data.paths" in map(_key, overrides)
-    if not chosen and (data := parents_data(parent, config.data)):
+    if not (chosen or moves_on(config, parent)) and (data := parents_data(parent, config.data)):
         log.info(
             "Taking over its demonstrations (data.paths=[] to go without): %s",
             ", ".join(data.paths),
         )
         try:
             with_data = replace(config, data=data)
-            return with_data, make_plans(with_data, parent), parent.origin.run_id
+            return with_data, make_plans(with_data, parent)
         except UnusableData as error:
             log.warning("They are left out. %s", error)
-    return config, make_plans(config, parent), parent.origin.run_id or None
+    return config, make_plans(config, parent)
 
 
 def _key(word: str) -> str:

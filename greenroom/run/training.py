@@ -11,6 +11,7 @@ from greenroom.cluster.opening import open_cluster
 from greenroom.config.overrides import parse_override
 from greenroom.config.schema import Config
 from greenroom.config.typed import to_values
+from greenroom.continual.leaving import leave_rehearsal_set
 from greenroom.experience.recorder import RunRecorder
 from greenroom.experience.records import DatasetRef
 from greenroom.run.coordinator import Coordinator
@@ -125,6 +126,9 @@ class _Training:
             self._summary["robot_eval"] = coordinator.robot_eval
         if board and board.best:
             self._summary["best"] = {"step": board.best.step, "score": board.best.score}
+        succeeded = bool(board and board.latest and board.latest.score.success_rate)
+        if left := leave_rehearsal_set(self._run.config, self._run.plans, snapshot, succeeded):
+            self._summary["datasets"] = left
         self._summary |= {"status": status, "steps": step, "weights_sha256": snapshot.sha256()}
 
     def _end(self) -> None:

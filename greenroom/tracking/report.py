@@ -6,6 +6,7 @@ from datetime import timedelta
 from typing import Any
 
 from greenroom.tracking.charts import EVALUATION, TRAINING, Chart, is_share, metric_line, overview
+from greenroom.tracking.forgetting import forgetting_table
 from greenroom.tracking.page import Page, Table, number, replace_file
 from greenroom.tracking.picture import draw
 from greenroom.tracking.saved_run import SavedRun, flattened
@@ -30,7 +31,7 @@ def run_page(run: SavedRun) -> Page:
         title=title,
         subtitle=subtitle,
         picture=draw(overview(run), title, f"{subtitle} · {ending}".strip(" ·"), run.unit),
-        tables=[_scores(run), _details(run)],
+        tables=[_scores(run), forgetting_table(run), _details(run)],
         charts=[_small_chart(run, name) for name in charted_names(run)],
         settings=Table("Settings", ("key", "value"), settings),
         status=status_of(run),

@@ -16,11 +16,12 @@ from replay.datasets.settings import HUB_PREFIX, DataSettings
 from replay.datasets.statistics import Statistics
 from replay.datasets.steps import DemonstrationSteps, StepStore
 from replay.datasets.summary import DataSummary, SourceSummary
+from replay.datasets.task_column import with_task_column
 from replay.datasets.units import check_rates, check_units, with_units
 from replay.table import Draw
 from robots.errors import InputError, suggest
 from robots.seeds import derive_rng
-from robots.spec import RobotSpec
+from robots.spec import Feature, RobotSpec
 from robots.task import Task
 
 log = logging.getLogger(__name__)
@@ -55,10 +56,16 @@ class Demonstrations:
 
 
 def load_demonstrations(
-    settings: DataSettings, seed: int, robot: RobotSpec | None = None, tasks: Sequence[Task] = ()
+    settings: DataSettings,
+    seed: int,
+    robot: RobotSpec | None = None,
+    tasks: Sequence[Task] = (),
+    task_feature: Feature | None = None,
 ) -> Demonstrations:
     """The same arguments give the same split and samples. Nothing is logged."""
     datasets = _open_all(settings, robot)
+    if task_feature:
+        datasets = [with_task_column(dataset, task_feature, tasks) for dataset in datasets]
     spec, owner = common_spec(datasets), str(datasets[0].path)
     findings = []
     if robot:

@@ -1,0 +1,111 @@
+"""Which earlier datasets a run rehearses: chosen from the ledger once, checked at each start."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from greenroom.config.schema import Config
+from greenroom.continual.rehearsal import RehearsalPlan, load_rehearsal
+from greenroom.continual.settings import Rehearsed
+from greenroom.experience.history import History
+from greenroom.experience.ledger import Ledger
+from greenroom.experience.records import Run
+from greenroom.run.plans import Plans
+from policies.snapshot import Snapshot
+from replay.table import REHEARSAL
+from robots.errors import InputError
+from robots.spec import RobotSpec
+from robots.task_feature import TASK
+
+log = logging.getLogger(__name__)
+
+
+def with_rehearsal(
+    config: Config, plans: Plans, policy: Snapshot | None, parent_id: str | None = None
+) -> tuple[Config, Plans]:
+    """The config with the choice frozen in it. `policy` is the one that the run goes on from."""
+    settings = config.continual
+    if not settings.enabled:
+        return config, plans
+    if not config.init_from:
+        log.info("Without init_from there is nothing to forget: continual.enabled only adds data.")
+    wanted = RehearsalPlan((), plans.spec, policy.inputs if policy else _inputs(config, plans))
+    offered: Iterable[Rehearsed] | None = settings.datasets
+    if offered is None:
+        offered = on_offer(_history(config), parent_id, config.policy.target, wanted)
+    chosen = _usable(offered, config, plans, wanted)
+    config = replace(config, continual=replace(settings, datasets=chosen))
+    if not chosen:
+        log.warning("Nothing is rehearsed: no earlier successful run has data that fits this one.")
+        return config, plans
+    lines = [f"\n  {data.path} ({data.fingerprint[:12]}) from {data.run}" for data in chosen]
+    log.info("Rehearsing, at a share of %g:%s", settings.share, "".join(lines))
+    tables = plans.learner.tables | {REHEARSAL}
+    learner = replace(plans.learner, tables=tables, rehearsal_share=settings.share)
+    return config, replace(plans, learner=learner, rehearsal=replace(wanted, datasets=chosen))
+
+
+def on_offer(
+    history: History, parent_id: str | None, policy: str, wanted: RehearsalPlan
+) -> Iterator[Rehearsed]:
+    """The data of successful runs like this one: the ancestors', nearest first, then the newest."""
+    ancestors = history.ancestors(parent_id)
+    for run in ancestors:
+        if run.status != "success":
+            log.warning("%s is not rehearsed: its status is %s.", _name(run), run.status)
+        elif not (run.datasets_left or run.datasets):
+            log.warning("%s is not rehearsed: it left no data.", _name(run))
+    # An ancestor's robot may go by another name, since its policy has been found to fit.
+    others = (run for run in history.ended() if run.robot == wanted.spec.name)
+    for run in (*ancestors, *(run for run in others if run.policy == policy)):
+        datasets = (*run.datasets_left, *run.datasets)
+        if run.status == "success" and datasets and _matches(run.robot_spec(), wanted):
+            yield from (Rehearsed(data.path, data.fingerprint, _name(run)) for data in datasets)
+
+
+def _usable(
+    offered: Iterable[Rehearsed], config: Config, plans: Plans, wanted: RehearsalPlan
+) -> tuple[Rehearsed, ...]:
+    held = {source.fingerprint for source in plans.data.sources} if plans.data else set()
+    chosen, tried = [], set()
+    for data in offered:
+        if data.fingerprint in held or (data.path, data.fingerprint) in tried:
+            continue
+        tried.add((data.path, data.fingerprint))
+        try:
+            load_rehearsal(config, replace(wanted, datasets=[data]))
+        except (InputError, OSError) as error:
+            log.warning("%s, from %s, is left out of the rehearsal. %s", data.path, data.run, error)
+            continue
+        held.add(data.fingerprint)
+        chosen.append(data)
+        if len(chosen) == config.continual.max_datasets:
+            break
+    return tuple(chosen)
+
+
+def _history(config: Config) -> History:
+    if config.experience.path is None:
+        raise InputError("continual.enabled=true takes its data from the ledger: experience.path.")
+    try:
+        return Ledger(config.experience.path).read()
+    except (OSError, InputError) as error:
+        log.warning("The experience ledger %s cannot be read: %s", config.experience.path, error)
+        return History()
+
+
+def _inputs(config: Config, plans: Plans) -> tuple[str, ...]:
+    """What a new policy will read."""
+    features = plans.learner.spec.observations
+    named = config.policy.settings.get("observations")
+    return tuple(named or (key for key, feature in features.items() if not feature.privileged))
+
+
+def _matches(spec: RobotSpec | None, wanted: RehearsalPlan) -> bool:
+    sensed = [key for key in wanted.inputs if key != TASK]  # that one is made from the episodes
+    return spec is not None and not wanted.spec.mismatches(spec, sensed)
+
+
+def _name(run: Run) -> str:
+    return Path(run.run_dir).name
