@@ -101,7 +101,11 @@ def build_policy(recipe: Recipe, spec: RobotSpec) -> Policy:
 def restore_policy(snapshot: Snapshot) -> Policy:
     with torch.random.fork_rng(devices=[]):  # the initial weights are thrown away
         policy = build_policy(snapshot.policy, snapshot.spec)
-    policy.load_state_dict(to_tensors(snapshot.weights))
+    try:
+        policy.load_state_dict(to_tensors(snapshot.weights))
+    except RuntimeError as error:
+        problem = str(error).splitlines()[1].strip()[:300]
+        raise InputError(f"The saved weights do not fit the policy's settings: {problem}") from None
     return policy
 
 
