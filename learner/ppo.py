@@ -80,16 +80,19 @@ class PPO(Algorithm):
         minibatches = max(1, count // settings.minibatch_size)
         bc_weight = self._bc_weight(round.progress) if self.clones and not warming_up else 0.0
         rehearsal_weight = 0.0 if warming_up else self.rehearsal_weight
+        held = warming_up
         for _ in range(settings.epochs):
             figures, bc_loss, rehearsal_loss = np.zeros(len(FIGURES)), 0.0, 0.0
             for rows in np.array_split(round.rng.permutation(count), minibatches):
-                figures += self.loss.backward(rows) / minibatches
+                found = self.loss.backward(rows)
+                figures += found / minibatches
+                held = held or found[FIGURES.index("kl")] > (settings.max_kl or math.inf)
                 if bc_weight:
                     bc_loss += self._clone(round, DEMONSTRATIONS, bc_weight, minibatches)
                 if rehearsal_weight:
                     rehearsal_loss += self._clone(round, REHEARSAL, rehearsal_weight, minibatches)
                 self.critic_adam.step(lr)
-                if warming_up:
+                if held:
                     self.policy_adam.discard()
                 else:
                     self.policy_adam.step(lr)
@@ -135,9 +138,7 @@ class PPO(Algorithm):
         seen = [{key: v[:-1] for key, v in r.observations.items()} | r.extras for r in rollouts]
         observations = {key: self._flat([arrays[key] for arrays in seen]) for key in seen[0]}
         self.critic.encoder.update(observations)
-        if (
-            self.corrects or not self.inherited
-        ):  # new statistics would change how a trained policy acts
+        if self.corrects or not self.inherited:  # they would change how a trained policy acts
             self.policy.update_normalisers(observations)
 
         values, estimates = zip(*map(self._estimate, rollouts), strict=True)

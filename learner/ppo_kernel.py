@@ -8,7 +8,7 @@ from torch import Tensor
 
 from learner.critic import Critic
 from learner.numpy_mlp import NumpyBackprop, shared
-from learner.ppo_loss import Steps
+from learner.ppo_loss import LARGEST_LOG_RATIO, Steps
 from learner.ppo_settings import PPOSettings
 from policies.network import NetworkPolicy
 from policies.policy import Policy, Tensors
@@ -98,10 +98,11 @@ class KernelLoss:
 
         outputs = self._policy_mlp.forward(self._policy_inputs.take(rows, 0).T)
         log_ratio = self._head.log_probs(outputs, self._actions.take(rows, 1)) - before
-        ratio = np.exp(log_ratio)
+        finite = log_ratio <= LARGEST_LOG_RATIO
+        ratio = np.exp(np.minimum(log_ratio, LARGEST_LOG_RATIO, out=log_ratio))
         clipped = np.minimum(np.maximum(ratio, 1 - clip), 1 + clip)
         gains, clipped_gains = ratio * advantages, clipped * advantages
-        slopes = np.where(gains <= clipped_gains, gains, 0) / -count  # flat where the clip binds
+        slopes = np.where(finite & (gains <= clipped_gains), gains, 0) / -count  # flat if clipped
         delta, entropy = self._head.backward(slopes, self._settings.entropy_weight)
         self._policy_mlp.backward(delta)
 

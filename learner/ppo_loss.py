@@ -11,6 +11,7 @@ from learner.ppo_settings import PPOSettings
 from policies.policy import StochasticPolicy, Tensors
 
 FIGURES = ("policy_loss", "value_loss", "entropy", "kl", "clip_share")
+LARGEST_LOG_RATIO = 20.0  # with narrow noise, one step can take a ratio past float32
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class TorchLoss:
         observations = {key: value[index] for key, value in steps.observations.items()}
         distribution = self._policy.distribution(observations)
         log_ratio = distribution.log_prob(steps.actions[index]) - steps.log_probs[index]
+        log_ratio = log_ratio.clamp(max=LARGEST_LOG_RATIO)
         ratio, advantages = log_ratio.exp(), steps.advantages[index]
         clipped = ratio.clamp(1 - clip, 1 + clip)
         policy_loss = -torch.minimum(ratio * advantages, clipped * advantages).mean()

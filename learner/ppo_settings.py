@@ -19,6 +19,7 @@ class PPOSettings:
     lr: Positive
     schedule: Literal["constant", "linear", "adaptive"]
     target_kl: Positive
+    max_kl: Positive | None
     gamma: Share
     gae_lambda: Share
     clip: Positive

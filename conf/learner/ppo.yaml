@@ -4,6 +4,7 @@ minibatch_size: 512
 lr: 1e-3
 schedule: linear # falling to 0; or constant; or adaptive, which holds the KL near target_kl
 target_kl: 0.01
+max_kl: null # past this, the policy takes no more steps in a round; the critic goes on
 gamma: 0.99
 gae_lambda: 0.95
 clip: 0.2

@@ -73,13 +73,15 @@ def test_the_value_nears_1_on_the_last_step_of_a_true_ending():
     ],
     ids=["tanh", "relu", "choices"],
 )
-def test_the_kernel_gives_torchs_gradients_and_figures(words):
+@pytest.mark.parametrize("overflows", [False, True])
+def test_the_kernel_gives_torchs_gradients_and_figures(words, overflows):
     bench = Bench(*words, "learner.entropy_weight=0.05", "learner.lr=0.003")
     ppo = bench.ppo
     assert isinstance(ppo.loss, KernelLoss)
     bench.run(2)
     steps, _ = ppo._prepare([bench.collect()])
     steps.log_probs.add_(torch.linspace(-0.5, 0.5, 128))  # so that some ratios are clipped
+    steps.log_probs[10:20] -= 200 * overflows
     results = []
     for loss in (ppo.loss, TorchLoss(ppo.policy, ppo.critic, ppo.settings)):
         with torch.no_grad():
@@ -119,6 +121,13 @@ def test_the_linear_schedule_falls_and_the_adaptive_one_follows_the_kl():
     adaptive = ["learner.schedule=adaptive", "learner.lr=1e-3"]
     assert rates(*adaptive, "learner.target_kl=100")[-1] == pytest.approx(1e-3 * 1.5**3)
     assert rates(*adaptive, "learner.target_kl=1e-9")[-1] == pytest.approx(1e-3 / 1.5**3)
+
+
+def test_max_kl_holds_the_policy_near_where_the_round_began():
+    def kl(*words):
+        return Bench("robot=hopper", "learner.lr=0.01", *words).run(1)[0]["learner/kl"]
+
+    assert 0.01 < kl("learner.max_kl=0.01", "learner.epochs=20") < kl("learner.epochs=20") / 2
 
 
 def test_divergence_is_an_error_and_never_a_snapshot():
