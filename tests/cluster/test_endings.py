@@ -2,10 +2,12 @@
 
 import os
 import signal
+import time
 
 import pytest
 
 import greenroom
+from greenroom.checkpoints.loading import load_saved_policy
 from tests.cluster.jobs import ROUND, ROUNDS, Job, said
 from tests.running import QUIET, launch, metrics, started, summary, wait_for
 from tests.tasks import gym_words
@@ -105,3 +107,17 @@ def test_free_running_does_not_wait_for_a_slow_actor_and_bounds_the_lag(tmp_path
     assert max(row["lag/max"] for row in rows) <= 2
     assert rows[-1]["lag/dropped_steps"] == 3 * 8 * rows[-1]["lag/dropped_rollouts"] > 0
     assert rows[-1]["step"] == ROUND * ROUNDS
+
+
+def test_with_a_target_training_waits_for_evaluation_and_ends_on_the_earliest_snapshot(tmp_path):
+    job = Job("Plain", tmp_path)
+    job.set("hang evaluators")
+    with started(*job.words, f"eval.every={ROUND}", "eval.target=1", cwd=tmp_path) as process:
+        wait_for(lambda: job.rounds() >= 8 and job.pids("evaluator"), process)
+        time.sleep(1)
+        assert job.rounds() == 8
+        job.set("hang evaluators", False)
+        assert process.wait() == 0
+    result, saved = summary(job.run_dir), load_saved_policy(job.run_dir)
+    assert (result["steps"], saved.step, job.rounds()) == (ROUND, ROUND, 1)
+    assert saved.snapshot.sha256() == result["weights_sha256"]
