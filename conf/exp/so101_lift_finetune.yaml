@@ -3,8 +3,15 @@
 defaults:
   - override /robot: so101_lift
 
-total_steps: 400_000
+total_steps: 480_000
 rollout: { envs: 64, shard_size: 32, steps: 50 }
 policy: { hidden: [128, 128] }
-learner: { minibatch_size: 400, lr: 3e-4, gamma: 0.95, gae_lambda: 0.9, critic_warmup_rounds: 5 }
-eval: { every: 32_000, episodes: 200, block_size: 100, metric: success_rate }
+learner:
+  minibatch_size: 400
+  lr: 7e-4
+  gamma: 0.95
+  gae_lambda: 0.9
+  critic_warmup_rounds: 5
+  starting_noise: [0.1, 0.2] # with more, few of a clone's grasps succeed
+  bc_decay_share: 0.3
+eval: { every: 48_000, episodes: 200, block_size: 100, metric: success_rate }
