@@ -62,7 +62,7 @@ class Idle(VectorEnv):
 
 @contextmanager
 def elsewhere(function: Callable[..., Any], *arguments: Any) -> Iterator[None]:
-    process = multiprocessing.get_context("forkserver").Process(target=function, args=arguments)
+    process = multiprocessing.get_context("spawn").Process(target=function, args=arguments)
     process.start()
     try:
         yield
@@ -167,7 +167,6 @@ async def asyncio_seconds(up: bytes, down: bytes) -> float:
 
 
 def main() -> None:
-    multiprocessing.set_forkserver_preload(["benchmarks.link_cost"])
     for case, (space, count) in CASES.items():
         size = count * sum(array.nbytes for array in space.sample().values())
         traffic, twice = link_bytes(case, reuse=True), sum(link_bytes(case, reuse=False))
