@@ -62,7 +62,10 @@ class SAC(Algorithm):
         self.log_temperature = nn.Parameter(torch.tensor(start))
         self.to(self.device)
         self.policy_adam = Adam([*policy.parameters(), self.log_temperature])
-        self.critic_adam = Adam([*self.encoder.parameters(), *self.critics.parameters()])
+        self.critic_adam = Adam(
+            [*self.encoder.parameters(), *self.critics.parameters()],
+            weight_decay=self.settings.weight_decay,
+        )
         networks = Networks(policy, self.encoder, self.critics, self.target_critics)
         by_hand = self.settings.kernel and KernelLoss.fits(networks)
         self.loss = KernelLoss(networks) if by_hand else TorchLoss(networks)

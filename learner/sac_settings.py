@@ -13,6 +13,7 @@ class SACSettings:
     batch_size: Count
     lr: Positive
     schedule: Literal["constant", "linear"]
+    weight_decay: Annotated[float, Ge(0)]
     gamma: Share
     critics: Annotated[int, Ge(2)]
     critic_hidden: tuple[Count, ...]

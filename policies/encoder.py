@@ -72,8 +72,6 @@ class ImageEncoder(nn.Module):
 class Encoder(nn.Module):
     """Normalised vectors and encoded images, side by side."""
 
-    gains: Tensor
-
     def __init__(self, features: Mapping[str, Feature], settings: NetworkSettings) -> None:
         super().__init__()
         self.vector_keys = sorted(key for key, f in features.items() if not f.is_image)
@@ -81,8 +79,10 @@ class Encoder(nn.Module):
         columns = sum(features[key].shape[0] for key in self.vector_keys)
         self.adapts = settings.normalise
         self.normaliser = Normaliser(columns, INPUT_CLIP if settings.normalise else math.inf)
-        gains = torch.tensor(settings.gains(features[key] for key in self.vector_keys))
-        self.register_buffer("gains", gains, persistent=False)
+        self._errors, self._others = settings.focused(features[key] for key in self.vector_keys)
+        self._gain = settings.unfocused_gain
+        if self._errors:
+            columns = len(self._errors) * (1 + len(self._others))
         self.images = nn.ModuleList(
             ImageEncoder(features[key].shape, settings) for key in self.image_keys
         )
@@ -92,12 +92,27 @@ class Encoder(nn.Module):
         pairs = zip(self.images, self.image_keys, strict=True)
         parts = [encode(observation[key]) for encode, key in pairs]
         if self.vector_keys:
-            parts.insert(0, (self.normaliser(self._vectors(observation)) * self.gains).flatten(1))
+            parts.insert(0, self._encoded(self._vectors(observation)).flatten(1))
         return torch.cat(parts, -1)
 
     def update(self, observation: Mapping[str, Tensor]) -> None:
         if self.adapts and self.vector_keys:
             self.normaliser.update(self._vectors(observation))
+
+    def _encoded(self, vectors: Tensor) -> Tensor:
+        """With a focus, the other inputs only schedule the gains on the errors.
+
+        So they cannot shift the point at which the errors are 0, which is what a network does when
+        it learns a few hundred goals by heart.
+        """
+        standard = self.normaliser(vectors)
+        if not self._errors:
+            return standard
+        errors = self.normaliser(vectors + self.normaliser.mean)[..., self._errors]  # not centred
+        others = self._gain * standard[..., self._others]
+        return torch.cat(
+            [errors, (errors.tanh()[..., None] * others[..., None, :]).flatten(-2)], -1
+        )
 
     def _vectors(self, observation: Mapping[str, Tensor]) -> Tensor:
         return torch.cat([observation[key] for key in self.vector_keys], -1)

@@ -28,18 +28,31 @@ class NumpyMlp:
             (weights[f"trunk.{2 * depth}.weight"].T.copy(), weights[f"trunk.{2 * depth}.bias"])
             for depth in range(len(settings.hidden) + 1)
         ]
-        gains = settings.gains(snapshot.spec.observations[key] for key in self._inputs)
-        self._layers[0][0][:] *= np.array(gains * settings.history, np.float32)[:, None]
+        features = [snapshot.spec.observations[key] for key in self._inputs]
+        (self._errors, self._others), self._gain = (
+            settings.focused(features),
+            settings.unfocused_gain,
+        )
 
     def __call__(self, observation: Arrays) -> np.ndarray:
         x = np.concatenate([observation[key] for key in self._inputs], -1, dtype=np.float32)
-        x = np.minimum(np.maximum((x - self._mean) * self._scale, -self._clip), self._clip)
-        x = x.reshape(len(x), -1)
+        x = self._encoded(x).reshape(len(x), -1)
         for weight, bias in self._layers[:-1]:
             x = x @ weight + bias
             x = np.tanh(x) if self._tanh else np.maximum(x, 0)
         weight, bias = self._layers[-1]
         return (x @ weight + bias).reshape(len(x), self._chunk, -1)
+
+    def _encoded(self, vectors: np.ndarray) -> np.ndarray:
+        standard = self._scaled(vectors - self._mean)
+        if not self._errors:
+            return standard
+        errors = self._scaled(vectors)[..., self._errors]
+        products = np.tanh(errors)[..., None] * (self._gain * standard[..., None, self._others])
+        return np.concatenate([errors, products.reshape(*errors.shape[:-1], -1)], -1)
+
+    def _scaled(self, vectors: np.ndarray) -> np.ndarray:
+        return np.minimum(np.maximum(vectors * self._scale, -self._clip), self._clip)
 
 
 class NetworkPredictor:

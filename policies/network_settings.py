@@ -24,8 +24,8 @@ class NetworkSettings:
     chunk: int = 1
     initial_log_std: float = -0.5
     normalise: bool = True
-    focus: tuple[str, ...] = ()  # patterns for the names of the vectors' elements that matter most
-    unfocused_gain: float = 0.1  # multiplies the others
+    focus: tuple[str, ...] = ()  # names or patterns of the elements that are errors to bring to 0
+    unfocused_gain: float = 0.15  # multiplies the others
 
     def __post_init__(self) -> None:
         sizes = {
@@ -59,11 +59,12 @@ class NetworkSettings:
                 )
         return tuple(sorted(chosen))
 
-    def gains(self, features: Iterable[Feature]) -> list[float]:
-        """For each element of these vectors, once it is normalised."""
+    def focused(self, features: Iterable[Feature]) -> tuple[list[int], list[int]]:
+        """The positions in these vectors of the elements that `focus` names, and of the others."""
         names = _names(features)
-        focused = {name for pattern in self.focus for name in matching(names, pattern)}
-        return [self.unfocused_gain if focused and n not in focused else 1.0 for n in names]
+        chosen = {name for pattern in self.focus for name in matching(names, pattern)}
+        errors = [position for position, name in enumerate(names) if name in chosen]
+        return errors, [position for position in range(len(names)) if position not in errors]
 
 
 def _names(features: Iterable[Feature]) -> list[str]:

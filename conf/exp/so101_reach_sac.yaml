@@ -16,14 +16,15 @@ data:
   validation_share: 0
 
 total_steps: 18_000 # 10 minutes at 30 Hz
-rollout: { envs: 2, shard_size: 1, steps: 30 }
-# A few hundred goals are too few to find out which inputs matter.
-policy: { focus: ["way.*"], unfocused_gain: 0.06 }
+rollout: { envs: 6, shard_size: 3, steps: 10 }
+# A few hundred goals are too few to find out that the way to the goal is what matters.
+policy: { focus: ["way.*"] }
 learner:
   batch_size: 64
   lr: 3e-3
   schedule: linear
-  gamma: 0.85
+  weight_decay: 0.1
+  gamma: 0.88
   target_entropy: 0.1 # with less noise the policy turns sharp, and the lagging servos oscillate
   entropy_backup: false
 replay: { tables: { transitions: { samples_per_insert: 128, min_steps: 300 } } }

@@ -8,6 +8,7 @@ _target_: learner.sac.SAC
 batch_size: 128
 lr: 1e-3
 schedule: constant # or linear, falling to 0
+weight_decay: 0.0 # of the critics
 gamma: 0.99
 critics: 2 # with more, each target takes the lower value of two drawn at random
 critic_hidden: [64, 64]

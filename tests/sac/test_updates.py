@@ -93,9 +93,11 @@ def test_a_draw_never_goes_past_the_end_of_a_joint():
     assert actions[0].tolist() == [1 / 2, -1 / 4]
 
 
-def test_focus_scales_the_other_inputs_down_and_refuses_an_unknown_name():
+def test_with_a_focus_other_inputs_count_only_while_there_is_an_error():
     encoder = new_policy(focus=["l*"], unfocused_gain=0.25).encoder
-    assert encoder({STATE: torch.tensor([[2.0, 2.0]])}).tolist() == [[0.5, 2.0]]
+    encoder.normaliser.mean += 1
+    found = encoder({STATE: torch.tensor([[3.0, 0.0], [3.0, 9.0]])})
+    assert found.numpy() == pytest.approx(np.array([[0, 0], [9, 0.25 * 2]]))
     with pytest.raises(InputError, match=r"policy\.focus.*Did you mean lift"):
         new_policy(focus=["lifft"])
 
