@@ -25,7 +25,7 @@ class RayWorker(Worker):
         self.stopped = False
         self._host, self._faults = host, faults
         self._central = spawn.role in (Role.LEARNER, Role.SERVICE)
-        self._patience = 1.0
+        self._patience: float = _CENTRAL_PATIENCE if self._central else 1
         self.started = Call()
         self.awaited: dict[ray.ObjectRef, Call | None] = {host.build.remote(spawn): self.started}
         self._pulse: int | None = None
@@ -37,10 +37,10 @@ class RayWorker(Worker):
         if self.lost:
             call.end(error=self.lost)
             return call
-        self._patience = patience
+        self._patience = _CENTRAL_PATIENCE if self._central else patience
         if bulk:
             reply, stored = self._host.call_bulk.remote(method, arguments)
-            call.bulk = Stored(stored, self._faults.silent_seconds * patience, self.name)
+            call.bulk = Stored(stored, self._faults.silent_seconds * self._patience, self.name)
         else:
             reply = self._host.call.remote(method, arguments)
         self.awaited[reply] = call
@@ -79,7 +79,7 @@ class RayWorker(Worker):
                 self._lose(f"did not start in faults.start_seconds={faults.start_seconds:g}")
             return
         self._stalled = self._stalled + elapsed if any(self.awaited.values()) else 0.0
-        silent = faults.silent_seconds * (_CENTRAL_PATIENCE if self._central else self._patience)
+        silent = faults.silent_seconds * self._patience
         setting = "update_seconds" if self._central else "stalled_seconds"
         if self._asked and self._silent > max(silent, 2 * _PULSE_SECONDS):
             self.unreachable = True

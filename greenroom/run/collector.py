@@ -168,7 +168,8 @@ class Collector:
         shard = min(made, key=lambda s: (len(made[s]), _rollouts(self.states[s])))
         if snapshot := self._snapshot_for(len(made[shard]), snapshots, rounds_left):
             state = made[shard][-1].report.state if made[shard] else self.states[shard]
-            patience = self._strikes.patience(("shard", shard))
+            # A round that could not be fetched may only have been too large for its deadline.
+            patience = max(map(self._strikes.patience, [("shard", shard), "learning"]))
             call = actor.call("collect", shard, state, snapshot, own, bulk=True, patience=patience)
             self._jobs[actor] = _Job(shard, snapshot.version, call)
 
