@@ -1,11 +1,13 @@
 """The `greenroom` command: picks a subcommand and turns its errors into an exit status."""
 
 import importlib
+import io
 import logging
 import pkgutil
 import sys
 import traceback
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -22,6 +24,8 @@ def main() -> NoReturn:
     # `python -m launch` finds a user's modules in the working folder; the script must too.
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # an ASCII locale must not fail on an accent
+        sys.stdout.reconfigure(errors="backslashreplace")
     show_log()
     sys.exit(run(sys.argv[1:]))
 
@@ -60,7 +64,8 @@ class _LogHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         label = "warning: " if record.levelno >= logging.WARNING else ""
         # Looked up each time: the live progress display swaps the stream while it is drawn.
-        print(label + self.format(record), file=sys.stderr, flush=True)
+        with suppress(OSError):  # a closed pipe is no reason to stop training
+            print(label + self.format(record), file=sys.stderr, flush=True)
 
 
 def show_log() -> None:

@@ -1,6 +1,8 @@
 """Any Gymnasium task as a batch of robots."""
 
 import importlib
+import os
+import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -70,6 +72,8 @@ class GymRobot(Robot):
         if "rgb_array" not in environment.metadata.get("render_modes", ()):
             return super().render(row)
         environment.render_mode = "rgb_array"  # only now, so that training never pays for it
+        if sys.platform == "linux" and not os.environ.get("DISPLAY"):
+            os.environ.setdefault("MUJOCO_GL", "egl")  # else Gymnasium tries to open a window
         return np.asarray(environment.render())
 
     def stop(self) -> None:

@@ -27,8 +27,6 @@ _LOCAL_RAY = {
     "RAY_enable_metrics_collection": "false",
     "RAY_task_events_report_interval_ms": "0",  # only the dashboard reads them
 }
-# Stands in for an agent. The raylet holds its standard input, so it ends with the raylet.
-_IDLE_AGENT = "sh -c cat"  # the shell swallows the flags that the raylet adds
 # Keeps the machine's other users out, and needs no file. Ray reads it once in a process.
 _TOKEN = secrets.token_hex(32)
 

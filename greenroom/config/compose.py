@@ -20,7 +20,6 @@ from robots.errors import InputError, suggest
 _PACKAGE = Path(__file__).resolve().parent.parent
 # Inside the package in a wheel; beside it in a checkout.
 BUILT_IN = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
-_GLOBAL_HEADER = "# @package _global_\n"
 
 
 def compose(
@@ -100,7 +99,7 @@ def _normalised(override: str, files: dict[str, Path]) -> str:
     if not (own or is_group(key)) or value.startswith("{"):
         parse_override(override)
         return quote_value(f"++{key}={value}")
-    if value.endswith((".yaml", ".yml")) and (path := Path(value).expanduser()).is_file():
+    if value.lower().endswith((".yaml", ".yml")) and (path := Path(value).expanduser()).is_file():
         value = "file_" * (path.stem in options(group)) + path.stem
         files[f"{group}/{value}"] = path
     elif value != "null":
@@ -129,7 +128,7 @@ def _user_files(config_dirs: Sequence[Path]) -> dict[str, Path]:
 
 
 def _stage(source: Path, target: Path) -> None:
-    """Copy a user's file in the form Hydra needs: a byte-order mark would hide its header."""
+    """Copy a user's file with its header first: Hydra misses one behind a byte-order mark."""
     try:
         raw = source.read_bytes()
         text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
@@ -139,8 +138,10 @@ def _stage(source: Path, target: Path) -> None:
         yaml.compose(text)
     except yaml.YAMLError as error:
         raise InputError(f"{source} is not valid YAML: {error}") from error
-    if target.parent.name == "exp" and not re.search(r"^#\s*@package", text, re.MULTILINE):
-        text = _GLOBAL_HEADER + text
+    if header := re.search(r"^#\s*@package .*", text, re.MULTILINE):
+        text = f"{header[0]}\n{text}"
+    elif target.parent.name == "exp":
+        text = f"# @package _global_\n{text}"
     target.parent.mkdir(exist_ok=True)
     target.write_text(text, encoding="utf-8")
 

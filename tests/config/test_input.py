@@ -99,8 +99,9 @@ def test_any_path_can_be_a_value(name):
         MINE.replace("\n", "\r\n").encode("utf-8-sig"),
         MINE.encode("utf-16"),
         MINE.partition("\n")[2].encode(),
+        f"---\n{MINE}".encode(),
     ],
-    ids=["plain", "byte-order mark and CRLF", "UTF-16", "no header"],
+    ids=["plain", "byte-order mark and CRLF", "UTF-16", "no header", "document marker"],
 )
 def test_a_users_experiment_is_found_however_it_was_saved(saved, tmp_path):
     folder = tmp_path / "mes expériences (2)"
