@@ -20,6 +20,7 @@ from robots.errors import InputError, suggest
 _PACKAGE = Path(__file__).resolve().parent.parent
 # Inside the package in a wheel; beside it in a checkout.
 BUILT_IN = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+_GLOBAL_HEADER = "# @package _global_\n"
 
 
 def compose(
@@ -141,7 +142,7 @@ def _stage(source: Path, target: Path) -> None:
     if header := re.search(r"^#\s*@package .*", text, re.MULTILINE):
         text = f"{header[0]}\n{text}"
     elif target.parent.name == "exp":
-        text = f"# @package _global_\n{text}"
+        text = _GLOBAL_HEADER + text
     target.parent.mkdir(exist_ok=True)
     target.write_text(text, encoding="utf-8")
 
