@@ -1,8 +1,9 @@
-"""Success rates of cloning, of PPO from a clone and from scratch, and of DAgger, over 3 seeds.
+"""Over 3 seeds: PPO from a clone and from scratch, and DAgger against BC at equal labels.
 
 usage: python -m benchmarks.imitation [finetune] [scratch] [dagger] [key=value ...]
 """
 
+import json
 import sys
 import tempfile
 import time
@@ -44,7 +45,30 @@ def scratch(folder: Path, words: list[str]) -> str:
     return ppo(folder / "scratch", *words)
 
 
-PARTS = {"finetune": finetune, "scratch": scratch}
+def dagger(folder: Path, words: list[str]) -> str:
+    """BC gets the same expert, network, optimiser and numbers of labels and updates."""
+    labelled = finished(folder / "dagger", "+exp=pendulum_dagger", *words)
+    expert = folder / "dagger/stages/expert"
+    cloned = finished(
+        folder / "bc",
+        *("learner=bc", "robot=gym", "robot.id=Pendulum-v1"),
+        f"stages.shown={{command:record,checkpoint:{expert},episodes:4}}",
+        f"data={{paths:[{folder}/bc/stages/shown/dataset],validation_share:0}}",
+        *("total_updates=1600", "learner={batch_size:64,lr:3e-3}"),
+        "eval={every:null,episodes:100,block_size:50}",
+        *words,
+    )
+    assert cloned["data"]["frames"] == labelled["steps"]
+    runs = {
+        "the expert": json.loads((expert / "summary.json").read_text()),
+        "BC": cloned,
+        "DAgger": labelled,
+    }
+    returns = ", ".join(f"{name} {run['eval']['return_mean']:.0f}" for name, run in runs.items())
+    return f"with {labelled['steps']} labels, returns: {returns}"
+
+
+PARTS = {"finetune": finetune, "scratch": scratch, "dagger": dagger}
 
 
 def main(words: list[str]) -> None:
