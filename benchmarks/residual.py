@@ -1,4 +1,4 @@
-"""A small ACT policy's success at lifting, before and after residual PPO, over 3 seeds.
+"""A small ACT policy's score at reaching, before and after residual PPO, over 3 seeds.
 
 usage: python -m benchmarks.residual [seed=N] [key=value ...]
 
@@ -16,9 +16,10 @@ def main(overrides: list[str]) -> None:
     for seed in chosen_seeds(overrides):
         with tempfile.TemporaryDirectory() as folder:
             clone, tuned = Path(folder, "clone"), Path(folder, "tuned")
-            train_here(clone, "+exp=so101_lift_act", seed, "eval.episodes=0")
-            train_here(tuned, "+exp=so101_lift_residual", seed, f"init_from={clone}", *overrides)
-            print(f"{seed}: success {curve(tuned, 'success_rate')}", flush=True)
+            train_here(clone, "+exp=so101_reach_act", seed, "eval.episodes=0")
+            train_here(tuned, "+exp=so101_reach_residual", seed, f"init_from={clone}", *overrides)
+            success, returns = curve(tuned, "success_rate"), curve(tuned, "return_mean")
+            print(f"{seed}: success {success}; return {returns}", flush=True)
 
 
 if __name__ == "__main__":
