@@ -1,8 +1,10 @@
 """The few things that earlier runs have to say to one that is about to start."""
 
 import heapq
+import math
 import re
 from collections.abc import Callable
+from operator import attrgetter
 from pathlib import Path
 
 from greenroom.experience.history import History, setting_words
@@ -14,6 +16,7 @@ _CANDIDATES = 50  # enough to find three that say different things
 # Being stopped or killed says more of the day than of the settings.
 _WEIGHT_OF_STATUS = {"error": 1, "failed": 1, "stopped": -1, "killed": -1}
 _FIGURES = re.compile(r"[-\d.,]+")
+_problem = attrgetter("robot", "tasks", "test_tasks")
 
 
 def hints(history: History, new: Run) -> list[str]:
@@ -47,36 +50,46 @@ def score_text(score: Score | None) -> str:
 
 
 def _best(related: list[Run], new: Run) -> Run | None:
-    def rank(run: Run) -> tuple[float, float]:
-        assert run.score is not None and run.score.return_mean is not None
-        return run.score.success_rate or 0.0, run.score.return_mean
-
-    comparable = [
-        run
-        for run in related
-        if run.score is not None
-        and run.score.return_mean is not None
-        and (run.robot, run.tasks, run.test_tasks) == (new.robot, new.tasks, new.test_tasks)
-    ]
-    return max(comparable, key=rank, default=None)
+    best, top = None, (-math.inf, -math.inf)
+    for run in related:
+        if (score := run.score) is None or score.return_mean is None:
+            continue
+        rank = score.success_rate or 0.0, score.return_mean
+        if rank > top and _problem(run) == _problem(new):
+            best, top = run, rank
+    return best
 
 
 def _relevance(new: Run, fingerprints: set[str], history: History) -> Callable[[Run], int]:
+    """Called for every run of a ledger, so it looks nothing up twice and calls next to nothing."""
     chosen = [(key, value) for key, value in new.settings.items() if key != "seed"]
+    parent, robot, algorithm, policy = new.parent, new.robot, new.algorithm, new.policy
+    experiment, tasks, notes = new.experiment, new.tasks, history.notes
 
     def of(run: Run) -> int:
-        return (
-            4 * (run.run_id == new.parent)
-            + 4 * (run.run_id in history.notes)  # a person thought it worth saying
-            + 3 * (run.robot == new.robot)
-            + 3 * (run.algorithm == new.algorithm)
-            + 3 * _shares_data(run, fingerprints)
-            + 2 * (run.experiment == new.experiment)
-            + 2 * (run.tasks == new.tasks)
-            + 2 * sum(map(run.settings.items().__contains__, chosen))
-            + (run.policy == new.policy)
-            + _WEIGHT_OF_STATUS.get(run.status, 0)
-        )
+        points, settings = _WEIGHT_OF_STATUS.get(run.status, 0), run.settings
+        if run.run_id == parent:
+            points += 4
+        if run.run_id in notes:  # a person thought it worth saying
+            points += 4
+        if run.robot == robot:
+            points += 3
+        if run.algorithm == algorithm:
+            points += 3
+        if run.experiment == experiment:
+            points += 2
+        if run.tasks == tasks:
+            points += 2
+        if run.policy == policy:
+            points += 1
+        for dataset in run.datasets:
+            if dataset.fingerprint in fingerprints:
+                points += 3
+                break
+        for key, value in chosen:
+            if key in settings and settings[key] == value:
+                points += 2
+        return points
 
     return of
 

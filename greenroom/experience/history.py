@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import force_setattr
 
 from greenroom.experience.records import Note, Run
 from robots.errors import InputError, suggest
@@ -14,21 +15,24 @@ class History:
         self.notes: dict[str, list[str]] = {}  # the lessons that people added, by run id
         self._last_spec = msgspec.Raw()
 
-    def add(self, record: Run | Note) -> None:
-        if isinstance(record, Note):
-            self.notes.setdefault(record.run_id, []).append(record.lesson)
-            return
-        if record.has_ended:
-            # An unparsed spec keeps its whole line in memory, so runs of one robot share theirs.
-            if record.spec == self._last_spec:
-                msgspec.structs.force_setattr(record, "spec", self._last_spec)
-            self._last_spec = record.spec
-        self.runs.pop(record.run_id, None)
-        self.runs[record.run_id] = record
+    def add(self, *records: Run | Note) -> None:
+        runs, spec = self.runs, self._last_spec
+        for record in records:
+            if isinstance(record, Note):
+                self.notes.setdefault(record.run_id, []).append(record.lesson)
+                continue
+            if record.status != "submitted":
+                # An unparsed spec keeps all that was read with it in memory, so it is copied out,
+                # and runs of one robot share theirs.
+                if record.spec != spec:
+                    spec = self._last_spec = record.spec.copy()
+                force_setattr(record, "spec", spec)
+            runs.pop(record.run_id, None)
+            runs[record.run_id] = record
 
     def ended(self) -> list[Run]:
         """Newest first. A run that is being resumed is not among them."""
-        return [run for run in reversed(self.runs.values()) if run.has_ended]
+        return [run for run in reversed(self.runs.values()) if run.status != "submitted"]
 
     def ancestors(self, run_id: str | None) -> list[Run]:
         """That run, its parent and so on, for as long as the ledger knows them."""

@@ -5,12 +5,14 @@ import fcntl
 import logging
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from operator import attrgetter
 from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
+import numpy as np
 
 from greenroom.experience.history import History
 from greenroom.experience.records import FORMAT_VERSION, Note, Run
@@ -21,7 +23,9 @@ logger = logging.getLogger(__name__)
 DEFAULT_PATH = "runs/experience.jsonl"
 LOCK_SECONDS = 2.0
 _EXPLAINED_LINES = 5
-_decode = msgspec.json.Decoder(Run | Note, strict=False).decode
+_BLOCK_BYTES = 1 << 16
+_DECODER = msgspec.json.Decoder(Run | Note, strict=False)
+_VERSION_OF = attrgetter("format_version")
 
 
 class Ledger:
@@ -31,23 +35,16 @@ class Ledger:
 
     def read(self) -> History:
         """Every good line. The others are warned of by number; a missing file is an empty one."""
-        history, skipped = History(), {}
-        for number, line in enumerate(self._lines(), start=1):
-            try:
-                record = _decode(line)
-            except (ValueError, RecursionError):
-                # Joining or editing files can leave a byte-order mark on any line.
-                if not (line := line.removeprefix(codecs.BOM_UTF8).strip()):
-                    continue
-                try:
-                    record = _decode(line)
-                except (ValueError, RecursionError) as error:
-                    skipped[number] = _newer_format(line) or f"it is torn or was edited ({error})"
-                    continue
-            if record.format_version > FORMAT_VERSION:
-                skipped[number] = _newer_format(line)
+        history, number = History(), 1
+        skipped: dict[int, str] = {}
+        for block in self._blocks():
+            if records := _all_good(block):
+                number += len(records)
             else:
-                history.add(record)
+                lines = block.splitlines()
+                records = list(_good_ones(enumerate(lines, start=number), skipped))
+                number += len(lines)
+            history.add(*records)
         self._warn(skipped)
         return history
 
@@ -62,19 +59,16 @@ class Ledger:
             news = file.read()
             _write(file, [run for run in runs if msgspec.json.encode(run.run_id) not in news])
 
-    def _lines(self) -> Iterator[bytes]:
-        with suppress(FileNotFoundError), self.path.open("rb", buffering=1 << 18) as file:
+    def _blocks(self) -> Iterator[bytes]:
+        """Of whole lines."""
+        with suppress(FileNotFoundError), self.path.open("rb") as file:
             self._require_utf8(file)
             with _locked(file, fcntl.LOCK_SH):  # so that the size falls between two appends
                 left = self._size_read = os.fstat(file.fileno()).st_size
-            for line in file:
-                if left <= 0:
-                    break
-                left -= len(line)
-                if b"\r" in line:  # splitting every line would take as long as reading it
-                    yield from line.splitlines()
-                else:
-                    yield line
+            while left > 0 and (block := file.read(min(left, _BLOCK_BYTES))):
+                block += file.readline(left - len(block))
+                left -= len(block)
+                yield block
 
     @contextmanager
     def _appending(self) -> Iterator[BinaryIO]:
@@ -95,6 +89,35 @@ class Ledger:
             more = f" and {len(rest) - 50:,} more" if len(rest) > 50 else ""
             listed = ", ".join(map(str, rest[:50]))
             logger.warning("Also skipped these lines of %s: %s%s.", self.path, listed, more)
+
+
+def _all_good(block: bytes) -> list[Run | Note]:
+    """The block's records, parsed in one call. None of them unless each line is a good one."""
+    try:
+        records = _DECODER.decode_lines(block)
+    except (ValueError, RecursionError):
+        return []
+    # Far faster than bytes.count, which looks at one byte at a time.
+    lines = np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))
+    if len(records) != lines or b"\r" in block:
+        return []
+    return records if max(map(_VERSION_OF, records), default=0) <= FORMAT_VERSION else []
+
+
+def _good_ones(lines: Iterable[tuple[int, bytes]], skipped: dict[int, str]) -> Iterator[Run | Note]:
+    for number, raw in lines:
+        # Joining or editing files can leave a byte-order mark on any line.
+        if not (line := raw.removeprefix(codecs.BOM_UTF8).strip()):
+            continue
+        try:
+            record = _DECODER.decode(line)
+        except (ValueError, RecursionError) as error:
+            skipped[number] = _newer_format(line) or f"it is torn or was edited ({error})"
+            continue
+        if record.format_version > FORMAT_VERSION:
+            skipped[number] = _newer_format(line)
+        else:
+            yield record
 
 
 def _write(file: BinaryIO, records: Sequence[Run | Note]) -> None:

@@ -1,5 +1,6 @@
 """Puts one run in the ledger. Nothing that goes wrong here may stop its training."""
 
+import gc
 import json
 import logging
 import socket
@@ -75,7 +76,7 @@ class RunRecorder:
         if self._path is None or self._run is None:
             return
         ledger = Ledger(self._path)
-        with self._only_warning():
+        with self._only_warning(), _without_collection():
             history = ledger.read()
             earlier = history.runs.pop(self._run.run_id, None)
             closed = ending.close_abandoned(history.runs.values())
@@ -93,6 +94,7 @@ class RunRecorder:
                     closed.append(ending.ended(earlier, {}))
             if closed:
                 ledger.append_unless_overtaken(closed)
+            del history  # before the collector wakes
         with self._only_warning():
             ledger.append(self._run)
 
@@ -117,6 +119,18 @@ class RunRecorder:
                     self._path,
                     error,
                 )
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Reading a ledger makes no cycles, but enough objects to set off full collections."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _differences(config: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
