@@ -18,8 +18,8 @@ from greenroom.cli import show_log
 
 LATER = {
     "second": None,
-    "third": [[0.12, -0.24, 0.04], [0.24, -0.10, 0.14]],
-    "fourth": [[0.16, 0.10, 0.22], [0.28, 0.24, 0.32]],
+    "third": [0.15, -0.25, 0.06],
+    "fourth": [0.30, 0.10, 0.30],
 }
 EPISODES = 100  # of each task
 
@@ -38,14 +38,15 @@ def stage(run_dir: Path, ledger: Path, tasks: int, *words: str) -> dict[str, Any
 
 def sequence(folder: Path, stages: int, words: list[str]) -> None:
     first = stage(folder / "first", folder / "ledger", 1, "+exp=continual_first", *words)
-    for branch, rehearses in (("without", False), ("with", True)):
-        ledger, parent = shutil.copy(folder / "ledger", folder / f"ledger_{branch}"), first
-        for count, (task, region) in enumerate([*LATER.items()][: stages - 1], start=2):
-            own = [f"init_from={parent['run_dir']}", f"continual.enabled={rehearses}"]
-            if region:
-                own.append(f"tasks.train=[{{id: {task}, params: {{region: {region}}}}}]")
-            run_dir = folder / f"{task}_{branch}"
-            parent = stage(run_dir, Path(ledger), count, "+exp=continual_second", *own, *words)
+    parents = {"with": first, "without": first}
+    for branch in parents:
+        shutil.copy(folder / "ledger", folder / f"ledger_{branch}")
+    for count, (task, goal) in enumerate([*LATER.items()][: stages - 1], start=2):
+        named = [f"tasks.train=[{{id: {task}, params: {{goal: {goal}}}}}]"] if goal else []
+        for branch, parent in parents.items():
+            own = [f"init_from={parent['run_dir']}", f"continual.enabled={branch == 'with'}"]
+            place = folder / f"{task}_{branch}", folder / f"ledger_{branch}"
+            parents[branch] = stage(*place, count, "+exp=continual_second", *named, *own, *words)
 
 
 def main(words: list[str]) -> None:

@@ -1,26 +1,40 @@
 # @package _global_
-# Reach low goals on the arm's left, with PPO or learner=bc. continual_second goes on from it.
+# Reach a point on the arm's left, with PPO or learner=bc. continual_second goes on from it.
+# The policy reads its joints and its task, but not the way to the point: that it has to learn.
 defaults:
   - override /robot: so101_reach
 
+robot: { hide_goal: true }
 tasks:
-  train: [{ id: first, params: { region: [[0.12, 0.10, 0.04], [0.24, 0.24, 0.14]] } }]
+  train: [{ id: first, params: { goal: [0.20, 0.15, 0.10] } }]
 eval: { every: null, episodes: 200, block_size: 100, metric: success_rate }
 
 for_learner:
   ppo:
-    total_steps: 57_600
-    rollout: { envs: 32, shard_size: 16, steps: 60 }
-    learner: { minibatch_size: 240, lr: 2e-3, gamma: 0.9, gae_lambda: 0.8, critic_warmup_rounds: 2 }
+    tasks: { condition: id }
+    total_steps: 38_400
+    rollout: { envs: 32, shard_size: 16, steps: 30 }
+    learner:
+      minibatch_size: 240
+      lag: 0
+      lr: 2e-3
+      gamma: 0.9
+      gae_lambda: 0.8
+      critic_warmup_rounds: 2
+      starting_noise: [0.5, 0.6] # a new task has to be explored as widely as the first
+      bc_steps: 512
+      rehearsal_weight: 5
   bc: # records the scripted expert on the task, and clones it
+    tasks: { condition: params }
     stages:
       demonstrations:
         command: record
         choose: { expert: so101_reach }
         robot: ${robot}
         tasks: ${tasks}
-        episodes: 30
+        episodes: 15
+        noise: 0.1
     data:
       paths: ["${run_dir}/stages/demonstrations/dataset"]
-    total_updates: 1500
-    learner: { batch_size: 128, lr: 3e-3 }
+    total_updates: 1000
+    learner: { batch_size: 128, lr: 1e-2 }

@@ -1,12 +1,10 @@
 """The rehearsal set that an RL run leaves: a few successful episodes of its final policy."""
 
 import logging
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from itertools import islice
-from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
@@ -44,8 +42,7 @@ def leave_rehearsal_set(
                 journal = EpisodeJournal(partial, plans.spec)
                 for number, episode in enumerate(episodes):
                     journal.add(replace(episode, id=episode_id(number)))
-            counts = Counter(episode.task.id for episode in episodes)
-            log.info("Left %d episodes of %d task(s) in %s.", len(episodes), len(counts), folder)
+            log.info("Left %d episodes for later runs to rehearse in %s.", len(episodes), folder)
         return [{"path": str(folder), "fingerprint": EpisodeJournal.open(folder).fingerprint()}]
     except (OSError, InputError, RunError) as error:  # the training itself has gone well
         log.warning("No rehearsal set is left: %s", error)
@@ -84,7 +81,7 @@ def _attached(config: Config) -> Iterable[Episode]:
     """The last successes among the episodes that attached robots collected."""
     from greenroom.attach.attached_robots import EPISODES_FOLDER  # most runs are spared it
 
-    folder: Path = config.run_dir / EPISODES_FOLDER / "collect"
+    folder = config.run_dir / EPISODES_FOLDER / "collect"
     if not (folder / JOURNAL_FILE).exists():
         return ()
     journal = EpisodeJournal.open(folder)

@@ -31,7 +31,7 @@ def with_lineage(config: Config, parent: SavedPolicy) -> Config:
     if config.tasks.earlier is None:
         config = replace(config, tasks=replace(config.tasks, earlier=(*_earlier(config, before),)))
     tasks, settings = config.tasks, config.eval
-    if added := tasks.scored[len(tasks.evaluated) :]:
+    if settings.episodes and (added := tasks.scored[len(tasks.evaluated) :]):
         log.info("Earlier tasks are scored too: %s.", ", ".join(task.id for task in added))
         if len(tasks.evaluated) <= settings.episodes < len(tasks.scored):
             settings = replace(settings, episodes=len(tasks.scored))
@@ -51,8 +51,7 @@ def moves_on(config: Config, parent: SavedPolicy) -> bool:
 
 def _conditioned_alike(config: Config, before: TaskSettings, parent: SavedPolicy) -> TaskSettings:
     if TASK in parent.snapshot.inputs and before.condition:
-        condition = config.tasks.condition or before.condition
-        return replace(config.tasks, condition=condition, id_size=before.id_size)
+        return replace(config.tasks, condition=before.condition, id_size=before.id_size)
     if config.tasks.condition and TASK not in parent.snapshot.inputs:
         raise InputError(
             f"tasks.condition={config.tasks.condition} cannot apply: the policy of "

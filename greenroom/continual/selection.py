@@ -87,7 +87,10 @@ def _usable(
 
 def _history(config: Config) -> History:
     if config.experience.path is None:
-        raise InputError("continual.enabled=true takes its data from the ledger: experience.path.")
+        raise InputError(
+            "continual.enabled=true finds its data in the ledger, and experience.path is null. "
+            "Name the ledger that the earlier runs are in."
+        )
     try:
         return Ledger(config.experience.path).read()
     except (OSError, InputError) as error:
