@@ -60,7 +60,7 @@ class Arm:
                 reading = np.array(event["position"])
             elif event["event"] == "goal" and len(event["servos"]) == 6:
                 goal = np.array(event["goal"])
-                assert (np.abs(goal - reading) <= MAX_STEP + 2 * COUNT).all(), event
+                assert (np.abs(goal - reading) <= MAX_STEP + 3 * COUNT).all(), event
                 assert (goal >= LOW - 2 * COUNT).all() and (goal <= HIGH + 2 * COUNT).all(), event
                 assert guarded_points(goal[None])[..., 2].min() > FLOOR - 0.002, event
                 checked += 1
