@@ -105,7 +105,7 @@ def test_two_arms_in_another_namespace_come_and_go_and_outlive_the_actor_and_the
             for child in psutil.Process(run.pid).children(recursive=True)
             if child.status() != psutil.STATUS_ZOMBIE
         ]
-        (actor,) = [child for child in alive if "ray::RobotActor" in " ".join(child.cmdline())]
+        (actor,) = [child for child in alive if "ray::LinkServer" in " ".join(child.cmdline())]
         actor.kill()
         wait_for(lambda: "The link is back" in right.log.read_text(), right)
         learns_with(2, run)
