@@ -7,4 +7,4 @@ defaults:
 tasks:
   train: [{ id: second, params: { goal: [0.22, -0.15, 0.25] } }]
 for_learner:
-  ppo: { total_steps: 57_600 } # it has first to break out of the old task's pose
+  ppo: { total_steps: 115_200 } # it has first to break out of the old task's pose
