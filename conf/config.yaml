@@ -66,7 +66,7 @@ faults:
   silent_seconds: 6 # a process that answers nothing is frozen or cut off
   stalled_seconds: 120 # an actor or evaluator that answers but takes no step is stuck
   update_seconds: 1800 # for one call to the learner or the replay service
-  start_seconds: 180 # for a process to start
+  start_seconds: 180 # for a process to start, counted from the last one that did
 
 experience:
   path: runs/experience.jsonl # null keeps no ledger

@@ -32,8 +32,9 @@ class Pool:
         lost = [worker for worker in (*self.ready, *self._starting) if worker.lost]
         for worker in lost:
             log.warning("%s. It is replaced, and its work is done again.", worker.lost)
-            if worker.lost and worker in self._starting:
-                self._strikes.add(worker.node, worker.lost)
+        # Workers that fail to start together, as when their node goes, are one failure.
+        for node, error in {w.node: w.lost for w in lost if w.lost and w in self._starting}.items():
+            self._strikes.add(node, error)
         self.ready = [worker for worker in self.ready if not worker.lost]
         self._starting = [worker for worker in self._starting if not worker.lost]
         if lost or time.monotonic() - self._placed > _PLACING_SECONDS:

@@ -57,6 +57,7 @@ class RayCluster(Cluster):
         self._actor_cpus = 0 if embedded else actor_cpus
         self._home = ray.get_runtime_context().get_node_id()
         self._workers: list[RayWorker] = []
+        self._starting: set[RayWorker] = set()
         self._nodes = survey()
         self._shunned: dict[str, float] = {}  # until when, by node
         self._watched = self._surveyed = time.monotonic()
@@ -102,8 +103,14 @@ class RayCluster(Cluster):
         self._forget_ended()
 
     def _watch(self, elapsed: float) -> None:
+        starting = {worker for worker in self._workers if not worker.started.done}
+        # Ray starts a few processes at a time, so those behind are queueing and not stuck.
+        queue_moved = any(not worker.lost for worker in self._starting - starting)
+        self._starting = starting
         for worker in self._workers:
-            if not worker.stopped:
+            if queue_moved and worker in starting:
+                worker.restart_clock()
+            elif not worker.stopped:
                 worker.watch(elapsed)
 
     def _survey(self) -> None:

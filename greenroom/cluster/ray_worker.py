@@ -70,6 +70,9 @@ class RayWorker(Worker):
             self._stalled = 0.0
             self._end(call, answer)
 
+    def restart_clock(self) -> None:
+        self._silent = 0.0
+
     def watch(self, elapsed: float) -> None:
         """Let time pass, and give the worker up if it is past a deadline."""
         faults = self._faults
