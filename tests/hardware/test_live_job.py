@@ -115,8 +115,13 @@ def test_two_arms_in_another_namespace_come_and_go_and_outlive_the_actor_and_the
             assert_freezes(arm, process, times=2)
         recorded = episodes_in(arms[0].folder) | episodes_in(arms[1].folder)
         budget = sum(map(len, recorded.values())) + 40
-        resumed = start(machines[0], f"resume={run_dir}", f"total_steps={budget}", "cluster=inline")
-        assert [process.wait(240) for process in (resumed, left, right)] == [0, 0, 0]
+        config = run_dir / "config.yaml"  # an override may not lower the budget
+        config.write_text(
+            config.read_text().replace("total_steps: 1000000", f"total_steps: {budget}")
+        )
+        resumed = start(machines[0], f"resume={run_dir}", "cluster=inline")
+        for process in (resumed, left, right):
+            assert process.wait(240) == 0
 
     received = episodes_in(run_dir)
     assert all((received[name].actions == sent.actions).all() for name, sent in recorded.items())
