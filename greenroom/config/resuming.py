@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from omegaconf import OmegaConf
 
-from greenroom.config.compose import compose, is_group
+from greenroom.config.compose import compose, is_group, options
 from greenroom.config.overrides import parse_override
 from greenroom.config.schema import Config
 from greenroom.config.typed import to_config, to_values
@@ -87,8 +87,10 @@ def _with_new_keys(stored: dict[str, Any]) -> dict[str, Any]:
     defaults = compose([])
     for section in ("policy", "replay", "cluster"):  # their keys depend on the file chosen
         del defaults[section]
-    if stored.get("learner", {}).get("_target_") != defaults["learner"]["_target_"]:
-        del defaults["learner"]
+    target = stored.get("learner", {}).get("_target_")
+    if target != defaults["learner"]["_target_"]:
+        built_in = (compose([f"learner={name}"])["learner"] for name in options("learner"))
+        defaults["learner"] = next((own for own in built_in if own["_target_"] == target), {})
     return cast(dict, OmegaConf.to_container(OmegaConf.merge(defaults, stored)))
 
 

@@ -125,8 +125,9 @@ def test_progress_on_a_terminal_is_redrawn_in_place():
     script = """
 from greenroom.tracking.progress import Progress
 display = Progress(200, "steps")
-display.update(100, {"train/return_mean": 1.5})
-display.update(200, {"eval/success_rate": 0.75})
+display.update(100, {"train/return_mean": 0.5})
+display.update(200, {"train/return_mean": 1.5})
+display.update(100, {"eval/success_rate": 0.75})
 display.close()
 """
     screen, terminal = pty.openpty()
