@@ -3,7 +3,7 @@
 defaults:
   - override /robot: so101_lift
 
-total_steps: 480_000
+total_steps: 800_000
 rollout: { envs: 64, shard_size: 32, steps: 50 }
 policy: { hidden: [128, 128] }
 learner:
@@ -13,5 +13,5 @@ learner:
   gae_lambda: 0.9
   critic_warmup_rounds: 5
   starting_noise: [0.1, 0.2] # with more, few of a clone's grasps succeed
-  bc_decay_share: 0.3
-eval: { every: 48_000, episodes: 200, block_size: 100, metric: success_rate }
+  bc_decay_share: 0.18
+eval: { every: 80_000, episodes: 200, block_size: 100, metric: success_rate }
