@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+import warnings
 from collections.abc import Callable
 
 import gymnasium
@@ -12,6 +13,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from greenroom.config.schema import Config
 from greenroom.run.request import new_config
+from robots.mujoco_batch import silence_mujoco
 
 _TRIAL_ROUNDS = 4
 
@@ -49,6 +51,8 @@ def rate(config: Config, task: str, threads: int, steps: int) -> float:
 
 
 def main(task: str, *overrides: str) -> None:
+    silence_mujoco()
+    warnings.filterwarnings("ignore", ".*settotalmass")  # in Gymnasium's own model file
     config = new_config(overrides)
     trial = _TRIAL_ROUNDS * config.rollout.round_steps
     rate(config, task, 1, 1)  # warms up
