@@ -67,7 +67,7 @@ def nodes(folder: Path) -> None:
 
 
 def many(folder: Path) -> None:
-    words = ["+exp=halfcheetah", "rollout={envs: 128, shard_size: 4, steps: 32}", "total_steps=1e5"]
+    words = ["+exp=halfcheetah", "rollout={envs: 128, shard_size: 4, steps: 32}", "total_steps=3e5"]
     digests = set()
     for place in ("actors.count=32", "cluster=inline"):
         with Launch(folder / place, [*words, place]) as run:
