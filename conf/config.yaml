@@ -27,8 +27,10 @@ tasks:
   test: [] # if there are any, evaluation plays only these
   weights: null # each training task's share of the episodes; null makes them equal
   sampler: null # {_target_: ..., ...} makes the three above; see docs/continual.md
-  condition: null # id or params: show the task to the policy, as observation.task
+  condition: null # id, params or demonstrations: show the task to the policy, as observation.task
   id_size: 16 # of that feature, for condition=id
+  shots: 4 # for condition=demonstrations: it is shown from 1 to this many...
+  keyframes: 4 # ...and this many evenly spaced frames of each; see docs/few-shot.md
   earlier: null # scored as well; null is those of init_from's run, and [] is none
 
 continual:

@@ -49,9 +49,18 @@ class Score:
         tasks = dict.fromkeys(outcome.task for outcome in self.outcomes)
         return {task: Score([o for o in self.outcomes if o.task == task]) for task in tasks}
 
+    def by_shots(self) -> dict[str, "Score"]:
+        """Empty unless the policy was shown demonstrations."""
+        counts = sorted({outcome.shots for outcome in self.outcomes if outcome.shots})
+        return {str(n): Score([o for o in self.outcomes if o.shots == n]) for n in counts}
+
     def to_json(self) -> dict[str, Any]:
-        tasks = {task: score._figures() for task, score in self.by_task().items()}
-        return self._figures() | {"tasks": tasks}
+        groups = {"tasks": self.by_task(), "shots": self.by_shots()}
+        return self._figures() | {
+            kind: {name: score._figures() for name, score in group.items()}
+            for kind, group in groups.items()
+            if group
+        }
 
     def metrics(self, prefix: str) -> dict[str, float]:
         figures = {
@@ -62,10 +71,10 @@ class Score:
             "episodes": len(self.outcomes),
         }
         figures["return_ci_low"], figures["return_ci_high"] = self.return_ci95 or (None, None)
-        if len(tasks := self.by_task()) > 1:
-            for task, score in tasks.items():
-                figures[f"tasks/{task}/return_mean"] = score.return_mean
-                figures[f"tasks/{task}/success_rate"] = score.success_rate
+        for kind, group in (("tasks", self.by_task()), ("shots", self.by_shots())):
+            for name, score in group.items() if len(group) > 1 else ():
+                figures[f"{kind}/{name}/return_mean"] = score.return_mean
+                figures[f"{kind}/{name}/success_rate"] = score.success_rate
         return {f"{prefix}/{name}": value for name, value in figures.items() if value is not None}
 
     def __str__(self) -> str:
@@ -74,7 +83,12 @@ class Score:
             text += f" (95% interval {interval[0]:.6g} to {interval[1]:.6g})"
         if self.success_rate is not None:
             text += f", success {self.success_rate:.1%}"
-        return f"{text} over {len(self.outcomes)} episodes"
+        text += f" over {len(self.outcomes)} episodes"
+        by_shots = [
+            f"{n}: {s.return_mean:.4g}" if s.success_rate is None else f"{n}: {s.success_rate:.1%}"
+            for n, s in self.by_shots().items()
+        ]
+        return f"{text}; by demonstrations shown, {', '.join(by_shots)}" if by_shots else text
 
     def _figures(self) -> dict[str, Any]:
         interval = self.return_ci95

@@ -1,12 +1,16 @@
 """A saved policy for use in a program's own loop."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from greenroom.few_shot import layout_of, read_demonstrated
 from policies.pilot import Pilot
 from policies.snapshot import Snapshot
+from replay.datasets.settings import DataSettings
 from robots.errors import InputError, suggest
 from robots.task import Task
 from robots.task_feature import TASK, encode_task
@@ -53,6 +57,15 @@ class LoadedPolicy:
             batch[TASK] = np.tile(self._encoded(task), (len(starting), 1))
         actions = self._pilot.act(batch, starting, None).actions[:, 0]
         return actions[0] if single else actions
+
+    def demonstrated(self, path: str | Path) -> Task:
+        """For a few-shot policy: the task that a dataset's episodes show, to be given to `act`."""
+        found = read_demonstrated(DataSettings((str(path),)), self._snapshot)
+        if len(found) > 1:
+            raise InputError(f"{path} shows {len(found)} tasks, and one is wanted.")
+        (task,), layout = found.values(), layout_of(self._snapshot)
+        assert layout
+        return replace(task, shots=min(len(task.sketches), layout.shots))
 
     def to_torch(self) -> Any:
         """The `policies.policy.Policy` module."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 from omegaconf import OmegaConf
@@ -16,18 +17,30 @@ from greenroom.config.recipes import checked_section
 from greenroom.config.schema import EvalSettings
 from greenroom.config.tasks import to_tasks
 from greenroom.config.validation import validated
+from greenroom.few_shot import at_each_shot, layout_of, mismatched, read_demonstrated, with_sketches
+from greenroom.run.inputs import parents_data
 from greenroom.run.plans import require_fit, try_robot
+from replay.datasets.settings import DataSettings
 from robots.errors import InputError, RunError
 from robots.recipe import Recipe
+from robots.task import Task
 from robots.task_feature import TASK, showing_task
 
 _DEFAULT_EPISODES = 10  # for a run that had evaluation off
 
 
+@dataclass(frozen=True)
+class Showing:
+    """What a few-shot policy is shown."""
+
+    data: DataSettings | None  # None is its run's
+    mismatched: bool
+
+
 def score_saved_policy(
-    saved: SavedPolicy, overrides: Sequence[str], film: bool = False
+    saved: SavedPolicy, overrides: Sequence[str], film: bool, showing: Showing
 ) -> tuple[Score, bytes | None]:
-    plan = _plan(saved, overrides)
+    plan = _plan(saved, overrides, showing)
     robot = try_robot(plan.robot, plan.tasks, plan.seed)
     if not robot.simulated:
         raise InputError("The run's robot is not simulated. Name one to play on with robot=NAME.")
@@ -39,13 +52,13 @@ def score_saved_policy(
     return Score([outcome for block in played for outcome in block.outcomes]), played[0].video
 
 
-def _plan(saved: SavedPolicy, overrides: Sequence[str]) -> EvaluationPlan:
+def _plan(saved: SavedPolicy, overrides: Sequence[str], showing: Showing) -> EvaluationPlan:
     stored = dict(saved.origin.config) or compose([]) | {"robot": None}  # LeRobot's come with none
     stored["robot"] = stored["eval"]["robot"] or stored["robot"]
     if chosen := [word for word in overrides if word.startswith("robot=")]:
         stored["robot"] = compose(chosen)["robot"]
     values = OmegaConf.create({key: stored[key] for key in ("seed", "eval", "tasks", "robot")})
-    if any(word.lstrip("+").startswith("tasks") for word in overrides):
+    if asked := any(word.lstrip("+").startswith("tasks") for word in overrides):
         values.tasks.earlier = []  # the tasks that were asked for, and no others
     for word in overrides:
         if word not in chosen:
@@ -56,10 +69,30 @@ def _plan(saved: SavedPolicy, overrides: Sequence[str]) -> EvaluationPlan:
     settings = validated(EvalSettings, plain["eval"], "eval.")
     tasks, robot = to_tasks(plain["tasks"]), checked_section("robot", plain["robot"])
     feature = saved.snapshot.spec.observations.get(TASK) if tasks.condition else None
+    played, episodes = tasks.scored, settings.episodes or _DEFAULT_EPISODES
+    if tasks.few_shot or showing.data or showing.mismatched:
+        played = _demonstrated(saved, tasks.test if asked or not showing.data else (), showing)
+        episodes = max(episodes, len(played))
     return EvaluationPlan(
         robot=showing_task(Recipe.from_json(robot), feature),
-        tasks=tasks.scored,
+        tasks=played,
         seed=plain["seed"],
-        episodes=settings.episodes or _DEFAULT_EPISODES,
+        episodes=episodes,
         block_size=settings.block_size,
     )
+
+
+def _demonstrated(saved: SavedPolicy, tasks: Sequence[Task], showing: Showing) -> tuple[Task, ...]:
+    """With no `tasks`, those that the demonstrations were recorded on."""
+    from replay.datasets.few_shot import require_demonstrated  # imports pyarrow
+
+    data = showing.data or parents_data(saved, DataSettings()) or DataSettings()
+    found, layout = read_demonstrated(data, saved.snapshot), layout_of(saved.snapshot)
+    assert layout
+    if len(found) == 1 and tasks:  # a user's few episodes need not be named after the task
+        (only,) = found.values()
+        found = {task.id: replace(only, id=task.id, params=task.params) for task in tasks}
+    tasks = tasks or list(found.values())
+    require_demonstrated(tasks, found, 1, "to be shown")
+    shown = with_sketches(tasks, found)
+    return at_each_shot(mismatched(shown) if showing.mismatched else shown, layout.shots)

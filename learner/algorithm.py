@@ -54,6 +54,8 @@ class Algorithm(nn.Module, ABC):
     module or of one inside it (`learner.adam.Adam` is one). Resuming then needs nothing more.
     """
 
+    reads_demonstrated_actions = True  # if not, it can learn with `data.actions=false`
+
     def __init__(self, setup: Setup) -> None:
         super().__init__()
         self.policy = setup.policy

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from policies.encoder import Encoder, mlp
+from policies.encoder import Encoder
+from policies.mlp import mlp
 from policies.network_settings import NetworkSettings
 from policies.policy import Tensors
 from robots.errors import InputError, suggest

@@ -68,7 +68,7 @@ class KernelLoss:
         return (
             isinstance(policy, NetworkPolicy)
             and type(policy) in (NetworkPolicy, ResidualPolicy)
-            and not (policy.encoder.image_keys or critic.encoder.image_keys)
+            and not (policy.encoder.learns or critic.encoder.learns)
             and critic.moments.device.type == "cpu"
         )
 

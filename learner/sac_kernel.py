@@ -87,7 +87,7 @@ class KernelLoss:
         policy = networks.policy
         return (
             type(policy) is SquashedPolicy
-            and not (policy.encoder.image_keys or networks.encoder.image_keys)
+            and not (policy.encoder.learns or networks.encoder.learns)
             and policy.log_std.device.type == "cpu"
         )
 

@@ -39,6 +39,11 @@ class Learner:
                 f"{plan.algorithm.target} reads the table '{table}', which `replay` and `data` do "
                 f"not give it. {suggest(table, plan.tables)}"
             )
+        if plan.data and not plan.data.has_actions and self.algorithm.reads_demonstrated_actions:
+            raise InputError(
+                "data.actions=false, but this learner reads the demonstrations' actions. An "
+                "adversarial one with learner.discriminator.state_only=true does not."
+            )
         if state:
             weights = {_POLICY + key: value for key, value in state.snapshot.weights.items()}
             self.algorithm.load_state_dict(to_tensors(state.arrays | weights))

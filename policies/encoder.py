@@ -1,49 +1,22 @@
-"""Named observations to one feature vector, and the MLP that usually follows."""
+"""Named observations to one feature vector."""
 
 import math
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from policies.network_settings import CONSTANT_VARIANCE, INPUT_CLIP, NetworkSettings
+from policies.demonstration_encoder import DemonstrationEncoder
+from policies.network_settings import INPUT_CLIP, NetworkSettings, is_plain
+from policies.normaliser import Normaliser
+from policies.policy import Moments
+from robots.demonstrated_task import SketchLayout
 from robots.spec import Feature
+from robots.task_feature import TASK
 
 _LARGEST_SIDE = 128  # pixels; larger images are averaged down first
 _FINAL_SIDE = 4
-
-
-class Normaliser(nn.Module):
-    """Standardises columns by the mean and variance of all that it has been shown."""
-
-    mean: Tensor
-    variance: Tensor
-    count: Tensor
-
-    def __init__(self, size: int, clip: float) -> None:
-        super().__init__()
-        self.clip = clip
-        self.register_buffer("mean", torch.zeros(size))
-        self.register_buffer("variance", torch.ones(size))
-        self.register_buffer("count", torch.zeros((), dtype=torch.int64))
-
-    def forward(self, values: Tensor) -> Tensor:
-        scale = torch.where(self.variance < CONSTANT_VARIANCE, 1.0, self.variance).rsqrt()
-        return ((values - self.mean) * scale).clamp(-self.clip, self.clip)
-
-    def update(self, values: Tensor) -> None:
-        rows = values.flatten(0, -2).double()
-        mean = rows.mean(0)
-        self.merge(mean, (rows - mean).square().mean(0), len(rows))
-
-    def merge(self, mean: Tensor, variance: Tensor, count: int) -> None:
-        """Chan, Golub and LeVeque's formula for the moments of two samples together."""
-        self.count += count
-        share = count / int(self.count)
-        shift = mean - self.mean
-        self.variance.copy_((1 - share) * (self.variance + share * shift**2) + share * variance)
-        self.mean.copy_(self.mean + share * shift)
 
 
 class ImageEncoder(nn.Module):
@@ -70,11 +43,11 @@ class ImageEncoder(nn.Module):
 
 
 class Encoder(nn.Module):
-    """Normalised vectors and encoded images, side by side."""
+    """Normalised vectors, encoded images and the context from demonstrations, side by side."""
 
     def __init__(self, features: Mapping[str, Feature], settings: NetworkSettings) -> None:
         super().__init__()
-        self.vector_keys = sorted(key for key, f in features.items() if not f.is_image)
+        self.vector_keys = sorted(key for key, f in features.items() if is_plain(f))
         self.image_keys = sorted(key for key, f in features.items() if f.is_image)
         columns = sum(features[key].shape[0] for key in self.vector_keys)
         self.adapts = settings.normalise
@@ -87,17 +60,34 @@ class Encoder(nn.Module):
             ImageEncoder(features[key].shape, settings) for key in self.image_keys
         )
         self.size = columns * settings.history + settings.image_features * len(self.images)
+        layout = SketchLayout.of(features[TASK]) if TASK in features else None
+        self.context = DemonstrationEncoder(layout, settings) if layout else None
+        self.size += settings.context_features if layout else 0
+        self.learns = bool(self.image_keys or layout)  # else it has no parameters
 
     def forward(self, observation: Mapping[str, Tensor]) -> Tensor:
         pairs = zip(self.images, self.image_keys, strict=True)
         parts = [encode(observation[key]) for encode, key in pairs]
         if self.vector_keys:
             parts.insert(0, self._encoded(self._vectors(observation)).flatten(1))
+        if self.context:
+            parts.append(self.context(observation[TASK]))
         return torch.cat(parts, -1)
 
     def update(self, observation: Mapping[str, Tensor]) -> None:
         if self.adapts and self.vector_keys:
             self.normaliser.update(self._vectors(observation))
+        if self.adapts and self.context:
+            self.context.update(observation[TASK])
+
+    def fit(self, statistics: Mapping[str, Moments]) -> None:
+        if self.adapts and (vectors := [statistics[key] for key in self.vector_keys]):
+            tensor = self.normaliser.mean.new_tensor
+            mean = tensor(np.concatenate([moments.mean for moments in vectors]))
+            std = tensor(np.concatenate([moments.std for moments in vectors]))
+            self.normaliser.merge(mean, std.square(), vectors[0].count)
+        if self.adapts and self.context:
+            self.context.fit(statistics[TASK])
 
     def _encoded(self, vectors: Tensor) -> Tensor:
         """With a focus, the other inputs only schedule the gains on the errors.
@@ -116,15 +106,3 @@ class Encoder(nn.Module):
 
     def _vectors(self, observation: Mapping[str, Tensor]) -> Tensor:
         return torch.cat([observation[key] for key in self.vector_keys], -1)
-
-
-def mlp(sizes: Sequence[int], activation: str, output_gain: float) -> nn.Sequential:
-    """Orthogonally initialised, as Engstrom et al. (2020) found to matter for PPO."""
-    layers: list[nn.Module] = []
-    for depth, (inputs, outputs) in enumerate(pairwise(sizes), start=2):
-        linear = nn.Linear(inputs, outputs)
-        last = depth == len(sizes)
-        nn.init.orthogonal_(linear.weight, output_gain if last else math.sqrt(2))
-        nn.init.zeros_(linear.bias)
-        layers += [linear] if last else [linear, {"tanh": nn.Tanh, "relu": nn.ReLU}[activation]()]
-    return nn.Sequential(*layers)

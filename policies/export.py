@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from policies.policy import Policy, restore_policy, to_tensors
 from policies.snapshot import Snapshot
+from robots.demonstrated_task import SketchLayout
 from robots.errors import RunError
 from robots.spec import Arrays
 from robots.task import Task
@@ -51,8 +52,8 @@ def to_onnx(snapshot: Snapshot, tasks: Collection[Task] = ()) -> tuple[bytes, fl
     assert program is not None
     program.model.metadata_props["greenroom.format_version"] = str(FORMAT_VERSION)
     program.model.metadata_props["greenroom.spec"] = json.dumps(snapshot.spec.to_json())
-    if tasks and TASK in snapshot.inputs:
-        feature = snapshot.spec.observations[TASK]
+    feature = snapshot.spec.observations[TASK] if TASK in snapshot.inputs else None
+    if tasks and feature and not SketchLayout.of(feature):
         codes = {task.id: encode_task(feature, task).tolist() for task in tasks}
         program.model.metadata_props["greenroom.tasks"] = json.dumps(codes)
     model = program.model_proto.SerializeToString()

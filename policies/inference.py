@@ -3,7 +3,7 @@
 import sys
 
 from policies.network_predictor import NetworkPredictor, NumpyMlp
-from policies.network_settings import NETWORK_POLICY
+from policies.network_settings import NETWORK_POLICY, is_plain
 from policies.predictor import Predictor
 from policies.residual_predictor import ResidualPredictor, base_of
 from policies.residual_settings import RESIDUAL_POLICY
@@ -17,10 +17,10 @@ _bases: dict[str, Predictor] = {}  # the last frozen policy, by its description
 def predictor_for(snapshot: Snapshot) -> Predictor:
     if snapshot.policy.target == RESIDUAL_POLICY:
         return ResidualPredictor(snapshot, _base_predictor(snapshot))
-    images = any(snapshot.spec.observations[key].is_image for key in snapshot.inputs)
-    if snapshot.policy.target == NETWORK_POLICY and not images:
+    plain = all(is_plain(snapshot.spec.observations[key]) for key in snapshot.inputs)
+    if snapshot.policy.target == NETWORK_POLICY and plain:
         return NetworkPredictor(snapshot, NumpyMlp(snapshot))
-    if snapshot.policy.target == SQUASHED_POLICY and not images:
+    if snapshot.policy.target == SQUASHED_POLICY and plain:
         return SquashedPredictor(snapshot, NumpyMlp(snapshot))
     if is_scripted(snapshot):
         return ScriptedPredictor(snapshot)

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 
 from policies.action_map import ActionMap
 from policies.distributions import Categoricals, Distribution, Gaussian
-from policies.encoder import Encoder, mlp
+from policies.encoder import Encoder
+from policies.mlp import mlp
 from policies.network_predictor import NetworkPredictor
 from policies.network_settings import NetworkSettings
 from policies.policy import LossKind, Moments, StochasticPolicy, Tensors, to_tensors
@@ -70,11 +71,7 @@ class NetworkPolicy(StochasticPolicy):
 
     def fit(self, statistics: Mapping[str, Moments]) -> None:
         tensor = self.encoder.normaliser.mean.new_tensor
-        vectors = [statistics[key] for key in self.encoder.vector_keys]
-        if vectors and self.settings.normalise:
-            mean = tensor(np.concatenate([moments.mean for moments in vectors]))
-            std = tensor(np.concatenate([moments.std for moments in vectors]))
-            self.encoder.normaliser.merge(mean, std.square(), vectors[0].count)
+        self.encoder.fit(statistics)
         if not self.choices:
             # A scale of 0 holds an action that never varied at exactly its value.
             free, action = np.isinf(self._map.limit), statistics["action"]

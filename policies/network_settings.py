@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from fnmatch import filter as matching
 from typing import Literal
 
+from robots.demonstrated_task import SketchLayout
 from robots.errors import InputError, suggest
 from robots.spec import Feature, RobotSpec
 
@@ -26,12 +27,16 @@ class NetworkSettings:
     normalise: bool = True
     focus: tuple[str, ...] = ()  # names or patterns of the elements that are errors to bring to 0
     unfocused_gain: float = 0.15  # multiplies the others
+    context_hidden: tuple[int, ...] = (128,)  # of the encoder of demonstrations
+    context_features: int = 16
 
     def __post_init__(self) -> None:
         sizes = {
             "hidden": self.hidden,
             "channels": self.channels or (0,),
             "image_features": (self.image_features,),
+            "context_hidden": self.context_hidden,
+            "context_features": (self.context_features,),
             "history": (self.history,),
             "chunk": (self.chunk,),
         }
@@ -67,6 +72,11 @@ class NetworkSettings:
         return errors, [position for position in range(len(names)) if position not in errors]
 
 
+def is_plain(feature: Feature) -> bool:
+    """Whether it only needs normalising, and no encoder of its own."""
+    return not (feature.is_image or SketchLayout.of(feature))
+
+
 def _names(features: Iterable[Feature]) -> list[str]:
-    vectors = [feature for feature in features if not feature.is_image]
+    vectors = [feature for feature in features if is_plain(feature)]
     return [name for vector in vectors for name in vector.names or [""] * vector.shape[0]]

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from policies.distributions import Gaussian
-from policies.encoder import mlp
+from policies.mlp import mlp
 from policies.network import NetworkPolicy
 from policies.policy import Tensors, to_tensors
 from policies.predictor import Predictor

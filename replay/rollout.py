@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, fields
 
 import numpy as np
 
+from robots.demonstrated_task import DemonstratedTask
 from robots.episodes import Episodes
 from robots.robot import Step
 from robots.spec import Arrays
@@ -91,10 +92,14 @@ class Outcome:
     length: int
     success: bool | None  # None where the task does not define it
     task: str
+    shots: int | None = None  # the demonstrations that it was shown, where their number was set
 
     @classmethod
     def of(cls, episodes: Episodes, row: int, step: Step) -> "Outcome":
         """The episode in `row`, which `step` ended."""
         success = None if step.success is None else bool(step.success[row])
         task = episodes.tasks[episodes.task_indices[row]]
-        return cls(float(episodes.returns[row]), int(episodes.lengths[row]), success, task.id)
+        shots = task.shots if isinstance(task, DemonstratedTask) else None
+        return cls(
+            float(episodes.returns[row]), int(episodes.lengths[row]), success, task.id, shots
+        )

@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from robots.demonstrated_task import DemonstratedTask, SketchLayout
 from robots.errors import InputError
 from robots.recipe import Recipe
 from robots.robot import Robot, Step
-from robots.seeds import derive_seed
+from robots.seeds import derive_rng, derive_seed
 from robots.spec import Arrays, Feature
 from robots.task import Task
 
@@ -35,8 +36,12 @@ def params_feature(task: Task) -> Feature:
     return Feature((len(names),), names=names)
 
 
-def encode_task(feature: Feature, task: Task) -> np.ndarray:
-    """`[size]`."""
+def encode_task(feature: Feature, task: Task, seed: int = 0) -> np.ndarray:
+    """`[size]`. The seed chooses among a task's demonstrations."""
+    if SketchLayout.of(feature):
+        if not isinstance(task, DemonstratedTask):
+            raise InputError(f"The policy is shown demonstrations, and '{task.id}' has none.")
+        return task.shown(feature, 1, derive_rng(seed, "shown demonstrations"))[0]
     numbers, values = dict(_numbers(task.params)), []
     for name in feature.names or ():
         if name.startswith("id."):
@@ -77,7 +82,9 @@ class ShowingTask(Robot):
         return self._robot.saves_state
 
     def reset(self, rows: np.ndarray, seeds: Sequence[int], tasks: Sequence[Task]) -> Arrays:
-        self._codes[rows] = [encode_task(self._feature, task) for task in tasks]
+        self._codes[rows] = [
+            encode_task(self._feature, *pair) for pair in zip(tasks, seeds, strict=True)
+        ]
         return {**self._robot.reset(rows, seeds, tasks), TASK: self._codes[rows]}
 
     def step(self, actions: np.ndarray) -> Step:

@@ -6,5 +6,7 @@ normalise: true # vectors, by their running mean and variance
 focus: [] # elements that are errors to bring to 0, by name or pattern: ["way.*"]. See docs/sac.md
 unfocused_gain: 0.15 # the others then enter only as products with those, times this
 initial_log_std: -0.5 # of the exploration noise, where the actions' range is [-1, 1]
+context_hidden: [128] # with tasks.condition=demonstrations, the layers that encode each one...
+context_features: 16 # ...and the size of the context, which is their mean
 history: 1 # observations per decision
 chunk: 1 # actions per decision

@@ -9,6 +9,10 @@ usage: python -m launch eval checkpoint=PATH [key=value ...]
   output       a .json file to write the score to
   robot=NAME, robot.KEY=VALUE, tasks.test=[...]   play on something else than the run did
 
+For a few-shot policy:
+  data.paths=[FOLDER,...]   new demonstrations to show it; their tasks are played, or tasks.test
+  mismatched=true           show each task the demonstrations of another, as a control
+
 With only a checkpoint, the episodes and so the returns are those of the run's own evaluation.
 The score goes to standard output as JSON.
 
@@ -24,7 +28,8 @@ from typing import Any
 from greenroom.checkpoints.loading import load_saved_policy
 from greenroom.commands.arguments import parse_arguments
 from greenroom.config.schema import Count
-from greenroom.scoring import score_saved_policy
+from greenroom.scoring import Showing, score_saved_policy
+from replay.datasets.settings import DataSettings
 from replay.durable import write_durably
 from robots.errors import InputError
 
@@ -37,6 +42,8 @@ class Settings:
     episodes: Count | None = None
     video: Path | None = None
     output: Path | None = None
+    data: DataSettings | None = None
+    mismatched: bool = False
     # Passed on to the run's config.
     seed: int | None = None
     eval: dict[str, Any] = field(default_factory=dict)
@@ -57,7 +64,8 @@ def main(arguments: list[str]) -> None:
     if settings.episodes:
         overrides.append(f"eval.episodes={settings.episodes}")
     saved = load_saved_policy(settings.checkpoint)
-    score, video = score_saved_policy(saved, overrides, film=settings.video is not None)
+    showing = Showing(settings.data, settings.mismatched)
+    score, video = score_saved_policy(saved, overrides, settings.video is not None, showing)
     log.info("%s: %s.", saved.path, score)
     result = {"checkpoint": str(saved.path), "weights_sha256": saved.snapshot.sha256()}
     text = json.dumps(result | score.to_json())

@@ -26,6 +26,8 @@ _SETTINGS_OF = {
     "learner.ppo.PPO": "learner.ppo_settings.PPOSettings",
     "learner.bc.BC": "learner.bc_settings.BCSettings",
     "learner.sac.SAC": "learner.sac_settings.SACSettings",
+    "learner.adversarial.AdversarialPPO": "learner.adversarial_settings.AdversarialPPOSettings",
+    "learner.adversarial.AdversarialSAC": "learner.adversarial_settings.AdversarialSACSettings",
 }
 
 
@@ -48,8 +50,9 @@ def checked_section(name: str, section: Any, siblings: Sequence[str] = ()) -> di
             others = {key: known.pop(key) for key in recipe.settings if key not in names}
     values = validated(schema, known, f"{name}.", siblings)
     settings = {item.name: getattr(values, item.name) for item in fields(schema)}
-    # A dataclass or other object that the class wants is left to the class to make.
-    plain = {key: value for key, value in settings.items() if _is_plain(value)}
+    # A dataclass or other object that a user's class wants is left to the class to make.
+    built_in = recipe.target in _SETTINGS_OF
+    plain = {key: value for key, value in settings.items() if built_in or _is_plain(value)}
     merged = known | to_jsonable_python(plain, inf_nan_mode="constants") | others
     return Recipe(recipe.target, merged).to_json()
 

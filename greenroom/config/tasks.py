@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, is_dataclass
+from itertools import product
 from typing import Annotated, Any, Literal
 
 from annotated_types import Gt
@@ -23,9 +24,11 @@ class TaskSettings:
     test: tuple[Task, ...]
     weights: tuple[float, ...] | None = None
     sampler: None = None  # `expanded` has put its tasks in the lists
-    condition: Literal["id", "params"] | None = None
+    condition: Literal["id", "params", "demonstrations"] | None = None
     id_size: Annotated[int, Gt(0)] = 16
     earlier: tuple[Task, ...] | None = None  # None until `init_from` has been read
+    shots: Annotated[int, Gt(0)] = 4
+    keyframes: Annotated[int, Gt(0)] = 4
 
     def __post_init__(self) -> None:
         for name in ("train", "test", "earlier"):
@@ -42,6 +45,8 @@ class TaskSettings:
             )
         if feature := self.feature:
             self._require_encodable(feature)
+        if self.few_shot:
+            self._require_unseen()
 
     @property
     def trained(self) -> tuple[Task, ...]:
@@ -59,10 +64,22 @@ class TaskSettings:
 
     @property
     def feature(self) -> Feature | None:
-        """The policy's `observation.task`."""
+        """The policy's `observation.task`, unless its demonstrations decide that."""
         if self.condition == "params":
             return params_feature(self.trained[0])
-        return id_feature(self.id_size) if self.condition else None
+        return id_feature(self.id_size) if self.condition == "id" else None
+
+    @property
+    def few_shot(self) -> bool:
+        return self.condition == "demonstrations"
+
+    def _require_unseen(self) -> None:
+        for task, trained in product(self.test, self.train):
+            if task.id == trained.id or (task.params and task.params == trained.params):
+                raise InputError(
+                    f"The test task '{task.id}' is the training task '{trained.id}'. A few-shot "
+                    "policy is scored on tasks that it never saw."
+                )
 
     def _require_encodable(self, feature: Feature) -> None:
         owners: dict[bytes, str] = {}

@@ -53,6 +53,8 @@ def _is_worth_it(config: Config, policy: Snapshot, succeeded: bool) -> bool:
     """Nobody knows yet whether a run will be built on, so it is left unasked where it is cheap."""
     if config.offline or not config.continual.episodes or config.experience.path is None:
         return False
+    if config.tasks.few_shot:  # it has demonstrations of every task already
+        return False
     sees = any(feature.is_image for feature in policy.spec.observations.values())
     return config.continual.enabled or bool(config.tasks.train) or (succeeded and not sees)
 

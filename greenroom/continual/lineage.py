@@ -28,7 +28,7 @@ def with_lineage(config: Config, parent: SavedPolicy) -> Config:
         return config
     before = to_tasks(stored["tasks"])
     config = replace(config, tasks=_conditioned_alike(config, before, parent))
-    if config.tasks.earlier is None:
+    if config.tasks.earlier is None and not config.tasks.few_shot:  # which scores new tasks only
         config = replace(config, tasks=replace(config.tasks, earlier=(*_earlier(config, before),)))
     tasks, settings = config.tasks, config.eval
     if settings.episodes and (added := tasks.scored[len(tasks.evaluated) :]):
@@ -51,7 +51,8 @@ def moves_on(config: Config, parent: SavedPolicy) -> bool:
 
 def _conditioned_alike(config: Config, before: TaskSettings, parent: SavedPolicy) -> TaskSettings:
     if TASK in parent.snapshot.inputs and before.condition:
-        return replace(config.tasks, condition=before.condition, id_size=before.id_size)
+        shown = {key: getattr(before, key) for key in ("id_size", "shots", "keyframes")}
+        return replace(config.tasks, condition=before.condition, **shown)
     if config.tasks.condition and TASK not in parent.snapshot.inputs:
         raise InputError(
             f"tasks.condition={config.tasks.condition} cannot apply: the policy of "

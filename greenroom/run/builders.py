@@ -4,6 +4,7 @@ from typing import Any
 
 from greenroom.config.schema import Config
 from greenroom.continual.rehearsal import load_rehearsal
+from greenroom.run.inputs import load_data
 from greenroom.run.plans import Plans
 from learner.plan import LearnerPlan, LearnerState
 from replay.service import ReplayService, ReplayState
@@ -21,10 +22,7 @@ def build_replay(config: Config, plans: Plans, state: ReplayState | None) -> Rep
     sources: dict[str, StepSource] = {}
     tasks = config.tasks
     if plans.data:
-        from replay.datasets.demonstrations import load_demonstrations
-
-        robot = plans.spec if config.robot else None
-        data = load_demonstrations(config.data, config.seed, robot, tasks.trained, tasks.feature)
+        data = load_data(config, plans.spec if config.robot else None)
         for now, checked in zip(data.summary.sources, plans.data.sources, strict=True):
             if now.fingerprint != checked.fingerprint:
                 raise InputError(f"{now.path} has changed while the run was using it.")

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from greenroom.checkpoints.loading import SavedPolicy
 from greenroom.config.schema import Config
@@ -18,6 +18,9 @@ from replay.episode import require_known_format
 from robots.errors import InputError
 from robots.spec import RobotSpec
 
+if TYPE_CHECKING:
+    from replay.datasets.demonstrations import Demonstrations
+
 FORMAT_VERSION = 1
 _FINGERPRINTS = "inputs.json"
 
@@ -26,13 +29,19 @@ class UnusableData(InputError):
     """The demonstrations cannot be read, or do not fit the run."""
 
 
-def read_data(config: Config, robot: RobotSpec | None) -> tuple[RobotSpec, DataSummary]:
-    """Check the demonstrations and tell what is wrong with them. The data itself is let go."""
+def load_data(config: Config, robot: RobotSpec | None) -> "Demonstrations":
     from replay.datasets.demonstrations import load_demonstrations  # imports pyarrow
+    from replay.datasets.few_shot import FewShot
 
     tasks = config.tasks
+    few = FewShot(tasks.shots, tasks.keyframes, tasks.train, tasks.test) if tasks.few_shot else None
+    return load_demonstrations(config.data, config.seed, robot, tasks.trained, tasks.feature, few)
+
+
+def read_data(config: Config, robot: RobotSpec | None) -> tuple[RobotSpec, DataSummary]:
+    """Check the demonstrations and tell what is wrong with them. The data itself is let go."""
     try:
-        data = load_demonstrations(config.data, config.seed, robot, tasks.trained, tasks.feature)
+        data = load_data(config, robot)
     except InputError as error:
         raise UnusableData(str(error)) from error
     data.log_findings()

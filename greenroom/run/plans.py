@@ -12,6 +12,7 @@ from evaluators.evaluator import EvaluationPlan
 from greenroom.checkpoints.loading import SavedPolicy, load_snapshot
 from greenroom.config.schema import Config
 from greenroom.continual.rehearsal import RehearsalPlan
+from greenroom.few_shot import at_each_shot, with_sketches
 from greenroom.run.inputs import UnusableData, read_data
 from greenroom.run.sizes import check_round_size
 from greenroom_link.address import KEY_VARIABLE
@@ -30,7 +31,7 @@ from robots.robot import Robot
 from robots.seeds import derive_seed
 from robots.spec import RobotSpec
 from robots.task import Task
-from robots.task_feature import showing_task
+from robots.task_feature import TASK, showing_task
 
 log = logging.getLogger(__name__)
 
@@ -64,16 +65,17 @@ class Plans:
 def make_plans(config: Config, parent: SavedPolicy | None) -> Plans:
     """`parent` is the policy that `init_from` names, if the run has yet to start from it."""
     robot, data, tables = check_robot(config), None, set(config.replay.tables)
-    if robot and parent:
+    few_shot = config.tasks.few_shot  # then the spec is whole only once the data has been read
+    if robot and parent and not few_shot:
         require_fit(parent.snapshot, robot.spec, f"init_from={config.init_from}")
     if config.data.paths:
         spec, data = read_data(config, robot.spec if robot else None)
         tables |= {DEMONSTRATIONS, VALIDATION} if data.validation_episodes else {DEMONSTRATIONS}
-    elif robot and not config.offline:
+    elif robot and not (config.offline or few_shot):
         spec = robot.spec
     else:
         raise InputError("This learner needs demonstrations: give data.paths=[FOLDER,...].")
-    if parent and not robot:
+    if parent and (few_shot or not robot):
         require_fit(parent.snapshot, spec, f"init_from={config.init_from}")
     shown = _showing_only(spec, data) if data else spec
     if parent:
@@ -85,11 +87,12 @@ def make_plans(config: Config, parent: SavedPolicy | None) -> Plans:
         settings.inputs(shown)
 
     rollout, shards = config.rollout, None
+    feature = spec.observations[TASK] if few_shot else config.tasks.feature
     if config.robot and robot and robot.simulated and not config.offline:
-        recipe = showing_task(config.robot, config.tasks.feature)
+        recipe, tasks = showing_task(config.robot, feature), config.tasks.trained
         shards = ShardPlan(
             recipe,
-            config.tasks.trained,
+            with_sketches(tasks, data.demonstrated) if data and few_shot else tasks,
             config.seed,
             rollout.shard_size,
             rollout.steps,
@@ -110,7 +113,7 @@ def make_plans(config: Config, parent: SavedPolicy | None) -> Plans:
         data=data,
     )
     simulated = bool(robot and robot.simulated)
-    return Plans(spec, learner, shards, _evaluation_plan(config, shown, simulated), data)
+    return Plans(spec, learner, shards, _evaluation_plan(config, shown, simulated, data), data)
 
 
 def check_robot(config: Config) -> Robot | None:
@@ -124,6 +127,8 @@ def check_robot(config: Config) -> Robot | None:
     if robot and not config.offline:
         check_round_size(config, robot.spec)
     _check_labelling(config, robot)
+    if config.tasks.few_shot:
+        _check_few_shot(config, robot)
     return robot
 
 
@@ -195,16 +200,25 @@ def _require_offered(inputs: tuple[str, ...], data: DataSummary | None) -> None:
         )
 
 
-def _evaluation_plan(config: Config, spec: RobotSpec, simulated: bool) -> EvaluationPlan | None:
+def _evaluation_plan(
+    config: Config, spec: RobotSpec, simulated: bool, data: DataSummary | None
+) -> EvaluationPlan | None:
     settings = config.eval
     recipe = settings.robot or (config.robot if simulated else None)
     if not (recipe and settings.episodes and settings.actors):
         if settings.target is not None:
             raise InputError("eval.target is set, but nothing is evaluated. See eval.episodes.")
         return None
-    recipe, tasks = showing_task(recipe, config.tasks.feature), config.tasks.scored
+    feature, tasks, counted = config.tasks.feature, config.tasks.scored, ""
+    if data and config.tasks.few_shot:
+        feature, shots = spec.observations[TASK], config.tasks.shots
+        tasks = at_each_shot(with_sketches(config.tasks.test, data.demonstrated), shots)
+        counted = f", counting each once for each of tasks.shots={shots}"
+    recipe = showing_task(recipe, feature)
     if settings.episodes < len(tasks):
-        raise InputError(f"eval.episodes={settings.episodes} cannot cover {len(tasks)} tasks.")
+        raise InputError(
+            f"eval.episodes={settings.episodes} cannot cover {len(tasks)} tasks{counted}."
+        )
     if settings.robot:
         other = try_robot(recipe, tasks, config.seed).spec
         shown = [key for key, f in spec.observations.items() if not f.privileged]
@@ -226,6 +240,16 @@ def _check_labelling(config: Config, robot: Robot | None) -> None:
     for key in ("history", "chunk"):
         if config.policy.settings.get(key, 1) != 1:
             raise InputError(f"DAgger's labels are for single steps, so policy.{key} must be 1.")
+
+
+def _check_few_shot(config: Config, robot: Robot | None) -> None:
+    tasks, prefix = config.tasks, "tasks.condition=demonstrations"
+    if config.continual.enabled or config.link.port is not None:
+        raise InputError(f"{prefix} cannot be used with continual.enabled or link.port.")
+    if len(tasks.train) == 1 or not (tasks.train or config.offline):
+        raise InputError(f"{prefix} needs 2 tasks or more in tasks.train. See tasks.sampler.")
+    if not tasks.test and config.eval.episodes and (robot or config.eval.robot):
+        raise InputError(f"{prefix} is scored on unseen tasks: give tasks.test, or eval=none.")
 
 
 def _check_settings(config: Config, simulated: bool) -> None:

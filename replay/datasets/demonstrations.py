@@ -9,6 +9,7 @@ import numpy as np
 
 from replay.datasets.dataset import Dataset
 from replay.datasets.features import ACTION
+from replay.datasets.few_shot import FewShot, demonstrated_tasks, with_shown_column
 from replay.datasets.location import locate
 from replay.datasets.matching import common_spec, features_of, matched, renamed
 from replay.datasets.reader import open_folder
@@ -23,6 +24,7 @@ from robots.errors import InputError, suggest
 from robots.seeds import derive_rng
 from robots.spec import Feature, RobotSpec
 from robots.task import Task
+from robots.task_feature import TASK
 
 log = logging.getLogger(__name__)
 
@@ -61,8 +63,45 @@ def load_demonstrations(
     robot: RobotSpec | None = None,
     tasks: Sequence[Task] = (),
     task_feature: Feature | None = None,
+    few_shot: FewShot | None = None,
 ) -> Demonstrations:
     """The same arguments give the same split and samples. Nothing is logged."""
+    if few_shot and robot:  # a run's spec has the feature that is about to be made
+        robot = _with_task(robot, None)
+    datasets, spec, findings = open_matched(settings, robot, tasks, task_feature)
+    demonstrated = {}
+    if few_shot:
+        layout = few_shot.layout(spec, settings.actions)
+        few_shot.require_enough(demonstrated := demonstrated_tasks(datasets, layout))
+        datasets = with_shown_column(datasets, layout, demonstrated, seed)
+        spec, robot = _with_task(spec, layout.feature), robot and _with_task(robot, layout.feature)
+
+    known, episode_tasks = _number_tasks(datasets, tasks)
+    store = StepStore(datasets, episode_tasks, settings.cache_bytes)
+    if few_shot:
+        held_out = ~np.array([few_shot.trains_on(task) for task in known])[store.tasks]
+    else:
+        held_out = _hold_out(store, settings.validation_share, seed, protected=len(tasks))
+    train = DemonstrationSteps(store, np.flatnonzero(~held_out), settings.weights)
+    validation = DemonstrationSteps(store, np.flatnonzero(held_out), settings.weights)
+    summary = _summarise(settings, datasets, known, store, train)
+    own = [f"{data.path}: {finding}" for data in datasets for finding in data.findings]
+    return Demonstrations(
+        robot or _with_known_units(spec, datasets),
+        train,
+        validation if held_out.any() else None,
+        replace(summary, demonstrated=demonstrated),
+        (*own, *findings),
+    )
+
+
+def open_matched(
+    settings: DataSettings,
+    robot: RobotSpec | None,
+    tasks: Sequence[Task] = (),
+    task_feature: Feature | None = None,
+) -> tuple[list[Dataset], RobotSpec, list[str]]:
+    """The datasets in one layout that fits the robot, that layout, and what is doubtful."""
     datasets = _open_all(settings, robot)
     if task_feature:
         datasets = [with_task_column(dataset, task_feature, tasks) for dataset in datasets]
@@ -87,21 +126,12 @@ def load_demonstrations(
         datasets = [with_units(*pair) for pair in zip(datasets, settings.units, strict=True)]
     findings += check_units(datasets, robot)
     findings += check_rates(datasets, robot, settings.allow_mixed_rates)
+    return datasets, spec, findings
 
-    known, episode_tasks = _number_tasks(datasets, tasks)
-    store = StepStore(datasets, episode_tasks, settings.cache_bytes)
-    held_out = _hold_out(store, settings.validation_share, seed, protected=len(tasks))
-    train = DemonstrationSteps(store, np.flatnonzero(~held_out), settings.weights)
-    validation = DemonstrationSteps(store, np.flatnonzero(held_out), settings.weights)
-    summary = _summarise(settings, datasets, known, store, train)
-    own = [f"{data.path}: {finding}" for data in datasets for finding in data.findings]
-    return Demonstrations(
-        robot or _with_known_units(spec, datasets),
-        train,
-        validation if held_out.any() else None,
-        summary,
-        (*own, *findings),
-    )
+
+def _with_task(spec: RobotSpec, feature: Feature | None) -> RobotSpec:
+    others = {key: f for key, f in spec.observations.items() if key != TASK}
+    return replace(spec, observations=others | ({TASK: feature} if feature else {}))
 
 
 def _open_all(settings: DataSettings, robot: RobotSpec | None) -> list[Dataset]:
@@ -112,7 +142,10 @@ def _open_all(settings: DataSettings, robot: RobotSpec | None) -> list[Dataset]:
     for folder, count in Counter(folder.resolve() for folder in folders).items():
         if count > 1:  # its held-out episodes would be trained on
             raise InputError(f"data.paths has {folder} twice. Use data.weights to favour it.")
-    datasets = [open_folder(folder) for folder in folders]
+    if not (settings.actions or robot):
+        raise InputError("data.actions=false needs a robot to say what an action is: robot=NAME.")
+    blank = robot.action if robot and not settings.actions else None
+    datasets = [open_folder(folder, blank) for folder in folders]
     if names := dict(pair.split(":") for pair in settings.rename):
         present = {name for dataset in datasets for name in _names_in(dataset)}
         if unknown := sorted(names.keys() - present):
@@ -217,6 +250,9 @@ def _summarise(
         )
         for path, data in zip(settings.paths, datasets, strict=True)
     )
+    statistics = _statistics(store, train)
+    if not settings.actions:  # a deviation of 0 would pin an action that has no bounds
+        statistics[ACTION] = replace(statistics[ACTION], std=np.ones_like(statistics[ACTION].std))
     return DataSummary(
         episodes=len(episodes),
         frames=len(store.actions),
@@ -226,7 +262,8 @@ def _summarise(
         tasks=tasks,
         features=tuple(store.features),
         sources=sources,
-        statistics=_statistics(store, train),
+        statistics=statistics,
+        has_actions=settings.actions,
     )
 
 

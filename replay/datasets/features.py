@@ -41,7 +41,10 @@ def find_vectors(
             findings.add(f"There is no {key} column. The column {alias} is read as {key}.")
             columns[key] = alias
     if ACTION not in columns:
-        raise InputError(f"{episodes[0].path} has no action column. It has {', '.join(held)}.")
+        raise InputError(
+            f"{episodes[0].path} has no action column. It has {', '.join(held)}. To imitate its "
+            "states alone, see data.actions."
+        )
     vectors = {}
     for key, column in columns.items():
         if column in listed and listed[column].is_camera:

@@ -36,15 +36,33 @@ def open_dataset(source: str | Path, cameras: Sequence[str] | None = None) -> Da
     )
 
 
-def open_folder(folder: Path) -> Dataset:
-    """The dataset with none of its cameras opened yet."""
-    return _open_journal(folder) if (folder / JOURNAL_FILE).is_file() else _open_lerobot(folder)
+def open_folder(folder: Path, blank_action: Feature | None = None) -> Dataset:
+    """The dataset with none of its cameras opened yet.
+
+    With `blank_action`, zeros of that feature stand in for whatever actions it has or lacks.
+    """
+    journal = (folder / JOURNAL_FILE).is_file()
+    dataset = _open_journal(folder) if journal else _open_lerobot(folder, blank_action is None)
+    if blank_action is None:
+        return dataset
+    episodes = [
+        replace(
+            episode,
+            actions=np.zeros((len(episode), *blank_action.shape), blank_action.dtype),
+            requested_actions=None,
+        )
+        for episode in dataset.vector_episodes
+    ]
+    spec = replace(dataset.spec, action=blank_action)
+    return replace(dataset, spec=spec, vector_episodes=episodes)
 
 
-def _open_lerobot(folder: Path) -> Dataset:
+def _open_lerobot(folder: Path, needs_actions: bool) -> Dataset:
     findings = Findings()
     metadata = read_metadata(folder, findings)
     stored = read_episode_rows(metadata, findings)
+    for rows in () if needs_actions else stored:
+        rows.columns.setdefault(ACTION, np.zeros((len(rows), 1), np.float32))
     vectors = find_vectors(metadata, stored, findings)
     columns = [vector.column for vector in vectors.values()]
     audit(metadata, stored, columns, findings)

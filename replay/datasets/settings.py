@@ -25,6 +25,7 @@ class DataSettings:
     allow_mixed_rates: bool = False
     # old:new, for features, cameras and joints that the data names in another way.
     rename: tuple[str, ...] = ()
+    actions: bool = True  # false for demonstrations of states alone: none is needed or read
 
     def __post_init__(self) -> None:
         for key, values in (("weights", self.weights), ("units", self.units)):

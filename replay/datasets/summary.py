@@ -1,9 +1,10 @@
 """What a run needs to know of its demonstrations, without the data itself."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from replay.datasets.statistics import Statistics
+from robots.demonstrated_task import DemonstratedTask
 from robots.task import Task
 
 
@@ -29,3 +30,5 @@ class DataSummary:
     features: tuple[str, ...]  # the observations that a Batch holds
     sources: tuple[SourceSummary, ...]
     statistics: Mapping[str, Statistics]  # for each of `features`, and for "action"
+    has_actions: bool = True  # else zeros stand in for them
+    demonstrated: Mapping[str, DemonstratedTask] = field(default_factory=dict)  # if few-shot, by id

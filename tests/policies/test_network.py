@@ -10,10 +10,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from policies.encoder import Normaliser
 from policies.export import to_onnx
 from policies.inference import predictor_for
 from policies.network_settings import NETWORK_POLICY
+from policies.normaliser import Normaliser
 from policies.pilot import Pilot
 from policies.policy import build_policy, restore_policy, to_tensors
 from robots.errors import InputError
