@@ -21,13 +21,16 @@ class Launch:
     def __init__(
         self,
         run_dir: Path,
-        words: Sequence[str],
+        words: Sequence[str] = (),
         prefix: Sequence[str] = (),
         environment: Mapping[str, str] = {},
+        program: Sequence[str] = (),
     ) -> None:
+        """`program` is a module and its arguments, to be run in place of Greenroom."""
         self.run_dir = run_dir
         self.log = run_dir.with_suffix(".log")
-        command = [*prefix, sys.executable, "-m", "launch", f"run_dir={run_dir}", *words]
+        program = program or ["launch", f"run_dir={run_dir}", *words]
+        command = [*prefix, sys.executable, "-m", *program]
         self.began = time.monotonic()
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
@@ -42,8 +45,12 @@ class Launch:
         return self
 
     def __exit__(self, *_: object) -> None:
+        family = self.processes() if self.process.poll() is None else []
         self.process.terminate()
         self.process.wait()
+        for process in family:  # whatever it left would slow the next run
+            with suppress(psutil.Error):
+                process.kill()
 
     def rows(self, having: str) -> list[dict[str, float]]:
         path = self.run_dir / "metrics.jsonl"
