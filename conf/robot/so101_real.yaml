@@ -31,5 +31,6 @@ safety:
   max_tracking_steps: 3  # how far a joint may be from its goal, counted in its max_step
   max_frame_age: 0.25    # seconds
   action_timeout: 3      # seconds of holding for a late action, before freezing
+  bus_timeout: 0.05      # seconds that a servo's answer is waited for, at each of 3 tries
   slow_steps: 0.25       # the pace of going home or to rest and of handing over, in max_step
   arrival_steps: 0.6     # how near a pose counts as there, in max_step

@@ -1,6 +1,7 @@
 """A LeRobot robot that neither jumps when it connects nor drops when it goes away."""
 
 import logging
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -43,6 +44,7 @@ class Device:
         for part, _ in self._disconnects:
             part.disconnect = lambda: None
         for bus in self.servos.buses:
+            bus.default_timeout = math.ceil(1000 * settings.safety.bus_timeout)
             bus.enable_torque = self._aligned(bus)
         for name, camera in getattr(self.robot, "cameras", {}).items():
             camera.read_latest = self._watched(name, camera.read_latest)

@@ -68,6 +68,7 @@ class Safety:
     max_tracking_steps: float = 3.0
     max_frame_age: float = 0.25  # seconds
     action_timeout: float = 3.0  # seconds of holding for a late action, before freezing
+    bus_timeout: float = 0.05  # seconds that a servo's answer is waited for, at each of 3 tries
     slow_steps: float = 0.25  # the pace of going home, going to rest and handing over
     arrival_steps: float = 0.6  # how near a pose counts as there
 

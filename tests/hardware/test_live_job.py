@@ -21,6 +21,7 @@ PATIENT = [
     "robot.time_limit=10",
     "robot.safety.slow_steps=0.7",
     "robot.safety.action_timeout=100",
+    "robot.safety.bus_timeout=5",  # a busy machine holds up the virtual arm's process
     "link.timeout=90",
 ]
 
