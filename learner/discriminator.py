@@ -81,7 +81,7 @@ class Discriminator(nn.Module):
         width = sum(spec.action.choices or ()) or spec.action.shape[0]
         self.action_normaliser = Normaliser(width, INPUT_CLIP)
         size = self.encoder.size + (self.encoder.size if settings.state_only else width)
-        self.trunk = mlp([size + absorbing, *settings.hidden, 1], "tanh", output_gain=0.1)
+        self.trunk = mlp([size + absorbing, *settings.hidden, 1], "relu", output_gain=0.1)
         self.to(setup.device)
         self.adam = Adam(self.parameters())
 

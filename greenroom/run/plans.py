@@ -90,14 +90,15 @@ def make_plans(config: Config, parent: SavedPolicy | None) -> Plans:
     feature = spec.observations[TASK] if few_shot else config.tasks.feature
     if config.robot and robot and robot.simulated and not config.offline:
         recipe, tasks = showing_task(config.robot, feature), config.tasks.trained
+        tasks = with_sketches(tasks, data.demonstrated) if data and few_shot else tasks
         shards = ShardPlan(
             recipe,
-            with_sketches(tasks, data.demonstrated) if data and few_shot else tasks,
+            tasks,
             config.seed,
             rollout.shard_size,
             rollout.steps,
             reset_on_error=rollout.on_error == "reset",
-            expert=_expert(config, recipe, spec),
+            expert=_expert(config, recipe, spec, tasks[0]),
             weights=config.tasks.weights,
         )
     learner = LearnerPlan(
@@ -169,9 +170,9 @@ def require_fit(snapshot: Snapshot, spec: RobotSpec, source: str) -> None:
         log.warning("The policy was trained at %g Hz, and the robot runs at %g Hz.", *rates)
 
 
-def _expert(config: Config, robot: Recipe, spec: RobotSpec) -> Snapshot | None:
+def _expert(config: Config, robot: Recipe, spec: RobotSpec, task: Task) -> Snapshot | None:
     if config.expert:
-        return scripted_snapshot(config.expert, robot, config.tasks.trained[0])
+        return scripted_snapshot(config.expert, robot, task)
     return saved_expert(config.expert_from, spec) if config.expert_from else None
 
 

@@ -24,8 +24,8 @@ class Homing(gymnasium.Env):
     observation_space = spaces.Dict(agent_pos=spaces.Box(-9, 9, (2,)), goal=spaces.Box(-1, 1, (2,)))
     action_space = spaces.Box(-1, 1, (2,))
 
-    def __init__(self, gate=None):
-        self.gate, self.episodes = gate, 0
+    def __init__(self, gate=None, pay=1):
+        self.gate, self.pay, self.episodes = gate, pay, 0
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -40,7 +40,8 @@ class Homing(gymnasium.Env):
         self.position, self.steps = self.position + 0.5 * action, self.steps + 1
         distance = float(np.linalg.norm(self.goal - self.position))
         seen = {"agent_pos": self.position, "goal": self.goal}
-        return seen, -distance, False, self.steps == LENGTH, {"is_success": distance < 0.15}
+        info = {"is_success": distance < 0.15}
+        return seen, -self.pay * distance, False, self.steps == LENGTH, info
 
 
 class HomingExpert(Expert):
