@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from greenroom import commands
+from greenroom.garbage import collect_garbage_rarely
 from greenroom.install_check import LOGGERS, shadowing
 
 DONE, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
@@ -26,6 +27,7 @@ def main() -> NoReturn:
         sys.path.append(str(Path.cwd()))
     if isinstance(sys.stdout, io.TextIOWrapper):  # an ASCII locale must not fail on an accent
         sys.stdout.reconfigure(errors="backslashreplace")
+    collect_garbage_rarely()
     show_log()
     sys.exit(run(sys.argv[1:]))
 

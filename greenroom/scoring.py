@@ -17,8 +17,8 @@ from greenroom.config.recipes import checked_section
 from greenroom.config.schema import EvalSettings
 from greenroom.config.tasks import to_tasks
 from greenroom.config.validation import validated
+from greenroom.continual.lineage import parents_data
 from greenroom.few_shot import at_each_shot, layout_of, mismatched, read_demonstrated, with_sketches
-from greenroom.run.inputs import parents_data
 from greenroom.run.plans import require_fit, try_robot
 from replay.datasets.settings import DataSettings
 from robots.errors import InputError, RunError

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -45,3 +46,10 @@ class Update:
     snapshot: Snapshot
     metrics: dict[str, float]
     priorities: dict[str, tuple[np.ndarray, np.ndarray]]  # step ids and priorities, by table
+
+
+def build_learner(plan: LearnerPlan, state: LearnerState | None) -> Any:
+    """Runs in the learner's process, which is the only one to import torch for it."""
+    from learner.service import Learner
+
+    return Learner(plan, state)

@@ -4,7 +4,9 @@ The head's API server asks cloud metadata addresses where it runs, even with usa
 the dashboard off. The autoscaler's monitor and the agents only cost seconds and memory.
 """
 
-from collections.abc import Iterator
+import shlex
+import subprocess
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -12,11 +14,12 @@ from unittest import mock
 
 # Stands in for an agent. The raylet holds its standard input, so it ends with the raylet.
 _IDLE_AGENT = "sh -c cat"  # the shell swallows the flags that the raylet adds
+_WORKER_FLAG = "--python_worker_command"
 
 
 @contextmanager
-def bare_node(runtime_envs: bool) -> Iterator[None]:
-    """Applies to a node that is started inside the block."""
+def bare_node(runtime_envs: bool, worker_python: Sequence[str] = ()) -> Iterator[None]:
+    """Applies to a node that is started inside the block. `worker_python` runs workers' scripts."""
     from ray import _raylet
     from ray._private import node, ray_constants, services
 
@@ -38,6 +41,12 @@ def bare_node(runtime_envs: bool) -> Iterator[None]:
                 command = [*command, f"{flag}={_IDLE_AGENT}"]  # of two flags, the last counts
                 for port in ports:  # the raylet waits for these; -1 says that there is none
                     _raylet.persist_port(flags["--session_dir"], flags["--node_id"], port, -1)
+            if worker_python:  # in place of the interpreter and of the runtime environments' script
+                worker = [*worker_python, *shlex.split(flags[_WORKER_FLAG])[2:]]
+                command.append(f"{_WORKER_FLAG}={subprocess.list2cmdline(worker)}")
+                command.append("--num_prestart_python_workers=0")
+        elif kind == ray_constants.PROCESS_TYPE_LOG_MONITOR:  # its imports can wait for a core
+            command = ["nice", *command]
         # In a group of its own, so that a signal to the driver's group leaves it a Ray to save
         # from. With fate sharing, the kernel still ends it when the driver ends.
         apart = partial(

@@ -14,6 +14,7 @@ import ray
 from threadpoolctl import threadpool_limits
 
 from greenroom.cluster.interface import DataLost, Spawn
+from greenroom.garbage import collect_garbage_rarely
 from greenroom.install_check import LOGGERS
 from robots.errors import InputError, RunError
 
@@ -59,6 +60,7 @@ class _Outbox(logging.Handler):
 class Host:
     def __init__(self, import_paths: list[str]) -> None:
         sys.path += [path for path in import_paths if path not in sys.path]
+        collect_garbage_rarely()
         self._object: Any = None
         self._outbox = _Outbox()
         for logger in map(logging.getLogger, LOGGERS):

@@ -4,6 +4,7 @@ import logging
 import os
 import secrets
 import signal
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from unittest import mock
 import psutil
 
 from greenroom.cluster.bare_node import bare_node
+from greenroom.cluster.fork_server import Imports, fork_server
 from robots.errors import InputError
 
 # Ray reads these when it is imported, and its processes inherit them.
@@ -27,6 +29,8 @@ _LOCAL_RAY = {
     "RAY_enable_metrics_collection": "false",
     "RAY_task_events_report_interval_ms": "0",  # only the dashboard reads them
 }
+# A fork is ready at once, and the first one is the learner's.
+_FORKED_RAY = {"RAY_enable_worker_prestart": "false", "RAY_prestart_worker_first_driver": "false"}
 # Keeps the machine's other users out, and needs no file. Ray reads it once in a process.
 _TOKEN = secrets.token_hex(32)
 
@@ -50,25 +54,32 @@ def signal_handlers_kept() -> Iterator[None]:
 
 
 @contextmanager
-def local_ray(cpus: int | None = None, runtime_envs: bool = True) -> Iterator[None]:
+def local_ray(
+    cpus: int | None = None, runtime_envs: bool = True, imports: Imports | None = None
+) -> Iterator[None]:
     """Start Ray on this machine for the length of the block.
 
-    It starts a second sooner when nothing will ask for a runtime environment.
+    It starts a second sooner when nothing will ask for a runtime environment. Then, with
+    `imports`, its workers are forks that have those already.
     """
     with ExitStack() as stack:
         token = {"RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _TOKEN}
         stack.enter_context(mock.patch.dict(os.environ, _LOCAL_RAY | token))
         os.environ.pop("RAY_JOB_CONFIG_JSON_ENV_VAR", None)  # a submitted job's, for its cluster
-        ray = import_ray()
-        if ray.is_initialized():
+        if "ray" in sys.modules and sys.modules["ray"].is_initialized():
             raise InputError("This process is already on a Ray cluster: set cluster=existing.")
         # Not under TMPDIR, which may be too long a path for Ray's sockets.
         folder = tempfile.TemporaryDirectory(prefix="ray", dir="/tmp", ignore_cleanup_errors=True)
         stack.enter_context(folder)
+        worker_python: list[str] = []
+        if imports and sys.platform == "linux":
+            stack.enter_context(mock.patch.dict(os.environ, _EVERY_RAY | _FORKED_RAY))
+            worker_python = stack.enter_context(fork_server(folder.name, imports))
+        ray = import_ray()
         stack.callback(_shut_down, ray, folder.name)
         # For a program that imported Ray before the environment could say so.
         loopback = mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False)
-        with bare_node(runtime_envs), loopback, signal_handlers_kept():
+        with bare_node(runtime_envs, worker_python), loopback, signal_handlers_kept():
             ray.init(
                 address="local",  # else Ray joins an old cluster that it finds
                 num_cpus=cpus,

@@ -1,9 +1,11 @@
 """The cluster that a config asks for."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from greenroom.cluster.existing_ray import existing_ray
+from greenroom.cluster.fork_server import Imports
 from greenroom.cluster.inline import inline_cluster
 from greenroom.cluster.interface import Cluster
 from greenroom.cluster.local_ray import local_ray
@@ -20,11 +22,18 @@ def open_cluster(config: Config | RecordConfig) -> Iterator[Cluster]:
             yield cluster
         return
     embedded = settings.kind == "local"
-    with local_ray(settings.cpus, runtime_envs=False) if embedded else existing_ray(settings):
+    with local_ray(settings.cpus, False, _imports(config)) if embedded else existing_ray(settings):
         from greenroom.cluster.ray_cluster import RayCluster  # Ray reads its settings on import
 
         gpu = _require_room(config)
         yield RayCluster(config.faults, embedded, config.actors.cpus, gpu)
+
+
+def _imports(config: Config | RecordConfig) -> Imports:
+    """A simulator is among them if trying the robot has loaded it here."""
+    simulators = [name for name in ("mujoco", "gymnasium") if name in sys.modules]
+    shared = ["greenroom.cluster.host", "greenroom.run.replay_builder", "actors.simulation"]
+    return Imports([*shared, *simulators], ["learner.service"] * isinstance(config, Config))
 
 
 def _require_room(config: Config | RecordConfig) -> bool:

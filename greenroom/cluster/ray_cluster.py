@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 _WATCH_SECONDS = 0.2
 _SURVEY_SECONDS = 2.0
+_HEAD_START_SECONDS = 15.0
 _SHUN_SECONDS = 90.0  # Ray lists a cut-off node as alive for about a minute
 
 
@@ -72,6 +73,9 @@ class RayCluster(Cluster):
             )
         title = "".join(w.title() for w in name.removeprefix("the ").split() if w.isalpha())
         host = host_class(title).options(**options).remote(sys.path if self._embedded else [])
+        if self._embedded and spawn.role is Role.LEARNER and not self._workers:
+            # Ray gives any new process to any waiting actor, and the first one has torch.
+            ray.wait([host.pulse.remote()], timeout=_HEAD_START_SECONDS)
         self._workers.append(RayWorker(name, node, host, spawn, self._faults))
         return self._workers[-1]
 

@@ -6,15 +6,18 @@ It is read from the parent's own folder and frozen in the config, so it needs no
 import json
 import logging
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 
 from greenroom.checkpoints.loading import SavedPolicy
 from greenroom.config.schema import Config
+from greenroom.config.stages import moved
 from greenroom.config.tasks import TaskSettings, to_tasks
 from greenroom.config.validation import validated
 from greenroom.continual.settings import Ancestor, ContinualSettings
+from greenroom.run.folder import is_run
 from greenroom.run.plans import try_robot
+from replay.datasets.settings import DataSettings
 from robots.errors import InputError, TaskError
 from robots.task import Task
 from robots.task_feature import TASK, showing_task
@@ -47,6 +50,17 @@ def moves_on(config: Config, parent: SavedPolicy) -> bool:
     before = {task["id"] for task in parent.origin.config.get("tasks", {}).get("train", ())}
     now = {task.id for task in config.tasks.train}
     return bool(before and now) and before.isdisjoint(now)
+
+
+def parents_data(parent: SavedPolicy, own: DataSettings) -> DataSettings | None:
+    """The `data` of the parent's run, if it had any, with whatever `own` changes in it."""
+    config, run_dir = parent.origin.config, parent.path.resolve().parent.parent
+    stored = (moved(config, run_dir) if is_run(run_dir) else config).get("data") or {}
+    if not stored.get("paths"):
+        return None
+    values = {item.name: getattr(own, item.name) for item in fields(own)}
+    changed = {name: v for name, v in values.items() if v != getattr(DataSettings(), name)}
+    return replace(validated(DataSettings, stored, "data."), **changed)
 
 
 def _conditioned_alike(config: Config, before: TaskSettings, parent: SavedPolicy) -> TaskSettings:

@@ -2,16 +2,10 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from greenroom.checkpoints.loading import SavedPolicy
 from greenroom.config.schema import Config
-from greenroom.config.stages import moved
-from greenroom.config.validation import validated
-from greenroom.run.folder import is_run
-from replay.datasets.settings import DataSettings
 from replay.datasets.summary import DataSummary
 from replay.durable import write_durably
 from replay.episode import require_known_format
@@ -57,17 +51,6 @@ def describe_data(data: DataSummary) -> dict[str, Any]:
         "validation_episodes": data.validation_episodes,
         "sources": [vars(source) for source in data.sources],
     }
-
-
-def parents_data(parent: SavedPolicy, own: DataSettings) -> DataSettings | None:
-    """The `data` of the parent's run, if it had any, with whatever `own` changes in it."""
-    config, run_dir = parent.origin.config, parent.path.resolve().parent.parent
-    stored = (moved(config, run_dir) if is_run(run_dir) else config).get("data") or {}
-    if not stored.get("paths"):
-        return None
-    values = {item.name: getattr(own, item.name) for item in fields(own)}
-    changed = {name: v for name, v in values.items() if v != getattr(DataSettings(), name)}
-    return replace(validated(DataSettings, stored, "data."), **changed)
 
 
 def require_unchanged(run_dir: Path, fingerprints: Mapping[str, str]) -> None:

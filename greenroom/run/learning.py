@@ -8,10 +8,10 @@ from typing import Any
 from greenroom.checkpoints.run_state import RunState
 from greenroom.cluster.interface import Call, Cluster, Role, Spawn
 from greenroom.config.schema import Config
-from greenroom.run.builders import build_learner, build_replay
 from greenroom.run.pacing import Pacing
 from greenroom.run.plans import Plans
-from learner.plan import LearnerState, Readiness, Update
+from greenroom.run.replay_builder import build_replay
+from learner.plan import LearnerState, Readiness, Update, build_learner
 from policies.snapshot import Snapshot
 from replay.parcel import Parcel
 from replay.service import ReplayState, Serving

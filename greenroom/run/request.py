@@ -14,10 +14,10 @@ from greenroom.config.resuming import resumed_config
 from greenroom.config.schema import Config
 from greenroom.config.stages import moved, with_stages
 from greenroom.config.typed import to_config, to_values
-from greenroom.continual.lineage import moves_on, with_lineage
+from greenroom.continual.lineage import moves_on, parents_data, with_lineage
 from greenroom.continual.selection import with_rehearsal
 from greenroom.run.folder import RunFolder, default_run_dir, is_run, require_unused
-from greenroom.run.inputs import UnusableData, parents_data, require_unchanged
+from greenroom.run.inputs import UnusableData, require_unchanged
 from greenroom.run.plans import Plans, make_plans
 from greenroom.run.stages import TrainStage, check_stages, run_stages
 from policies.lerobot.settings import LEROBOT_POLICY

@@ -1,21 +1,12 @@
-"""Constructors that run inside workers, so that the driver never imports what they need."""
-
-from typing import Any
+"""Builds a run's replay service, inside its worker."""
 
 from greenroom.config.schema import Config
 from greenroom.continual.rehearsal import load_rehearsal
 from greenroom.run.inputs import load_data
 from greenroom.run.plans import Plans
-from learner.plan import LearnerPlan, LearnerState
 from replay.service import ReplayService, ReplayState
 from replay.table import DEMONSTRATIONS, REHEARSAL, VALIDATION, StepSource
 from robots.errors import InputError
-
-
-def build_learner(plan: LearnerPlan, state: LearnerState | None) -> Any:
-    from learner.service import Learner
-
-    return Learner(plan, state)
 
 
 def build_replay(config: Config, plans: Plans, state: ReplayState | None) -> ReplayService:

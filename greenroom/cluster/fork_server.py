@@ -1,0 +1,128 @@
+"""The embedded Ray's workers as forks of one process that has done their imports.
+
+It does them while Ray itself starts, and the workers then share those pages. The first worker is
+forked ahead of time, so that it can import what only it needs: torch, for the learner.
+"""
+
+import importlib
+import json
+import os
+import runpy
+import select
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from greenroom.cluster import fork_request
+from greenroom.garbage import collect_garbage_rarely
+
+type Request = tuple[list[str], dict[str, str]]  # a worker's command and environment
+
+
+class Imports(NamedTuple):
+    shared: Sequence[str]
+    first: Sequence[str]
+
+
+@contextmanager
+def fork_server(folder: str, imports: Imports) -> Iterator[list[str]]:
+    """Gives the words that run a worker's script there. `folder` must be the user's alone."""
+    address = f"{folder}/forks"
+    with socket.socket(socket.AF_UNIX) as listener, Path(f"{address}.log").open("w") as log:
+        listener.bind(address)
+        listener.listen(128)
+        settings = json.dumps([listener.fileno(), *imports])
+        server = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__, settings, folder],
+            stdin=subprocess.PIPE,  # which closes when the driver ends, however it does
+            stdout=log,
+            stderr=log,
+            pass_fds=[listener.fileno()],
+            # Threads do not survive a fork, so BLAS is to start none.
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
+            process_group=0,
+        )
+    with server:
+        try:
+            yield [
+                sys.executable,
+                "-I",
+                "-S",
+                fork_request.__file__,
+                address,
+            ]
+        finally:
+            server.kill()
+
+
+def _serve(listener: socket.socket, shared: Sequence[str], first: Sequence[str]) -> Request:
+    """Returns in each new worker, and never in the server."""
+    collect_garbage_rarely()
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    _import(["ray", "numpy"])
+    taken, taking = os.pipe()
+    if first and _fork():
+        _import(first)
+        request = _accept(listener)
+        os.close(taking)
+        return request
+    os.close(taking)
+    _import(shared)
+    _wait_for(taken)
+    while True:
+        _wait_for(listener.fileno())
+        request = _accept(listener)
+        if _fork():
+            return request
+
+
+def _import(modules: Sequence[str]) -> None:
+    for module in modules:
+        importlib.import_module(module)
+
+
+def _wait_for(descriptor: int) -> None:
+    if descriptor not in select.select([descriptor, sys.stdin.fileno()], [], [])[0]:
+        os._exit(0)
+
+
+def _accept(listener: socket.socket) -> Request:
+    with listener.accept()[0] as client, client.makefile() as lines:
+        command, environment = json.loads(lines.readline())
+        client.sendall(b"y")
+    return command, environment
+
+
+def _fork() -> bool:
+    """True in the child, which the kernel ends when the server ends."""
+    from ray._private.utils import detect_fate_sharing_support, set_kill_on_parent_death_linux
+
+    server = os.getpid()
+    if os.fork():
+        return False
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    if detect_fate_sharing_support():
+        set_kill_on_parent_death_linux()
+    if os.getppid() != server:
+        os._exit(0)
+    return True
+
+
+def _main(descriptor: int, shared: Sequence[str], first: Sequence[str]) -> None:
+    with socket.socket(fileno=descriptor) as listener:
+        sys.argv, environment = _serve(listener, shared, first)
+    os.environ.clear()
+    os.environ.update(environment)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
+    if legacy := sys.modules.get("numpy.random"):  # else tasks that use it would all draw alike
+        legacy.seed()
+    runpy.run_path(sys.argv[0], run_name="__main__")
+
+
+if __name__ == "__main__":
+    _main(*json.loads(sys.argv[1]))
