@@ -4,8 +4,8 @@ reward: gail
 state_only: false # judge (observation, next observation), and never read a demonstrated action
 observations: null # the features that it reads; null is the policy's. May name privileged ones
 hidden: [64, 64]
-lr: 1e-3
-updates: 4 # gradient steps in each round
+lr: 2e-3
+updates: 10 # gradient steps in each round
 batch_size: 256 # demonstrated steps in each of those, and as many of the policy's
-gradient_penalty: 1.0 # weight of the logit's squared slope, at points between the two sides
+gradient_penalty: 0.03 # weight of the logit's squared slope, at points between the two sides
 logit_limit: 10.0 # h is cut to within this of 0 before it becomes a reward

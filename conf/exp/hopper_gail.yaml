@@ -8,8 +8,6 @@ defaults:
 stages:
   expert:
     choose: { exp: hopper }
-    total_steps: 2_000_000
-    eval: { every: 100_000, target: 3000 }
   demonstrations:
     command: record
     checkpoint: ${run_dir}/stages/expert/best
@@ -18,4 +16,6 @@ data:
   paths: ["${run_dir}/stages/demonstrations/dataset"]
   validation_share: 0
 
-learner: { gamma: 0.99 }
+total_steps: 600_000
+learner: { epochs: 6, minibatch_size: 256, gamma: 0.99, entropy_weight: 0.002, max_kl: 0.05 }
+eval: { every: 100_000 }

@@ -28,19 +28,19 @@ eval: { episodes: 400, block_size: 100, metric: success_rate }
 
 for_learner:
   bc:
-    total_updates: 10_000
+    total_updates: 4_000
     learner: { lr: 3e-3 }
-    eval: { every: 2_500 }
-    checkpoint: { every: 2_500 }
+    eval: { every: 1_000 }
+    checkpoint: { every: 1_000 }
   dagger:
     expert: { _target_: robots.so101.reach.ReachExpert }
-    total_steps: 96_000
+    total_steps: 38_400
     rollout: { envs: 32, shard_size: 16, steps: 60 }
     learner: { lr: 3e-3, update_normalisers: false }
     replay: { tables: { demonstrations: { per_task: false } } }
-    eval: { every: 24_000 }
+    eval: { every: 9_600 }
   adversarial_ppo:
-    total_steps: 1_500_000
+    total_steps: 800_000
     rollout: { envs: 64, shard_size: 32, steps: 60 }
     learner: { minibatch_size: 480, epochs: 4, lr: 1e-3, gamma: 0.9, gae_lambda: 0.8, max_kl: 0.05 }
-    eval: { every: 250_000 }
+    eval: { every: 100_000 }
