@@ -15,7 +15,7 @@ from benchmarks.inline import chosen_seeds, curve, train_here
 NO_STAGES = ["stages.expert=null", "stages.demonstrations=null"]
 VARIANTS = {
     "AIRL": ["learner.discriminator.reward=airl"],
-    "FAIRL": ["learner.discriminator.reward=fairl"],
+    "FAIRL": ["learner.discriminator={reward:fairl,logit_range:[-10,-1]}"],
     "GAIL on states": ["learner.discriminator.state_only=true", "data.actions=false"],
     "SAC": ["learner=adversarial_sac"],
 }

@@ -7,6 +7,7 @@ from annotated_types import Ge
 
 from learner.ppo_settings import Count, Positive, PPOSettings
 from learner.sac_settings import SACSettings
+from robots.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,14 @@ class DiscriminatorSettings:
     updates: Count
     batch_size: Count
     gradient_penalty: Annotated[float, Ge(0)]
-    logit_limit: Positive
+    logit_range: tuple[float, float]
+
+    def __post_init__(self) -> None:
+        if not self.logit_range[0] < self.logit_range[1]:
+            raise InputError(
+                f"learner.discriminator.logit_range={list(self.logit_range)}: [least, most] is "
+                "wanted."
+            )
 
 
 @dataclass(frozen=True)

@@ -114,8 +114,7 @@ class Discriminator(nn.Module):
         return self._rewards(self._absorbing_states(1)).item()
 
     def _rewards(self, features: Tensor) -> np.ndarray:
-        limit = self.settings.logit_limit
-        logits = self.trunk(features)[:, 0].clamp(-limit, limit)
+        logits = self.trunk(features)[:, 0].clamp(*self.settings.logit_range)
         return REWARDS[self.settings.reward](logits).cpu().numpy()
 
     def _penalty(self, experts: Tensor, policys: Tensor) -> Tensor:

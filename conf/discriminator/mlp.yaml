@@ -8,4 +8,4 @@ lr: 2e-3
 updates: 10 # gradient steps in each round
 batch_size: 256 # demonstrated steps in each of those, and as many of the policy's
 gradient_penalty: 0.03 # weight of the logit's squared slope, at points between the two sides
-logit_limit: 10.0 # h is cut to within this of 0 before it becomes a reward
+logit_range: [-10.0, 10.0] # h is cut to this before it becomes a reward

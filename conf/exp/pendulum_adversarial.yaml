@@ -20,13 +20,13 @@ eval: { episodes: 100, block_size: 50 }
 
 for_learner:
   adversarial_ppo:
-    total_steps: 200_000
+    total_steps: 100_000
     rollout: { envs: 16, shard_size: 8, steps: 128 }
     policy: { initial_log_std: 0.0 }
     learner: { minibatch_size: 256, epochs: 10, lr: 2e-3, gamma: 0.97, gae_lambda: 0.85 }
     eval: { every: 25_000 }
   adversarial_sac:
-    total_steps: 12_000
+    total_steps: 8_000
     rollout: { envs: 4, shard_size: 2, steps: 16 }
     learner: { lr: 3e-3, gamma: 0.97 }
     eval: { every: 2_000 }

@@ -17,7 +17,7 @@ from robots.spec import STATE, Feature, RobotSpec
 
 SPEC = RobotSpec("point", {STATE: Feature((1,))}, Feature((1,), low=(-9.0,), high=(9.0,)))
 DATA = DataSummary(1, 1, 0, None, False, (), (STATE,), (), {})
-SETTINGS = DiscriminatorSettings("airl", False, None, (16,), 1e-2, 150, 256, 0.0, 10.0)
+SETTINGS = DiscriminatorSettings("airl", False, None, (16,), 1e-2, 150, 256, 0.0, (-10, 10))
 
 
 def moves(states, actions=None, terminated=False):
