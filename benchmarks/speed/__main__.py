@@ -1,6 +1,6 @@
 """Greenroom, Stable-Baselines3 and RLlib in turn, on the same task, network, batch and cores.
 
-usage: python -m benchmarks.speed [WORKLOAD ...] [--repeats 3] [--seconds 20] [--picture FILE.png]
+usage: python -m benchmarks.speed [WORKLOAD ...] [--repeats 3] [--seconds 15] [--picture FILE.png]
 """
 
 import argparse
@@ -90,7 +90,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("workloads", nargs="*", choices=list(WORKLOADS))
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=20, help="the least that a run trains")
+    parser.add_argument("--seconds", type=float, default=15, help="the least that a run trains")
     parser.add_argument("--picture", type=Path)
     given, results = parser.parse_args(), []
     for name in given.workloads or WORKLOADS:

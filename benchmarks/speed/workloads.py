@@ -13,8 +13,8 @@ class Workload:
 
 
 WORKLOADS = {
-    "halfcheetah": Workload("HalfCheetah", "halfcheetah", "HalfCheetah-v5", 500, True),
-    "hopper": Workload("Hopper", "hopper", "Hopper-v5", 500, True),
+    "halfcheetah": Workload("HalfCheetah", "halfcheetah", "HalfCheetah-v5", 300, True),
+    "hopper": Workload("Hopper", "hopper", "Hopper-v5", 300, True),
     "cartpole": Workload("CartPole", "cartpole", "CartPole-v1", 200, False),
     "pixels": Workload("pixels", "pixel_reach", "robots.pixel_task:PixelReach-v0", -8, False),
 }

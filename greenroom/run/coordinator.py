@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.02
 _NOISY_FIGURES = ("_std", "_ci_low", "_ci_high")  # of a round's few training episodes
+_MOST_CHARTED_TASKS = 32  # with more, only episodes.jsonl tells the training tasks apart
 
 
 @dataclass
@@ -214,6 +215,8 @@ class Coordinator:
         self.steps_per_second = (self.step - self._began[1]) / (time.monotonic() - self._began[0])
         figures = Score(outcomes).metrics("train") if outcomes else {}
         figures = {name: v for name, v in figures.items() if not name.endswith(_NOISY_FIGURES)}
+        if len(self._config.tasks.train) > _MOST_CHARTED_TASKS:
+            figures = {name: v for name, v in figures.items() if "/tasks/" not in name}
         speed = {"speed/steps_per_second": self.steps_per_second}
         self._tracker.log_episodes(self.step, outcomes)
         self._tracker.log(self.step, figures | metrics | speed)

@@ -90,6 +90,7 @@ def _scores(run: SavedRun) -> Table:
         final = run.summary.get(key) or {}
         tasks = final.get("tasks") or {}
         whole = [("all tasks", final)] if final and len(tasks) != 1 else []
+        whole += [(f"all tasks, {n} shown", part) for n, part in final.get("shots", {}).items()]
         for task, score in (*whole, *tasks.items()):
             rows.append(
                 (

@@ -14,6 +14,7 @@ from replay.datasets.metadata import (
     visible_files,
 )
 from replay.datasets.rows import EpisodeRows
+from robots.task_feature import TASK
 
 
 def audit(
@@ -24,7 +25,7 @@ def audit(
     _check_episode_list(metadata, episodes, findings)
     _check_data_path(metadata, episodes, findings)
     _check_statistics(metadata, episodes, columns, findings)
-    for column in columns:
+    for column in [column for column in columns if column != TASK]:  # one task has one code
         values = np.concatenate([rows.columns[column] for rows in episodes])
         if constant := int((values == values[0]).all(axis=0).sum()):
             findings.add(f"{constant} of the {values.shape[1]} columns of {column} are constant.")
