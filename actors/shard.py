@@ -87,7 +87,7 @@ class Shard:
                 prediction = replace(prediction, extras=prediction.extras | {LABEL: label})
             tasks[t] = episodes.task_indices
             step = self._step(prediction.actions[:, 0], t, sound[t])
-            if (ended := step.terminated | step.truncated).any():
+            if np.count_nonzero(ended := step.terminated | step.truncated):  # quicker than any()
                 rows = np.flatnonzero(ended)
                 finals.append({key: value[rows] for key, value in step.observation.items()})
                 outcomes += [Outcome.of(episodes, r, step) for r in rows.tolist() if sound[t, r]]
@@ -145,7 +145,7 @@ class Shard:
                 raise first
             log.warning("Shard %d, %s. Dropped that step and began again.", self.index, first)
             sound[list(errors)] = False
-            step.truncated[list(errors)] = True
+            step = replace(step, truncated=step.truncated | ~sound)
         return step
 
 

@@ -20,7 +20,8 @@ class NumpyMlp:
         settings, weights = NetworkSettings(**snapshot.policy.settings), snapshot.weights
         self._inputs, self._chunk = snapshot.inputs, settings.chunk
         self._tanh = settings.activation == "tanh"
-        self._clip = INPUT_CLIP if settings.normalise else math.inf
+        clip = INPUT_CLIP if settings.normalise else math.inf
+        self._least, self._most = np.array(-clip, np.float32), np.array(clip, np.float32)
         self._mean = weights["encoder.normaliser.mean"]
         variance = weights["encoder.normaliser.variance"]
         self._scale = 1 / np.sqrt(np.where(variance < CONSTANT_VARIANCE, 1, variance))
@@ -37,11 +38,12 @@ class NumpyMlp:
     def __call__(self, observation: Arrays) -> np.ndarray:
         x = np.concatenate([observation[key] for key in self._inputs], -1, dtype=np.float32)
         x = self._encoded(x).reshape(len(x), -1)
-        for weight, bias in self._layers[:-1]:
-            x = x @ weight + bias
-            x = np.tanh(x) if self._tanh else np.maximum(x, 0)
-        weight, bias = self._layers[-1]
-        return (x @ weight + bias).reshape(len(x), self._chunk, -1)
+        for depth, (weight, bias) in enumerate(self._layers):
+            if depth:
+                x = np.tanh(x, out=x) if self._tanh else np.maximum(x, 0, out=x)
+            x = x.dot(weight)
+            x += bias
+        return x.reshape(len(x), self._chunk, -1)
 
     def _encoded(self, vectors: np.ndarray) -> np.ndarray:
         standard = self._scaled(vectors - self._mean)
@@ -52,7 +54,7 @@ class NumpyMlp:
         return np.concatenate([errors, products.reshape(*errors.shape[:-1], -1)], -1)
 
     def _scaled(self, vectors: np.ndarray) -> np.ndarray:
-        return np.minimum(np.maximum(vectors * self._scale, -self._clip), self._clip)
+        return np.minimum(np.maximum(vectors * self._scale, self._least), self._most)
 
 
 class NetworkPredictor:
@@ -76,11 +78,12 @@ class NetworkPredictor:
         outputs = self._outputs(observation)  # [B, chunk, n]
         if self._action.choices:
             return self._choose(outputs, self._action.choices, rng)
-        log_probs = np.full(len(outputs), self._log_peak)
-        if rng is not None:
+        if rng is None:
+            log_probs = np.full(len(outputs), self._log_peak)
+        else:
             noise = rng.standard_normal(outputs.shape, np.float32)
             outputs = outputs + self._std * noise
-            log_probs -= 0.5 * np.square(noise[:, 0]).sum(-1)
+            log_probs = self._log_peak - 0.5 * np.add.reduce(np.square(noise[:, 0]), -1)
         state = observation.get(STATE)
         if state is not None and self.history > 1:
             state = state[:, -1]

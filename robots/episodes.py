@@ -43,15 +43,18 @@ class Episodes:
 
     def step(self, actions: np.ndarray) -> Step:
         """The robot's step, with the time limit applied. Raises TaskError if the robot does."""
-        with task_errors("step"):
+        try:
             step = self.robot.step(actions)
+        except Exception:
+            with task_errors("step"):  # entered only now, since it would cost every step
+                raise
         if self._plays_again:
             self._actions.append(actions)
         self.lengths += 1
         self.returns += step.rewards
         self.observation = step.observation
         cut = step.truncated | (self.lengths >= self.time_limit)
-        return replace(step, truncated=cut & ~step.terminated)
+        return replace(step, truncated=cut & ~step.terminated) if np.count_nonzero(cut) else step
 
     def faults(self, step: Step) -> dict[int, str]:
         """What is not finite in a step, by row."""
@@ -107,7 +110,7 @@ _COUNTERS = ("seeds", "task_indices", "lengths", "returns")
 def _not_finite(fields: Arrays) -> dict[int, str]:
     found = {}
     for name, values in fields.items():
-        if values.dtype.kind == "f" and not np.isfinite(values).all():
+        if values.dtype.kind == "f" and np.count_nonzero(np.isfinite(values)) < values.size:
             for row, *element in np.argwhere(~np.isfinite(values)).tolist()[::-1]:
                 value = values[(row, *element)]
                 found[row] = f"{name}{element or ''} is {'NaN' if np.isnan(value) else value}"

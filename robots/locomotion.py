@@ -37,6 +37,7 @@ class PlanarRunner(MujocoRobot):
         self._period = model.opt.timestep * self.substeps
         self._models: dict[str | None, mujoco.MjModel] = {None: model}  # by a task's path
         self._row_models = [model] * size
+        self._never = np.zeros(size, bool)
         self._cameras: dict[int, Camera] = {}
         low, high = model.actuator_ctrlrange.T.tolist()
         self.spec = RobotSpec(
@@ -62,10 +63,9 @@ class PlanarRunner(MujocoRobot):
         self.batch.step(nstep=self.substeps)
         self._expose_blow_ups()
         speed = (self.qpos[:, 0] - x_before) / self._period
-        effort = self.control_cost * np.square(actions).sum(axis=1)
+        effort = self.control_cost * np.add.reduce(np.square(actions), 1)
         rewards, fallen = self._judge(speed)
-        never = np.zeros(self.size, bool)
-        return Step({STATE: self._observe()}, rewards - effort, fallen, never, actions.copy())
+        return Step({STATE: self._observe()}, rewards - effort, fallen, self._never, actions.copy())
 
     def render(self, row: int) -> np.ndarray:
         model = self._row_models[row]
@@ -126,7 +126,7 @@ class HalfCheetah(PlanarRunner):
         return self.reset_noise * rng.standard_normal(count)
 
     def _judge(self, speed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return speed, np.zeros(self.size, bool)
+        return speed, self._never
 
 
 class UprightRunner(PlanarRunner):
