@@ -7,11 +7,12 @@ import pkgutil
 import sys
 import traceback
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import NoReturn
 
 from greenroom import commands
+from greenroom.cluster.forks import head_start
 from greenroom.garbage import collect_garbage_rarely
 from greenroom.install_check import LOGGERS, shadowing
 
@@ -29,7 +30,8 @@ def main() -> NoReturn:
         sys.stdout.reconfigure(errors="backslashreplace")
     collect_garbage_rarely()
     show_log()
-    sys.exit(run(sys.argv[1:]))
+    with head_start() if _likely_trains_locally(sys.argv[1:]) else nullcontext():
+        sys.exit(run(sys.argv[1:]))
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -55,6 +57,12 @@ def run(arguments: Sequence[str]) -> int:
         traceback.print_exc()
         return FAILED
     return DONE
+
+
+def _likely_trains_locally(words: Sequence[str]) -> bool:
+    """A wrong guess only wastes some seconds of another core."""
+    others = {"--cfg", "-c", "--help", "-h", "cluster=inline", "cluster=existing"}
+    return bool(words) and ("=" in words[0] or words[0] == "train") and others.isdisjoint(words)
 
 
 def command_words() -> list[str]:

@@ -1,6 +1,6 @@
 """Greenroom, Stable-Baselines3 and RLlib in turn, on the same task, network, batch and cores.
 
-usage: python -m benchmarks.speed [WORKLOAD ...] [--repeats 3] [--seconds 15] [--picture FILE.png]
+usage: python -m benchmarks.speed [WORKLOAD ...] [--repeats 3] [--picture FILE.png]
 """
 
 import argparse
@@ -28,12 +28,12 @@ _PEERS = {
 }
 
 
-def run_ours(workload: Workload, seed: int, on_gym: bool, seconds: float) -> Figures:
+def run_ours(workload: Workload, seed: int, on_gym: bool) -> Figures:
     words = [f"+exp={workload.experiment}", f"seed={seed}"]
     words += ["robot=gym", f"robot.id={workload.task}"] * on_gym
     episodes = new_config(words).rollout.envs
     with tempfile.TemporaryDirectory() as folder, Launch(Path(folder, "run"), words) as run:
-        return watch(run, seconds, workload.target, episodes)
+        return watch(run, workload.seconds, workload.target, episodes)
 
 
 def run_peer(
@@ -69,7 +69,7 @@ def fastest_way(name: str, workload: Workload) -> tuple[int, int]:
     return max(rates, key=rates.__getitem__)
 
 
-def measure(workload: Workload, repeats: int, seconds: float) -> Results:
+def measure(workload: Workload, repeats: int) -> Results:
     ways = {name: fastest_way(name, workload) for name in _PEERS}
     runs, physics = defaultdict(list), []
     for seed in range(1, repeats + 1):
@@ -77,9 +77,11 @@ def measure(workload: Workload, repeats: int, seconds: float) -> Results:
         physics.append(physics_rate(config))
         for name in (OURS, *[OURS_ON_GYM] * workload.batched, *_PEERS):
             if name in _PEERS:
-                found = run_peer(name, workload.task, config, ways[name], seconds, workload.target)
+                found = run_peer(
+                    name, workload.task, config, ways[name], workload.seconds, workload.target
+                )
             else:
-                found = run_ours(workload, seed, name == OURS_ON_GYM, seconds)
+                found = run_ours(workload, seed, name == OURS_ON_GYM)
             runs[name].append(found)
             figures = ", ".join(f"{key} {value:,.1f}" for key, value in asdict(found).items())
             print(f"{workload.title}, seed {seed}, {name}: {figures}", flush=True)
@@ -90,11 +92,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("workloads", nargs="*", choices=list(WORKLOADS))
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=15, help="the least that a run trains")
     parser.add_argument("--picture", type=Path)
     given, results = parser.parse_args(), []
     for name in given.workloads or WORKLOADS:
-        results.append(measure(WORKLOADS[name], given.repeats, given.seconds))
+        results.append(measure(WORKLOADS[name], given.repeats))
         print(f"\n{results[-1].table()}\n", flush=True)
     if given.picture:
         draw(results, given.picture)

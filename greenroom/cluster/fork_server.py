@@ -11,56 +11,15 @@ import runpy
 import select
 import signal
 import socket
-import subprocess
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Sequence
 
-from greenroom.cluster import fork_request
 from greenroom.garbage import collect_garbage_rarely
 
 type Request = tuple[list[str], dict[str, str]]  # a worker's command and environment
 
 
-class Imports(NamedTuple):
-    shared: Sequence[str]
-    first: Sequence[str]
-
-
-@contextmanager
-def fork_server(folder: str, imports: Imports) -> Iterator[list[str]]:
-    """Gives the words that run a worker's script there. `folder` must be the user's alone."""
-    address = f"{folder}/forks"
-    with socket.socket(socket.AF_UNIX) as listener, Path(f"{address}.log").open("w") as log:
-        listener.bind(address)
-        listener.listen(128)
-        settings = json.dumps([listener.fileno(), *imports])
-        server = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, settings, folder],
-            stdin=subprocess.PIPE,  # which closes when the driver ends, however it does
-            stdout=log,
-            stderr=log,
-            pass_fds=[listener.fileno()],
-            # Threads do not survive a fork, so BLAS is to start none.
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
-            process_group=0,
-        )
-    with server:
-        try:
-            yield [
-                sys.executable,
-                "-I",
-                "-S",
-                fork_request.__file__,
-                address,
-            ]
-        finally:
-            server.kill()
-
-
-def _serve(listener: socket.socket, shared: Sequence[str], first: Sequence[str]) -> Request:
+def _serve(listener: socket.socket, first: Sequence[str]) -> Request:
     """Returns in each new worker, and never in the server."""
     collect_garbage_rarely()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
@@ -72,6 +31,10 @@ def _serve(listener: socket.socket, shared: Sequence[str], first: Sequence[str])
         os.close(taking)
         return request
     os.close(taking)
+    if not (order := sys.stdin.readline()):  # the driver has ended
+        os._exit(0)
+    shared, environment = json.loads(order)
+    os.environ.update(environment)
     _import(shared)
     _wait_for(taken)
     while True:
@@ -113,9 +76,9 @@ def _fork() -> bool:
     return True
 
 
-def _main(descriptor: int, shared: Sequence[str], first: Sequence[str]) -> None:
+def _main(descriptor: int, first: Sequence[str]) -> None:
     with socket.socket(fileno=descriptor) as listener:
-        sys.argv, environment = _serve(listener, shared, first)
+        sys.argv, environment = _serve(listener, first)
     os.environ.clear()
     os.environ.update(environment)
     os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
@@ -125,4 +88,4 @@ def _main(descriptor: int, shared: Sequence[str], first: Sequence[str]) -> None:
 
 
 if __name__ == "__main__":
-    _main(*json.loads(sys.argv[1]))
+    _main(int(sys.argv[1]), sys.argv[2:])

@@ -15,28 +15,16 @@ from unittest import mock
 import psutil
 
 from greenroom.cluster.bare_node import bare_node
-from greenroom.cluster.fork_server import Imports, fork_server
+from greenroom.cluster.forks import AVAILABLE, Imports, forks
+from greenroom.cluster.ray_environment import EVERY_RAY, FORKED_RAY, LOCAL_RAY
 from robots.errors import InputError
 
-# Ray reads these when it is imported, and its processes inherit them.
-_EVERY_RAY = {
-    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # else `uv run` makes workers reinstall the project
-    "RAY_USAGE_STATS_ENABLED": "0",
-}
-_LOCAL_RAY = {
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # else most listeners bind every interface
-    "RAY_worker_niceness": "0",
-    "RAY_enable_metrics_collection": "false",
-    "RAY_task_events_report_interval_ms": "0",  # only the dashboard reads them
-}
-# A fork is ready at once, and the first one is the learner's.
-_FORKED_RAY = {"RAY_enable_worker_prestart": "false", "RAY_prestart_worker_first_driver": "false"}
 # Keeps the machine's other users out, and needs no file. Ray reads it once in a process.
 _TOKEN = secrets.token_hex(32)
 
 
 def import_ray() -> ModuleType:
-    os.environ.update(_EVERY_RAY)
+    os.environ.update(EVERY_RAY)
     import ray
 
     return ray
@@ -64,7 +52,7 @@ def local_ray(
     """
     with ExitStack() as stack:
         token = {"RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _TOKEN}
-        stack.enter_context(mock.patch.dict(os.environ, _LOCAL_RAY | token))
+        stack.enter_context(mock.patch.dict(os.environ, LOCAL_RAY | token))
         os.environ.pop("RAY_JOB_CONFIG_JSON_ENV_VAR", None)  # a submitted job's, for its cluster
         if "ray" in sys.modules and sys.modules["ray"].is_initialized():
             raise InputError("This process is already on a Ray cluster: set cluster=existing.")
@@ -72,9 +60,9 @@ def local_ray(
         folder = tempfile.TemporaryDirectory(prefix="ray", dir="/tmp", ignore_cleanup_errors=True)
         stack.enter_context(folder)
         worker_python: list[str] = []
-        if imports and sys.platform == "linux":
-            stack.enter_context(mock.patch.dict(os.environ, _EVERY_RAY | _FORKED_RAY))
-            worker_python = stack.enter_context(fork_server(folder.name, imports))
+        if imports and AVAILABLE:
+            stack.enter_context(mock.patch.dict(os.environ, FORKED_RAY))
+            worker_python = stack.enter_context(forks(imports))
         ray = import_ray()
         stack.callback(_shut_down, ray, folder.name)
         # For a program that imported Ray before the environment could say so.

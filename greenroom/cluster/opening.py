@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from greenroom.cluster.existing_ray import existing_ray
-from greenroom.cluster.fork_server import Imports
+from greenroom.cluster.forks import LEARNER_IMPORTS, Imports, drop_head_start
 from greenroom.cluster.inline import inline_cluster
 from greenroom.cluster.interface import Cluster
 from greenroom.cluster.local_ray import local_ray
@@ -17,6 +17,8 @@ from robots.errors import InputError
 @contextmanager
 def open_cluster(config: Config | RecordConfig) -> Iterator[Cluster]:
     settings = config.cluster
+    if settings.kind != "local":
+        drop_head_start()
     if settings.kind == "inline":
         with inline_cluster() as cluster:
             yield cluster
@@ -33,7 +35,7 @@ def _imports(config: Config | RecordConfig) -> Imports:
     """A simulator is among them if trying the robot has loaded it here."""
     simulators = [name for name in ("mujoco", "gymnasium") if name in sys.modules]
     shared = ["greenroom.cluster.host", "greenroom.run.replay_builder", "actors.simulation"]
-    return Imports([*shared, *simulators], ["learner.service"] * isinstance(config, Config))
+    return Imports([*shared, *simulators], LEARNER_IMPORTS if isinstance(config, Config) else ())
 
 
 def _require_room(config: Config | RecordConfig) -> bool:

@@ -32,7 +32,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_POLL_SECONDS = 0.02
 _NOISY_FIGURES = ("_std", "_ci_low", "_ci_high")  # of a round's few training episodes
 _MOST_CHARTED_TASKS = 32  # with more, only episodes.jsonl tells the training tasks apart
 
@@ -64,6 +63,9 @@ class Coordinator:
         self._config, self._plans, self._cluster = config, plans, cluster
         self._tracker, self._store, self._interruption = tracker, store, interruption
         self._strikes = Strikes(config.faults.retries)
+        # A call that ends on Ray cuts a wait short. Nothing does inline, or for the link's steps.
+        woken = config.cluster.kind != "inline" and config.link.port is None
+        self._poll_seconds = 0.1 if woken else 0.02
         self._collector: Collector | None = None
         self._link: LinkFeed | None = None
         self._began: tuple[float, int] | None = None  # the time and step of the first round
@@ -171,7 +173,7 @@ class Coordinator:
                     break
                 if not self._collector and self._link and self._link.has_a_round():
                     break
-            self._cluster.wait(_POLL_SECONDS)
+            self._cluster.wait(self._poll_seconds)
         harvest = _Harvest()
         if self._collector:
             harvest.parcels += [piece.parcel for piece in pieces]
@@ -274,7 +276,7 @@ class Coordinator:
         self._pump()
 
     def _pump(self) -> None:
-        self._cluster.wait(_POLL_SECONDS)
+        self._cluster.wait(self._poll_seconds)
         self._poll()
 
     def _poll(self) -> None:
