@@ -41,9 +41,9 @@ def mismatched(tasks: Sequence[DemonstratedTask]) -> tuple[DemonstratedTask, ...
 
 def read_demonstrated(settings: DataSettings, snapshot: Snapshot) -> dict[str, DemonstratedTask]:
     """The tasks of these datasets, as that policy is shown them. Unfit data is refused."""
-    from replay.datasets.demonstrations import open_matched  # imports pyarrow
     from replay.datasets.features import ACTION
     from replay.datasets.few_shot import demonstrated_tasks
+    from replay.datasets.opening import open_matched  # imports pyarrow
 
     if not (layout := layout_of(snapshot)):
         raise InputError(

@@ -18,9 +18,10 @@ from greenroom.config.schema import EvalSettings
 from greenroom.config.tasks import to_tasks
 from greenroom.config.validation import validated
 from greenroom.continual.lineage import parents_data
-from greenroom.few_shot import at_each_shot, layout_of, mismatched, read_demonstrated, with_sketches
-from greenroom.run.plans import require_fit, try_robot
+from greenroom.few_shot import at_each_shot, mismatched, read_demonstrated, with_sketches
+from greenroom.run.checks import require_fit, try_robot
 from replay.datasets.settings import DataSettings
+from robots.demonstrated_task import DemonstratedTask
 from robots.errors import InputError, RunError
 from robots.recipe import Recipe
 from robots.task import Task
@@ -58,7 +59,8 @@ def _plan(saved: SavedPolicy, overrides: Sequence[str], showing: Showing) -> Eva
     if chosen := [word for word in overrides if word.startswith("robot=")]:
         stored["robot"] = compose(chosen)["robot"]
     values = OmegaConf.create({key: stored[key] for key in ("seed", "eval", "tasks", "robot")})
-    if asked := any(word.lstrip("+").startswith("tasks") for word in overrides):
+    keys = {word.lstrip("+").partition("=")[0] for word in overrides} - {"tasks.shots"}
+    if asked := any(key.startswith("tasks") for key in keys):
         values.tasks.earlier = []  # the tasks that were asked for, and no others
     for word in overrides:
         if word not in chosen:
@@ -71,7 +73,8 @@ def _plan(saved: SavedPolicy, overrides: Sequence[str], showing: Showing) -> Eva
     feature = saved.snapshot.spec.observations.get(TASK) if tasks.condition else None
     played, episodes = tasks.scored, settings.episodes or _DEFAULT_EPISODES
     if tasks.few_shot or showing.data or showing.mismatched:
-        played = _demonstrated(saved, tasks.test if asked or not showing.data else (), showing)
+        shown = _demonstrated(saved, tasks.test if asked or not showing.data else (), showing)
+        played = at_each_shot(shown, min(tasks.shots, stored["tasks"]["shots"]))
         episodes = max(episodes, len(played))
     return EvaluationPlan(
         robot=showing_task(Recipe.from_json(robot), feature),
@@ -82,17 +85,18 @@ def _plan(saved: SavedPolicy, overrides: Sequence[str], showing: Showing) -> Eva
     )
 
 
-def _demonstrated(saved: SavedPolicy, tasks: Sequence[Task], showing: Showing) -> tuple[Task, ...]:
+def _demonstrated(
+    saved: SavedPolicy, tasks: Sequence[Task], showing: Showing
+) -> tuple[DemonstratedTask, ...]:
     """With no `tasks`, those that the demonstrations were recorded on."""
     from replay.datasets.few_shot import require_demonstrated  # imports pyarrow
 
     data = showing.data or parents_data(saved, DataSettings()) or DataSettings()
-    found, layout = read_demonstrated(data, saved.snapshot), layout_of(saved.snapshot)
-    assert layout
+    found = read_demonstrated(data, saved.snapshot)
     if len(found) == 1 and tasks:  # a user's few episodes need not be named after the task
         (only,) = found.values()
         found = {task.id: replace(only, id=task.id, params=task.params) for task in tasks}
     tasks = tasks or list(found.values())
     require_demonstrated(tasks, found, 1, "to be shown")
     shown = with_sketches(tasks, found)
-    return at_each_shot(mismatched(shown) if showing.mismatched else shown, layout.shots)
+    return mismatched(shown) if showing.mismatched else shown

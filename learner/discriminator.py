@@ -80,8 +80,9 @@ class Discriminator(nn.Module):
         self._action, self._map = spec.action, ActionMap.of(spec, self.inputs, chunk=1)
         width = sum(spec.action.choices or ()) or spec.action.shape[0]
         self.action_normaliser = Normaliser(width, INPUT_CLIP)
-        size = self.encoder.size + (self.encoder.size if settings.state_only else width)
-        self.trunk = mlp([size + absorbing, *settings.hidden, 1], "relu", output_gain=0.1)
+        second = self.encoder.size if settings.state_only else width
+        self._size = self.encoder.size + second + absorbing
+        self.trunk = mlp([self._size, *settings.hidden, 1], "relu", output_gain=0.1)
         self.to(setup.device)
         self.adam = Adam(self.parameters())
 
@@ -142,7 +143,7 @@ class Discriminator(nn.Module):
         return torch.cat([features, self._absorbing_states(int(moves.terminated.sum()))])
 
     def _absorbing_states(self, count: int) -> Tensor:
-        states = torch.zeros(count, self.trunk[0].in_features, device=self._device)  # type: ignore[arg-type]
+        states = torch.zeros(count, self._size, device=self._device)
         states[:, -1] = 1
         return states
 

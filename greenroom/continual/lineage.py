@@ -15,8 +15,8 @@ from greenroom.config.stages import moved
 from greenroom.config.tasks import TaskSettings, to_tasks
 from greenroom.config.validation import validated
 from greenroom.continual.settings import Ancestor, ContinualSettings
+from greenroom.run.checks import try_robot
 from greenroom.run.folder import is_run
-from greenroom.run.plans import try_robot
 from replay.datasets.settings import DataSettings
 from robots.errors import InputError, TaskError
 from robots.task import Task

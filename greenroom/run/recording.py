@@ -21,10 +21,11 @@ from greenroom.config.recording import RecordConfig, to_record_values
 from greenroom.config.resuming import differences
 from greenroom.config.stages import INHERITED, merged, moved
 from greenroom.config.tasks import to_tasks
+from greenroom.run.checks import try_robot
 from greenroom.run.folder import FORMAT_VERSION, RunFolder, is_run
 from greenroom.run.inputs import require_unchanged
 from greenroom.run.interruption import Interruption
-from greenroom.run.plans import saved_expert, try_robot
+from greenroom.run.plans import saved_expert
 from policies.scripted import scripted_snapshot
 from replay.episode import Episode
 from replay.journal import EpisodeJournal

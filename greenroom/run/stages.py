@@ -9,8 +9,8 @@ from greenroom.checkpoints.loading import load_saved_policy
 from greenroom.config.recording import RecordConfig
 from greenroom.config.schema import Config
 from greenroom.config.stages import in_stage, stage_configs
+from greenroom.run.checks import check_robot
 from greenroom.run.folder import FORMAT_VERSION, RunFolder, is_run
-from greenroom.run.plans import check_robot
 from greenroom.run.recording import plan_recording, record
 from replay.datasets.location import locate
 from replay.datasets.settings import HUB_PREFIX

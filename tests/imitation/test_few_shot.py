@@ -121,6 +121,7 @@ def test_unseen_tasks_are_solved_with_their_own_demonstrations_only(clone, capsy
     assert all(part["success_rate"] >= 0.8 for part in score["shots"].values())
     assert metrics(clone, "eval/shots/3/success_rate")
     assert evaluated(capsys, clone)["returns"] == score["returns"]
+    assert list(evaluated(capsys, clone, "tasks.shots=2")["shots"]) == ["1", "2"]
     assert evaluated(capsys, clone, "mismatched=true")["success_rate"] <= 0.2
 
 

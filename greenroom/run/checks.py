@@ -1,0 +1,107 @@
+"""What is refused of a robot and the settings, before any data is read or Ray starts."""
+
+import logging
+import os
+
+import numpy as np
+
+from greenroom.config.schema import Config
+from greenroom.run.sizes import check_round_size
+from greenroom_link.address import KEY_VARIABLE
+from policies.snapshot import Snapshot
+from robots.episodes import DEFAULT_TIME_LIMIT, Episodes, task_errors
+from robots.errors import InputError
+from robots.recipe import Recipe
+from robots.robot import Robot
+from robots.seeds import derive_seed
+from robots.spec import RobotSpec
+from robots.task import Task
+from robots.task_feature import showing_task
+
+log = logging.getLogger(__name__)
+
+
+def check_robot(config: Config) -> Robot | None:
+    """All that can be refused with no data and no earlier run at hand."""
+    if config.robot is None and not config.offline:
+        raise InputError("Choose an experiment with +exp=NAME, or a robot with robot=NAME.")
+    tasks = config.tasks.trained + config.tasks.test
+    recipe = config.robot and showing_task(config.robot, config.tasks.feature)
+    robot = try_robot(recipe, tasks, config.seed) if recipe else None
+    _check_settings(config, bool(robot and robot.simulated))
+    if robot and not config.offline:
+        check_round_size(config, robot.spec)
+    _check_labelling(config, robot)
+    if config.tasks.few_shot:
+        _check_few_shot(config, robot)
+    return robot
+
+
+def try_robot(recipe: Recipe, tasks: tuple[Task, ...], seed: int) -> Robot:
+    """One robot, stopped again after starting every task, to read its spec from."""
+    with task_errors("constructor"):
+        robot: Robot = recipe.build(Robot, 1)
+    try:
+        if robot.simulated:
+            episodes = Episodes(robot, tasks)
+            for index in range(len(tasks)):
+                episodes.start(np.array([0]), [derive_seed(seed, "trial", index)], [index])
+            if robot.time_limit is None:
+                log.info(
+                    "%s has no time limit, so its episodes are cut at %s steps.",
+                    robot.spec.name,
+                    f"{DEFAULT_TIME_LIMIT:,}",
+                )
+    finally:
+        robot.stop()
+    return robot
+
+
+def require_fit(snapshot: Snapshot, spec: RobotSpec, source: str) -> None:
+    if problems := snapshot.spec.mismatches(spec, snapshot.inputs):
+        raise InputError(
+            f"{source} holds a policy for {snapshot.spec.name}, which does not fit {spec.name}: "
+            f"{'; '.join(problems)}."
+        )
+    rates = (snapshot.spec.fps, spec.fps)
+    if rates[0] and rates[1] and not np.isclose(rates[0], rates[1], rtol=0.01):
+        log.warning("The policy was trained at %g Hz, and the robot runs at %g Hz.", *rates)
+
+
+def _check_labelling(config: Config, robot: Robot | None) -> None:
+    experts = bool(config.expert) + bool(config.expert_from)
+    if not config.labelled:
+        if experts:
+            raise InputError("An expert is set, but only learner=dagger and `record` use one.")
+        return
+    if experts != 1:
+        raise InputError("DAgger needs one expert: expert=NAME, or expert_from=RUN.")
+    if not (robot and robot.simulated) or config.link.port is not None:
+        raise InputError("DAgger labels the steps of simulated actors only, not those of a link.")
+    for key in ("history", "chunk"):
+        if config.policy.settings.get(key, 1) != 1:
+            raise InputError(f"DAgger's labels are for single steps, so policy.{key} must be 1.")
+
+
+def _check_few_shot(config: Config, robot: Robot | None) -> None:
+    tasks, prefix = config.tasks, "tasks.condition=demonstrations"
+    if config.continual.enabled or config.link.port is not None:
+        raise InputError(f"{prefix} cannot be used with continual.enabled or link.port.")
+    if len(tasks.train) == 1 or not (tasks.train or config.offline):
+        raise InputError(f"{prefix} needs 2 tasks or more in tasks.train. See tasks.sampler.")
+    if not tasks.test and config.eval.episodes and (robot or config.eval.robot):
+        raise InputError(f"{prefix} is scored on unseen tasks: give tasks.test, or eval=none.")
+
+
+def _check_settings(config: Config, simulated: bool) -> None:
+    learner = config.learner
+    if config.budget and not config.offline and config.total_updates is not None:
+        raise InputError("total_updates is for offline learning. This run's is total_steps.")
+    if not simulated and not config.offline and config.link.port is None:
+        raise InputError("This robot's steps come over the link, so link.port must be given.")
+    if config.link.port is not None:
+        config.link.check(os.environ.get(KEY_VARIABLE))
+    if learner.device == "cuda" and config.cluster.kind != "existing":
+        from learner.service import choose_device  # imports torch, so only when it must
+
+        choose_device(learner.device)
