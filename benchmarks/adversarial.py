@@ -43,7 +43,7 @@ def compare(
         json.loads((stages / name / "summary.json").read_text())
         for name in ("expert", "demonstrations")
     )
-    yield f"expert {expert['eval']['return_mean']:.0f}, at best {expert['best']['score']:.0f}"
+    yield f"expert {expert['eval']['return_mean']:.0f} at step {expert['steps']}"
     yield f"demonstrations {shown['data']['return_mean']:.0f}"
     same = [f"+exp={experiment}", seed, *NO_STAGES, f"data.paths=[{shown['data']['path']}]"]
     for name, words in variants.items():

@@ -8,9 +8,11 @@ defaults:
 stages:
   expert:
     choose: { exp: hopper }
+    total_steps: 3_000_000 # at most: some seeds need more than a million to hop fast
+    eval: { every: 50_000, target: 2700 }
   demonstrations:
     command: record
-    checkpoint: ${run_dir}/stages/expert/best
+    checkpoint: ${run_dir}/stages/expert
     episodes: 10
 data:
   paths: ["${run_dir}/stages/demonstrations/dataset"]
