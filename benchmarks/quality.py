@@ -22,7 +22,7 @@ def main(words: list[str]) -> None:
             with tempfile.TemporaryDirectory() as folder:
                 run_dir = Path(folder, "run")
                 train_here(run_dir, f"+exp={experiment}", "eval.every=null", *overrides, seed)
-                played = score(run_dir, "robot=gym", f"robot.id={TASKS[experiment]}", "episodes=20")
+                played = score(run_dir, "robot=gym", f"robot.id={TASKS[experiment]}", "episodes=10")
             returns.append(played["return_mean"])
             print(f"{experiment}, {seed}: {returns[-1]:,.0f}", flush=True)
         print(f"{experiment}: mean {statistics.fmean(returns):,.0f}", flush=True)
