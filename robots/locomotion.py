@@ -37,7 +37,6 @@ class PlanarRunner(MujocoRobot):
         self._period = model.opt.timestep * self.substeps
         self._models: dict[str | None, mujoco.MjModel] = {None: model}  # by a task's path
         self._row_models = [model] * size
-        self._never = np.zeros(size, bool)
         self._cameras: dict[int, Camera] = {}
         low, high = model.actuator_ctrlrange.T.tolist()
         self.spec = RobotSpec(
@@ -65,7 +64,8 @@ class PlanarRunner(MujocoRobot):
         speed = (self.qpos[:, 0] - x_before) / self._period
         effort = self.control_cost * np.add.reduce(np.square(actions), 1)
         rewards, fallen = self._judge(speed)
-        return Step({STATE: self._observe()}, rewards - effort, fallen, self._never, actions.copy())
+        never = np.zeros(self.size, bool)
+        return Step({STATE: self._observe()}, rewards - effort, fallen, never, actions.copy())
 
     def render(self, row: int) -> np.ndarray:
         model = self._row_models[row]
@@ -126,7 +126,7 @@ class HalfCheetah(PlanarRunner):
         return self.reset_noise * rng.standard_normal(count)
 
     def _judge(self, speed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return speed, self._never
+        return speed, np.zeros(self.size, bool)
 
 
 class UprightRunner(PlanarRunner):

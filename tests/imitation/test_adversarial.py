@@ -34,7 +34,7 @@ def without_column(dataset, folder, column):
     [
         (PPO, []),
         (PPO, ["learner.discriminator.reward=airl", STATE_ONLY]),
-        (SAC, ["total_steps=2560"]),
+        (SAC, ["total_steps=2560", "learner.discriminator.updates=10"]),
     ],
     ids=["gail", "airl on states", "sac"],
 )
