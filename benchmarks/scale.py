@@ -25,11 +25,13 @@ WORDS = [
 ]
 _SECONDS = 15
 _UPDATE = "learner/kl"
+_MACHINE = "whole machine"
 
 
 def cpu_seconds(run: Launch, nodes: RayNodes) -> dict[str, float]:
     titles = {"ray::Learner": "learner", "ray::ReplayService": "replay service"}
     found = {"coordinator": sum(psutil.Process(run.process.pid).cpu_times()[:2])}
+    found[_MACHINE] = sum(psutil.cpu_times()) - psutil.cpu_times().idle
     for pid in nodes.pids(0):
         with suppress(psutil.Error, KeyError):
             process = psutil.Process(pid)
@@ -76,6 +78,9 @@ def main(counts: list[int]) -> None:
                 f"CPU microseconds a step: {spent}",
                 flush=True,
             )
+    print(
+        f"The cores were {costs.pop(_MACHINE) * rate / psutil.cpu_count():.0%} busy in the last run"
+    )
     for name, cost in costs.items():
         print(f"Projection: the {name} fills one core at {1 / cost:,.0f} steps/s")
 
