@@ -12,8 +12,10 @@ from learner.discriminator import Discriminator, Moves
 from learner.ppo import PPO
 from learner.sac import SAC, TRANSITIONS
 from replay.rollout import Rollout
+from replay.step_table import steps_of
 from replay.table import DEMONSTRATIONS, Batch, Draw
 from robots.errors import InputError
+from robots.state import unnest
 
 
 class AdversarialPPO(PPO):
@@ -72,13 +74,8 @@ class AdversarialSAC(SAC):
 
 
 def _moves(rollouts: Sequence[Rollout]) -> Moves:
-    def flat(arrays: Sequence[np.ndarray]) -> np.ndarray:
-        return np.concatenate([array.reshape(-1, *array.shape[2:]) for array in arrays])
-
-    keys, following = rollouts[0].observations, [r.next_observations() for r in rollouts]
+    parts = list(map(steps_of, rollouts))
+    steps = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
     return Moves(
-        {key: flat([rollout.observations[key][:-1] for rollout in rollouts]) for key in keys},
-        flat([rollout.executed_actions for rollout in rollouts]),
-        {key: flat([observations[key] for observations in following]) for key in keys},
-        flat([rollout.terminated for rollout in rollouts]),
+        unnest("observation", steps), steps["action"], unnest("next", steps), steps["terminated"]
     )
