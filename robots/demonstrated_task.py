@@ -6,7 +6,6 @@ Each demonstration is cut down to a sketch: a few evenly spaced frames, end to e
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cache
 
 import numpy as np
 
@@ -21,7 +20,6 @@ class SketchLayout:
     sizes: Mapping[str, int]  # of the vectors in a frame, in order
 
     @staticmethod
-    @cache
     def of(feature: Feature) -> "SketchLayout | None":
         """The reverse of `feature`, so that a checkpoint's spec says all. None for any other."""
         names = feature.names or ()
