@@ -1,0 +1,2 @@
+_target_: reinforce.Reinforce
+lr: 0.01

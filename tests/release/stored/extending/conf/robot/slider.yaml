@@ -1,0 +1,2 @@
+_target_: slider.Slider
+speed: 0.2
