@@ -154,7 +154,7 @@ def note_readings(scratch):
     note("journals", each(readings.journal, "**/collect"))
     endings = {name: readings.resumed(readings.copied(f"runs/{name}", scratch)) for name in RUNS}
     real = readings.copied("runs/real", scratch)
-    with peers.listening(f"resume={real}", cwd=scratch) as (run, port):
+    with peers.listening(f"resume={real}", readings.OWN_LEDGER, cwd=scratch) as (run, port):
         with peers.Client(port) as client:
             welcome = client.use_robot_feature("control", **peers.introduction("evaluate"))
             orders, action = client.first_step()

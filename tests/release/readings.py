@@ -19,6 +19,7 @@ from tests.release.internals import journal_episodes
 from tests.running import metrics
 
 STORED = Path(__file__).with_name("stored")
+OWN_LEDGER = "experience.path=ledger.jsonl"  # a stored run names one where it was made
 PICTURES = 0.02  # the tolerance for them: video codecs round differently on each CPU
 STEP_ARRAYS = (
     *("actions", "requested_actions", "rewards", "interventions"),
@@ -103,7 +104,7 @@ def ending(run_dir):
 
 
 def resumed(run_dir):
-    greenroom.train([f"resume={run_dir}"])
+    greenroom.train([f"resume={run_dir}", OWN_LEDGER])
     return ending(run_dir)
 
 

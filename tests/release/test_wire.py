@@ -51,7 +51,7 @@ def test_a_plugrl_client_feeds_a_run_until_it_is_told_to_stop(tmp_path):
 
 def test_a_released_robot_drives_and_finishes_a_released_run(tmp_path):
     run_dir = copied("runs/real", tmp_path)
-    with listening(f"resume={run_dir}", cwd=tmp_path) as (run, port):
+    with listening(f"resume={run_dir}", readings.OWN_LEDGER, cwd=tmp_path) as (run, port):
         with Client(port) as client:
             welcome = client.use_robot_feature("describe")
         assert_holds(welcome, released("messages")["welcome"])
