@@ -11,13 +11,13 @@ from typing import Any
 
 from actors.link.feature import Delivery, Snapshots
 from actors.link.server import LinkServer
+from actors.robot.card import PolicyCard
 from actors.robot.inbox import Arrival, Inbox
 from actors.robot.protocol import (
     FEATURE,
     HEARTBEAT_SECONDS,
     ROLES,
     VERSION,
-    PolicyCard,
     Tally,
     message,
 )

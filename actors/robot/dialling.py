@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from actors.robot.protocol import FEATURE, VERSION, PolicyCard, message
+from actors.robot.card import PolicyCard
+from actors.robot.protocol import FEATURE, VERSION, message
 from greenroom_link import messages as wire
 from greenroom_link.channel import Channel
 from greenroom_link.codec import unpack

@@ -8,15 +8,13 @@ A robot opens two connections, so that a long upload never delays an action. Eac
     upload    episode, in parts -> stored or rejected
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal, Self
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 
 from greenroom_link.codec import pack
-from policies.snapshot import Snapshot
-from robots.spec import Arrays, RobotSpec
+from robots.spec import Arrays
 
 FEATURE = "greenroom-robot"
 VERSION = 1
@@ -31,39 +29,6 @@ ROLES: tuple[Role, ...] = ("collect", "evaluate", "record")
 
 def message(kind: str, **fields: Any) -> bytes:
     return pack({"message_type": kind, **fields})
-
-
-@dataclass(frozen=True)
-class PolicyCard:
-    """What `check` needs to know of a policy. Fields are empty where nothing was stored."""
-
-    spec: RobotSpec
-    inputs: tuple[str, ...]
-    missing_statistics: tuple[str, ...] = ()
-    device: str | None = None  # that it was trained on
-    datasets: Mapping[str, str | None] = field(default_factory=dict)  # name and format version
-
-    @classmethod
-    def of(cls, snapshot: Snapshot) -> Self:
-        unusable = [
-            name
-            for name, values in snapshot.weights.items()
-            if "normaliser" in name and not np.isfinite(values).all()
-        ]
-        return cls(snapshot.spec, snapshot.inputs, tuple(unusable))
-
-    def to_json(self) -> dict[str, Any]:
-        return vars(self) | {"spec": self.spec.to_json()}
-
-    @classmethod
-    def from_json(cls, sent: Mapping[str, Any]) -> Self:
-        spec, inputs = RobotSpec.from_json(sent["spec"]), tuple(sent["inputs"])
-        missing = tuple(sent["missing_statistics"])
-        return cls(spec, inputs, missing, sent["device"], sent["datasets"])
-
-    def needs(self, role: Role) -> tuple[str, ...]:
-        """The features that a robot must have. Steps to train on need all that the run has."""
-        return self.inputs if role == "evaluate" else tuple(self.spec.observations)
 
 
 @dataclass(frozen=True)

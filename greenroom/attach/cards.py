@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from actors.robot.protocol import PolicyCard
+from actors.robot.card import PolicyCard
 from policies.snapshot import Snapshot
 
 

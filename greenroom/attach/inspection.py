@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from actors.robot.protocol import PolicyCard
+from actors.robot.card import PolicyCard
 from greenroom.attach.cards import card_of
 from greenroom.attach.device_checks import check_robot, check_teleoperator
 from greenroom.attach.findings import Findings

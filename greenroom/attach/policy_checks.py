@@ -3,7 +3,8 @@
 import math
 from pathlib import Path
 
-from actors.robot.protocol import PolicyCard, Role
+from actors.robot.card import PolicyCard
+from actors.robot.protocol import Role
 from greenroom.attach.cards import dataset_version
 from greenroom.attach.findings import Findings
 from robots.spec import IMAGE_PREFIX, Feature, RobotSpec

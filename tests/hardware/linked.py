@@ -7,10 +7,10 @@ from types import SimpleNamespace
 
 from actors.link.settings import LinkSettings
 from actors.robot.actor import RobotActor
+from actors.robot.card import PolicyCard
 from actors.robot.dialling import LinkAddress
 from actors.robot.link_source import LinkSource
 from actors.robot.outbox import Courier, Outbox
-from actors.robot.protocol import PolicyCard
 from actors.robot.seat import RobotPlan
 from greenroom.attach.attached_robots import AttachedRobots
 from greenroom.run.request import new_config

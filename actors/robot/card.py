@@ -1,0 +1,44 @@
+"""A policy's description, which a run sends to each robot in its `welcome`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from actors.robot.protocol import Role
+from policies.snapshot import Snapshot
+from robots.spec import RobotSpec
+
+
+@dataclass(frozen=True)
+class PolicyCard:
+    """What `check` needs to know of a policy. Fields are empty where nothing was stored."""
+
+    spec: RobotSpec
+    inputs: tuple[str, ...]
+    missing_statistics: tuple[str, ...] = ()
+    device: str | None = None  # that it was trained on
+    datasets: Mapping[str, str | None] = field(default_factory=dict)  # name and format version
+
+    @classmethod
+    def of(cls, snapshot: Snapshot) -> Self:
+        unusable = [
+            name
+            for name, values in snapshot.weights.items()
+            if "normaliser" in name and not np.isfinite(values).all()
+        ]
+        return cls(snapshot.spec, snapshot.inputs, tuple(unusable))
+
+    def to_json(self) -> dict[str, Any]:
+        return vars(self) | {"spec": self.spec.to_json()}
+
+    @classmethod
+    def from_json(cls, sent: Mapping[str, Any]) -> Self:
+        spec, inputs = RobotSpec.from_json(sent["spec"]), tuple(sent["inputs"])
+        missing = tuple(sent["missing_statistics"])
+        return cls(spec, inputs, missing, sent["device"], sent["datasets"])
+
+    def needs(self, role: Role) -> tuple[str, ...]:
+        """The features that a robot must have. Steps to train on need all that the run has."""
+        return self.inputs if role == "evaluate" else tuple(self.spec.observations)
