@@ -15,7 +15,7 @@ episodes: null # go to rest and leave after this many
 wait: false # for Enter before each episode
 rejoin: false # after a lost link, move again without the operator's word
 episodes_dir: robot_episodes # every episode is saved here first
-output: null # a new folder: write this attachment's episodes there as a LeRobot dataset
+output: null # a LeRobot dataset, new or existing, to add this attachment's episodes to
 dataset: null # a LeRobot dataset to compare with the one that the policy was trained on
 seed: 0 # with no link: of the goals
-task: { id: default, params: {} } # with no link
+task: { id: default, params: {} } # task="Pick up the cube" sets its id, which is LeRobot's task

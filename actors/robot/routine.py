@@ -88,7 +88,7 @@ class Routine:
         take, player = Take(orders, observation), ChunkPlayer(self.source, orders)
         hand_over = HandOver(self.guard.limits.slow_step)
         try:
-            while len(take) < self._settings.time_limit:
+            while len(take) != self._settings.time_limit:
                 choice = self._choose(orders, player, observation)
                 goal = hand_over.blend(choice.action, self.guard.goal, choice.by_person)
                 executed = self.guard.move(goal)

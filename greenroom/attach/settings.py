@@ -1,6 +1,7 @@
 """The typed settings of `attach` and `check`. conf/attach.yaml explains them."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,7 @@ from robots.hardware.settings import HardwareSettings
 from robots.task import Task
 
 _REAL_ROBOT = "robots.hardware.real_robot.RealRobot"
+_SENTENCE = re.compile(r"task=(?!\s*\{)")
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,13 @@ class AttachSettings:
 
 
 def read_settings(arguments: Sequence[str]) -> AttachSettings:
-    values = resolved(compose(arguments, primary="attach"))
+    # A task sentence is taken as it was typed: Hydra would trip over its commas and apostrophes.
+    sentences = [word for word in arguments if _SENTENCE.match(word)]
+    values = resolved(
+        compose([word for word in arguments if word not in sentences], primary="attach")
+    )
+    if sentences:
+        values["task"]["id"] = sentences[-1].partition("=")[2].strip()
     linked = isinstance(values["link"], dict) and values["link"].get("address")
     values["role"] = values["role"] or ("collect" if linked else "evaluate")
     if isinstance(robot := values.get("robot"), dict):

@@ -93,7 +93,9 @@ class HardwareSettings:
     cameras: dict[str, dict[str, Any]] = field(default_factory=dict)  # LeRobot's camera configs
     options: dict[str, Any] = field(default_factory=dict)  # further fields of LeRobot's config
     fps: float = 30.0
-    time_limit: int = 300  # steps in an episode
+    time_limit: int | None = 300  # steps in an episode; None leaves its end to the operator
+    reset_seconds: float | None = None  # between episodes, to put the scene back
+    requires_task: bool = False  # nothing is recorded without a sentence that says what is done
     workspace: Workspace | None = None
     safety: Safety = Safety()
 
@@ -105,9 +107,14 @@ class HardwareSettings:
         ]
         if not self.motors:
             problems.append("robot.motors must declare each motor's limits, rest pose and stop.")
-        if not (0 < self.fps < math.inf and self.time_limit > 0):
+        if not (0 < self.fps < math.inf and (self.time_limit is None or self.time_limit > 0)):
             problems.append(
                 f"robot.fps={self.fps} and robot.time_limit={self.time_limit} must be above 0."
+            )
+        if not 0 <= (self.reset_seconds or 0) < math.inf:
+            problems.append(
+                f"robot.reset_seconds={self.reset_seconds} must be finite and at least 0. "
+                "To take as long as you like, give wait=true."
             )
         if "_target_" not in self.judge:
             problems.append("robot.judge._target_ must name the class that gives the reward.")
