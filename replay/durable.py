@@ -1,6 +1,7 @@
 """Writes that survive a crash or a power cut whole, or not at all."""
 
 import os
+import shutil
 from pathlib import Path
 
 
@@ -22,3 +23,11 @@ def write_durably(path: Path, contents: bytes) -> None:
     finally:
         partial.unlink(missing_ok=True)
     sync(path.parent)
+
+
+def link_or_copy(source: Path, target: Path) -> None:
+    """Give a file a second name, which takes no room unless the file system rules that out."""
+    try:
+        target.hardlink_to(source)
+    except OSError:
+        shutil.copyfile(source, target)

@@ -1,7 +1,9 @@
 """One whole episode, and its stored form."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -12,7 +14,7 @@ from robots.errors import InputError
 from robots.spec import Arrays, RobotSpec
 from robots.task import DEFAULT_TASK, Task
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # added videos and skipped periods; an episode with neither is stored as 1
 # The arrays that hold one row per step, besides the observations.
 STEP_FIELDS = (
     "actions",
@@ -22,6 +24,7 @@ STEP_FIELDS = (
     "sampled_actions",
     "log_probs",
     "versions",
+    "skipped_periods",
 )
 
 
@@ -47,6 +50,9 @@ class Episode:
     log_probs: np.ndarray | None = None  # [T]
     versions: np.ndarray | None = None  # [T] of the snapshot that acted
     task: Task = DEFAULT_TASK
+    skipped_periods: np.ndarray | None = None  # [T] control periods that a step took beyond its one
+    # Cameras that are not among the observations: an mp4 of T frames and then the final one.
+    videos: Mapping[str, Path | bytes] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not len(self):
@@ -65,10 +71,22 @@ class Episode:
         arrays = {name: getattr(self, name) for name in STEP_FIELDS}
         return {name: array for name, array in arrays.items() if array is not None}
 
+    def decoded(self) -> Self:
+        """With the frames of its videos among its observations, which takes far more memory."""
+        observations, final = dict(self.observations), dict(self.final_observation or {})
+        for key, video in self.videos.items():
+            from replay.video import read_frames  # PyAV is slow to import
+
+            frames = np.stack(list(read_frames(video, len(self) + 1)))
+            observations[key], final[key] = frames[:-1], frames[-1].copy()
+        return replace(self, observations=observations, final_observation=final or None, videos={})
+
     def check_against(self, spec: RobotSpec) -> None:
         """Refuse an episode that lacks a feature of `spec` or holds it in another shape."""
         arrays = self.observations | {"action": self.actions}
         for key, feature in {**spec.observations, "action": spec.action}.items():
+            if key in self.videos:
+                continue
             if key not in arrays:
                 raise InputError(f"Episode {self.id} lacks {key}, which {spec.name} has.")
             if arrays[key].shape[1:] != feature.shape:
@@ -78,11 +96,12 @@ class Episode:
                 )
 
     def to_bytes(self) -> bytes:
+        """All but its videos, which are large and are stored or sent beside these bytes."""
         arrays = {f"steps/{name}": array for name, array in self.step_arrays().items()}
         arrays |= {f"observations/{key}": array for key, array in self.observations.items()}
         arrays |= {f"final/{key}": array for key, array in (self.final_observation or {}).items()}
         facts = {
-            "format_version": FORMAT_VERSION,
+            "format_version": 2 if self.videos or self.skipped_periods is not None else 1,
             "id": self.id,
             # safetensors does not keep the order of its arrays.
             "observations": list(self.observations),
@@ -90,12 +109,12 @@ class Episode:
             "success": None if self.success is None else bool(self.success),
             "interrupted": bool(self.interrupted),
             "task": {"id": self.task.id, "params": dict(self.task.params)},
-        }
+        } | ({"videos": list(self.videos)} if self.videos else {})
         contiguous = {key: np.asarray(array, order="C") for key, array in arrays.items()}
         return safetensors.numpy.save(contiguous, {"episode": json.dumps(facts)})
 
     @classmethod
-    def from_bytes(cls, stored: bytes) -> Self:
+    def from_bytes(cls, stored: bytes, videos: Sequence[Path | bytes] = ()) -> Self:
         try:
             facts = _facts(stored)
             groups: dict[str, Arrays] = {"steps": {}, "observations": {}, "final": {}}
@@ -110,6 +129,7 @@ class Episode:
                 success=facts["success"],
                 interrupted=facts["interrupted"],
                 task=Task(**facts["task"]),
+                videos=dict(zip(facts.get("videos", ()), videos, strict=True)),
                 **groups["steps"],
             )
         except NewerFormatError:

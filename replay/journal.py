@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import quote, unquote
 
-from replay.durable import sync, write_durably
+from replay.durable import link_or_copy, sync, write_durably
 from replay.episode import Episode, NewerFormatError, require_known_format
 from robots.errors import InputError
 from robots.spec import RobotSpec
@@ -24,6 +24,8 @@ _LONGEST_NAME = 200
 
 class EpisodeJournal:
     """One file an episode, named `<id>.<checksum>.safetensors`.
+
+    Its videos lie beside it as `<id>.<number>.<checksum>.mp4`, and are there before it is.
 
     Several processes may add to one journal. Episodes come in the order of their ids, so that
     it does not matter who finished first: pad numbers with zeros.
@@ -56,6 +58,14 @@ class EpisodeJournal:
             raise InputError(f"An episode's id needs 1 to {_LONGEST_NAME} characters: '{name}'.")
         if episode.id in self:
             return False
+        self._remove_videos(episode.id)  # a killed writer may have left some
+        for number, video in enumerate(episode.videos.values()):
+            path = self.folder / f"{name}.{number:03}.{_checksum(video)}.mp4"
+            if isinstance(video, bytes):
+                write_durably(path, video)
+            else:
+                link_or_copy(video, path)
+                sync(path)
         stored = episode.to_bytes()
         write_durably(self.folder / f"{name}.{_checksum(stored)}{_SUFFIX}", stored)
         return True
@@ -66,16 +76,19 @@ class EpisodeJournal:
 
     def __contains__(self, episode_id: str) -> bool:
         """Whether that episode is here and whole."""
-        return _first_whole(self._files_of(episode_id)) is not None
+        stored = _first_whole(self._files_of(episode_id))
+        return stored is not None and all(map(_is_whole, self._videos_of(episode_id)))
 
-    def read(self, episode_id: str) -> Episode:
-        return self._load(episode_id, self._files_of(episode_id))
+    def read(self, episode_id: str, decode: bool = True) -> Episode:
+        """With `decode=False`, the cameras that were stored as videos stay so."""
+        episode = self._load(episode_id, self._files_of(episode_id))
+        return episode.decoded() if decode else episode
 
     def episodes(self) -> Iterator[Episode]:
         """Every whole episode. A damaged one is passed over with a warning."""
         for episode_id, paths in sorted(self._files().items()):
             try:
-                yield self._load(episode_id, paths)
+                yield self._load(episode_id, paths).decoded()
             except NewerFormatError:
                 raise
             except InputError as error:
@@ -84,6 +97,7 @@ class EpisodeJournal:
     def remove(self, episode_id: str) -> None:
         for path in self._files_of(episode_id):
             path.unlink(missing_ok=True)
+        self._remove_videos(episode_id)
 
     def fingerprint(self) -> str:
         """Changes whenever the contents do."""
@@ -95,7 +109,10 @@ class EpisodeJournal:
             raise InputError(f"{self.folder} holds no episode '{episode_id}'.")
         if (stored := _first_whole(paths)) is None:
             raise InputError(f"{paths[0]} is damaged: it does not match its checksum.")
-        return Episode.from_bytes(stored)
+        videos = self._videos_of(episode_id)
+        if damaged := [path for path in videos if not _is_whole(path)]:
+            raise InputError(f"{damaged[0]} is damaged: it does not match its checksum.")
+        return Episode.from_bytes(stored, videos)
 
     def _files(self) -> dict[str, list[Path]]:
         found: dict[str, list[Path]] = {}
@@ -105,6 +122,13 @@ class EpisodeJournal:
 
     def _files_of(self, episode_id: str) -> list[Path]:
         return sorted(self.folder.glob(f"{_file_stem(episode_id)}.*{_SUFFIX}"))
+
+    def _videos_of(self, episode_id: str) -> list[Path]:
+        return sorted(self.folder.glob(f"{_file_stem(episode_id)}.*.mp4"))
+
+    def _remove_videos(self, episode_id: str) -> None:
+        for path in self._videos_of(episode_id):
+            path.unlink(missing_ok=True)
 
 
 def _read_spec(folder: Path) -> RobotSpec:
@@ -123,8 +147,18 @@ def _file_stem(episode_id: str) -> str:
     return quote(episode_id, safe="").replace(".", "%2E")
 
 
-def _checksum(stored: bytes) -> str:
-    return f"{zlib.crc32(stored):08x}"
+def _checksum(stored: Path | bytes) -> str:
+    if isinstance(stored, bytes):
+        return f"{zlib.crc32(stored):08x}"
+    checksum = 0
+    with stored.open("rb") as file:
+        while block := file.read(1 << 20):
+            checksum = zlib.crc32(block, checksum)
+    return f"{checksum:08x}"
+
+
+def _is_whole(video: Path) -> bool:
+    return video.stem.endswith(f".{_checksum(video)}")
 
 
 def _first_whole(paths: list[Path]) -> bytes | None:

@@ -1,12 +1,15 @@
 """What a LeRobot dataset has no place for, kept in one side file that LeRobot ignores.
 
 Its header holds the format version and the robot's spec. Each row holds an episode without its
-observations, and that episode's final pictures as PNG.
+observations, and that episode's final pictures as PNG. The row of an episode that another program
+wrote is empty.
 """
 
 import io
 import json
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +22,7 @@ from replay.datasets.findings import Findings
 from replay.episode import Episode, NewerFormatError, require_known_format
 from robots.spec import RobotSpec
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # added empty rows; a file that can have none is stored as 1
 EXTRAS_FILE = "meta/greenroom.parquet"
 _HEADER = b"greenroom"
 _GROUP_BYTES = 1 << 20
@@ -29,7 +32,7 @@ _GROUP_BYTES = 1 << 20
 class Extras:
     folder: Path
     spec: RobotSpec
-    episodes: list[Episode]  # by episode_index
+    episodes: list[Episode | None]  # by episode_index
     final_cameras: list[set[str]]  # by episode_index: those that have a final picture
 
     def final_picture(self, key: str, index: int) -> Clip | None:
@@ -41,29 +44,48 @@ class Extras:
 class ExtrasWriter:
     def __init__(self, folder: Path, spec: RobotSpec) -> None:
         self._cameras = [key for key, feature in spec.observations.items() if feature.is_image]
-        fields = [(name, pa.large_binary()) for name in ("episode", *self._cameras)]
-        self._schema = pa.schema(fields, spec_header(spec))
-        (folder / EXTRAS_FILE).parent.mkdir(exist_ok=True)
-        self._file = pq.ParquetWriter(folder / EXTRAS_FILE, self._schema, write_statistics=False)
+        self._path, self._spec = folder / EXTRAS_FILE, spec
+        self._path.parent.mkdir(exist_ok=True)
+        self._version = 1
         self._rows: list[dict[str, bytes]] = []
         self._bytes = 0
+
+    def follow(self, earlier: Extras | None, count: int) -> None:
+        """Begin with the rows of the `count` episodes that a dataset already has."""
+        kept = min(count, len(earlier.episodes)) if earlier else 0
+        self._version = FORMAT_VERSION if count else 1
+        if earlier:
+            with pq.ParquetFile(earlier.folder / EXTRAS_FILE) as file:
+                groups = map(file.read_row_group, range(file.num_row_groups))
+                for row in islice((row for group in groups for row in group.to_pylist()), kept):
+                    self._append(row)
+        self._rows += [{}] * (count - kept)
 
     def add(self, episode: Episode) -> None:
         final = dict(episode.final_observation or {})
         row = {key: encode_png(final.pop(key)) for key in self._cameras if key in final}
-        row["episode"] = replace(episode, observations={}, final_observation=final).to_bytes()
-        self._rows.append(row)
-        self._bytes += sum(map(len, row.values()))
-        if self._bytes > _GROUP_BYTES:
-            self._flush()
+        bare = replace(episode, observations={}, final_observation=final, videos={})
+        self._append(row | {"episode": bare.to_bytes()})
 
     def close(self) -> None:
         self._flush()
         self._file.close()
 
+    @cached_property
+    def _file(self) -> pq.ParquetWriter:
+        fields = [(name, pa.large_binary()) for name in ("episode", *self._cameras)]
+        schema = pa.schema(fields, spec_header(self._spec, self._version))
+        return pq.ParquetWriter(self._path, schema, write_statistics=False)
+
+    def _append(self, row: dict[str, bytes]) -> None:
+        self._rows.append(row)
+        self._bytes += sum(len(cell) for cell in row.values() if cell)
+        if self._bytes > _GROUP_BYTES:
+            self._flush()
+
     def _flush(self) -> None:
         if self._rows:
-            self._file.write_table(pa.Table.from_pylist(self._rows, self._schema))
+            self._file.write_table(pa.Table.from_pylist(self._rows, self._file.schema))
         self._rows, self._bytes = [], 0
 
 
@@ -77,7 +99,8 @@ def read_extras(folder: Path, findings: Findings) -> Extras | None:
             spec = spec_in_header(file.schema_arrow, path)
             for group in range(file.num_row_groups):
                 for row in file.read_row_group(group).to_pylist():
-                    episodes.append(Episode.from_bytes(row.pop("episode")))
+                    stored = row.pop("episode")
+                    episodes.append(None if stored is None else Episode.from_bytes(stored))
                     pictured.append({key for key, png in row.items() if png})
         if spec is None:
             raise ValueError("it has no header")
@@ -89,9 +112,9 @@ def read_extras(folder: Path, findings: Findings) -> Extras | None:
     return Extras(folder, spec, episodes, pictured)
 
 
-def spec_header(spec: RobotSpec) -> dict[bytes, str]:
+def spec_header(spec: RobotSpec, version: int = 1) -> dict[bytes, str]:
     """Metadata for a parquet schema."""
-    return {_HEADER: json.dumps({"format_version": FORMAT_VERSION, "spec": spec.to_json()})}
+    return {_HEADER: json.dumps({"format_version": version, "spec": spec.to_json()})}
 
 
 def spec_in_header(schema: pa.Schema, path: Path) -> RobotSpec | None:

@@ -11,8 +11,8 @@ import numpy as np
 
 from replay.datasets.audit import audit
 from replay.datasets.cameras import open_camera
-from replay.datasets.clips import Camera, JournalClip
-from replay.datasets.columns import OUTCOME_COLUMNS, outcome_of, stored_rate
+from replay.datasets.clips import Camera, Clip, JournalClip, VideoClip, VideoFile
+from replay.datasets.columns import BOOKKEEPING_COLUMNS, OUTCOME_COLUMNS, outcome_of, stored_rate
 from replay.datasets.dataset import Dataset
 from replay.datasets.extras import EXTRAS_FILE, Extras, read_extras
 from replay.datasets.features import ACTION, Vector, find_rate, find_vectors
@@ -25,8 +25,6 @@ from replay.journal import JOURNAL_FILE, EpisodeJournal
 from robots.errors import InputError
 from robots.spec import Feature, RobotSpec
 from robots.task import DEFAULT_TASK, Task
-
-_BOOKKEEPING = {"timestamp", "frame_index", "episode_index", "index", "task_index"}
 
 
 def open_dataset(source: str | Path, cameras: Sequence[str] | None = None) -> Dataset:
@@ -79,6 +77,8 @@ def _open_lerobot(folder: Path, needs_actions: bool) -> Dataset:
             episode = fuller
             completed.add(rows.index)
         episodes.append(episode)
+        if episode.skipped_periods is not None and (skipped := episode.skipped_periods.sum()):
+            findings.add(f"Episode {rows.index} skips {skipped} control periods.", "skipped")
 
     def camera(key: str) -> Camera:
         finals = [
@@ -94,7 +94,7 @@ def _open_lerobot(folder: Path, needs_actions: bool) -> Dataset:
             findings.add(f"{key} is a depth map, which Greenroom does not read.")
         elif listed.is_camera:
             cameras[key] = cache(partial(camera, key))
-    read = {*columns, *cameras, *_BOOKKEEPING, *OUTCOME_COLUMNS}
+    read = {*columns, *cameras, *BOOKKEEPING_COLUMNS, *OUTCOME_COLUMNS}
     unread = tuple(key for key in (*stored[0].columns, *stored[0].other_columns) if key not in read)
     fingerprint = _fingerprint(folder, spec, episodes)
     return Dataset(
@@ -162,7 +162,10 @@ def _task(rows: EpisodeRows, metadata: Metadata, findings: Findings) -> Task:
 
 
 def _with_extras(read: Episode, index: int, extras: Extras, findings: Findings) -> Episode | None:
-    recorded = extras.episodes[index] if 0 <= index < len(extras.episodes) else None
+    listed = 0 <= index < len(extras.episodes)
+    recorded = extras.episodes[index] if listed else None
+    if listed and recorded is None:  # another program wrote it, before ours were added
+        return None
     if recorded is None or not np.array_equal(recorded.actions, read.actions):
         findings.add(
             f"Episode {index} was added or edited after {EXTRAS_FILE} was written, so its final "
@@ -197,10 +200,10 @@ def _fingerprint(folder: Path, spec: RobotSpec, episodes: Sequence[Episode]) -> 
 def _open_journal(folder: Path) -> Dataset:
     journal, findings = EpisodeJournal.open(folder), Findings()
     vectors = {key: f for key, f in journal.spec.observations.items() if not f.is_image}
-    episodes, final_keys = [], []
+    episodes, final_keys, videos = [], [], []
     for episode_id in journal.ids():
         try:
-            episode = journal.read(episode_id)
+            episode = journal.read(episode_id, decode=False)
         except NewerFormatError:
             raise
         except InputError as error:
@@ -208,22 +211,29 @@ def _open_journal(folder: Path) -> Dataset:
             continue
         final = episode.final_observation or {}
         final_keys.append(set(final))
+        videos.append(episode.videos)
         episodes.append(
             replace(
                 episode,
                 observations={key: episode.observations[key] for key in vectors},
                 final_observation={key: final[key] for key in vectors if key in final} or None,
+                videos={},
             )
         )
     if not episodes:
         raise InputError(f"The journal {folder} holds no whole episode.")
 
     def camera(key: str) -> Camera:
-        clips = [JournalClip(journal, episode.id, key) for episode in episodes]
-        finals = [
-            replace(clip, final=True) if key in keys else None
-            for clip, keys in zip(clips, final_keys, strict=True)
-        ]
+        clips: list[Clip] = []
+        finals: list[Clip | None] = []
+        for episode, keys, filmed in zip(episodes, final_keys, videos, strict=True):
+            if isinstance(path := filmed.get(key), Path):
+                video = VideoFile(path)
+                clips.append(VideoClip(video, np.arange(len(episode))))
+                finals.append(VideoClip(video, np.array([len(episode)])))
+            else:
+                clips.append(clip := JournalClip(journal, episode.id, key))
+                finals.append(replace(clip, final=True) if key in keys else None)
         return Camera(journal.spec.observations[key], clips, finals)
 
     cameras = {key: partial(camera, key) for key in journal.spec.observations if key not in vectors}

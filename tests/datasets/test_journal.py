@@ -36,8 +36,8 @@ def test_bytes_cut_short_are_refused(size):
 
 
 def test_later_formats_are_refused(tmp_path):
-    stored = tiny.episode(0, 2).to_bytes().replace(b'version\\": 1', b'version\\": 2')
-    with pytest.raises(InputError, match="format version 2"):
+    stored = tiny.episode(0, 2).to_bytes().replace(b'version\\": 1', b'version\\": 3')
+    with pytest.raises(InputError, match="format version 3"):
         Episode.from_bytes(stored)
     (tmp_path / "journal.json").write_text('{"format_version": 2}')
     with pytest.raises(InputError, match="format version 2"):

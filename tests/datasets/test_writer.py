@@ -113,9 +113,9 @@ def test_data_edited_by_other_tools_is_trusted_over_the_side_file(tmp_path):
 def test_a_side_file_from_a_later_release_is_refused(tmp_path):
     write_dataset(tmp_path, SPEC, tiny.episodes())
     path = tmp_path / "meta/greenroom.parquet"
-    header = {"greenroom": '{"format_version": 2}'}
+    header = {"greenroom": '{"format_version": 3}'}
     pq.write_table(pq.read_table(path).replace_schema_metadata(header), path)
-    with pytest.raises(InputError, match="format version 2"):
+    with pytest.raises(InputError, match="format version 3"):
         open_dataset(tmp_path)
 
 
