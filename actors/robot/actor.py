@@ -17,6 +17,7 @@ from actors.robot.protocol import (
     FEATURE,
     HEARTBEAT_SECONDS,
     ROLES,
+    SERVED_VERSIONS,
     VERSION,
     Tally,
     message,
@@ -32,6 +33,8 @@ from robots.spec import RobotSpec
 log = logging.getLogger(__name__)
 
 _SILENT_SECONDS = 10.0
+# Those of version 2, and of version 1.
+_TALLY_KEYS = (vars(Tally()).keys(), vars(Tally()).keys() - {"steps", "changed_goals"})
 
 
 @dataclass(frozen=True)
@@ -95,7 +98,7 @@ class RobotDesk:
         return Delivery()
 
     def serve(self, channel: Channel, opening: dict[str, Any], snapshots: Snapshots) -> None:
-        if opening.get("version") != VERSION:
+        if opening.get("version") not in SERVED_VERSIONS:
             raise Refused(f"the run speaks version {VERSION} of {FEATURE}: install its Greenroom")
         purpose = opening.get("purpose")
         seat = self._seat_for(opening) if purpose == "control" else None
@@ -146,7 +149,7 @@ class RobotDesk:
 
 def _read_tally(fields: dict[str, Any]) -> Tally:
     counts = fields.get("tally")
-    if not isinstance(counts, dict) or counts.keys() != vars(Tally()).keys():
+    if not isinstance(counts, dict) or counts.keys() not in _TALLY_KEYS:
         raise ProtocolError("a heartbeat needs its tally")
     if not all(isinstance(count, int) for count in counts.values()):
         raise ProtocolError("a tally holds whole numbers")

@@ -1,6 +1,7 @@
 """Episodes that robots have uploaded, kept until the run has them on its own disk."""
 
 import threading
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from robots.errors import InputError
 from robots.spec import RobotSpec
 
 _MAX_EPISODE_BYTES = 2**31
+_MOST_VIDEOS = 64
 _SILENT_SECONDS = 30.0
 
 
@@ -47,7 +49,7 @@ class Inbox:
                     channel.post(message("stored", id=episode_id))
 
     def serve(self, channel: Channel) -> None:
-        parts = bytearray()
+        parts: defaultdict[int | None, bytearray] = defaultdict(bytearray)  # by video
         while monotonic() - channel.last_heard < _SILENT_SECONDS:
             try:
                 fields = unpack(channel.receive(1.0))
@@ -56,16 +58,21 @@ class Inbox:
                 continue
             if type(fields.get("part")) is not bytes or fields.get("role") not in ROLES:
                 raise ProtocolError("an episode's part needs its bytes and its role")
-            parts += fields["part"]
-            if len(parts) > _MAX_EPISODE_BYTES:
+            if (video := fields.get("video")) not in (None, *range(_MOST_VIDEOS)):
+                raise ProtocolError(f"a video's number must be below {_MOST_VIDEOS}")
+            parts[video] += fields["part"]
+            if sum(map(len, parts.values())) > _MAX_EPISODE_BYTES:
                 raise ProtocolError(f"an episode is over {_MAX_EPISODE_BYTES} bytes long")
             if fields.get("last") is True:
-                self._admit(channel, fields, bytes(parts))
+                stored = bytes(parts.pop(None, b""))
+                self._admit(channel, fields, stored, [bytes(video) for video in parts.values()])
                 parts.clear()
 
-    def _admit(self, channel: Channel, fields: dict[str, Any], stored: bytes) -> None:
+    def _admit(
+        self, channel: Channel, fields: dict[str, Any], stored: bytes, videos: list[bytes]
+    ) -> None:
         try:
-            episode = Episode.from_bytes(stored)
+            episode = Episode.from_bytes(stored, videos)
             _check(episode, self._spec, training=fields["role"] != "evaluate")
         except InputError as error:
             channel.post(message("rejected", id=fields.get("id"), reason=str(error)))
@@ -84,13 +91,25 @@ def _check(episode: Episode, spec: RobotSpec, training: bool) -> None:
         raise InputError("its id is over 64 bytes long")
     for name in STEP_FIELDS:
         shape = spec.action.shape if name.endswith("actions") else ()
-        if name not in steps or steps[name].shape[1:] != shape:
+        optional = name == "skipped_periods"  # version 1 had none
+        if steps[name].shape[1:] != shape if name in steps else not optional:
             raise InputError(f"its {name} are missing or not of shape {list(shape)}")
     if training:
         episode.check_against(spec)
+        _check_videos(episode, spec)
     for key, values in episode.observations.items():
         if not key.startswith(EXTRA_PREFIX) and np.shape(final.get(key, ())) != values.shape[1:]:
             raise InputError(f"its final observation lacks {key}")
     for name, values in [*steps.items(), *episode.observations.items(), *final.items()]:
         if values.dtype.kind == "f" and not np.isfinite(values).all():
             raise InputError(f"its {name} are not all finite")
+
+
+def _check_videos(episode: Episode, spec: RobotSpec) -> None:
+    """Decoded here too, so that a bad one costs its episode and not the run."""
+    for key, video in episode.videos.items():
+        from replay.video import read_frames  # PyAV is slow to import
+
+        (shape,) = {frame.shape for frame in read_frames(video, len(episode) + 1)}
+        if key in spec.observations and shape != (wanted := spec.observations[key].shape):
+            raise InputError(f"its {key} is of shape {list(shape)}, not {list(wanted)}")

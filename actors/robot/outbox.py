@@ -4,166 +4,161 @@ import itertools
 import logging
 import queue
 import threading
-import time
-from contextlib import suppress
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from actors.robot.dialling import REDIAL_SECONDS, LinkAddress
-from actors.robot.harvest import outcome_of
-from actors.robot.protocol import PART_BYTES, ROLES, UPLOAD_WINDOW, Role, message
+from actors.robot.courier import Courier
+from actors.robot.footage import Footage
+from actors.robot.harvest import outcome_of, was_taken_over
+from actors.robot.protocol import Role
 from actors.robot.take import Take
-from greenroom_link.channel import Channel
-from greenroom_link.codec import unpack
-from greenroom_link.errors import LinkError
 from replay.episode import Episode
-from replay.journal import JOURNAL_FILE, EpisodeJournal
+from replay.journal import EpisodeJournal
 from replay.rollout import Outcome
-from robots.errors import InputError
 from robots.hardware.health import Fault
-from robots.spec import RobotSpec
+from robots.spec import Arrays, RobotSpec
 
 log = logging.getLogger(__name__)
 
-_ACKNOWLEDGED = "acknowledged.txt"
-_SEND_SECONDS = 30.0
-
-
-class Courier:
-    """Sends each episode in `folder` until the run says that it has stored it.
-
-    Sending one twice does no harm, since the run knows episodes by their ids. So the list of
-    acknowledged ones need not survive a crash.
-    """
-
-    def __init__(self, folder: Path, link: LinkAddress, run_id: str) -> None:
-        self._link, self._run_id = link, run_id
-        self._receipts = folder / _ACKNOWLEDGED
-        self._pending: dict[str, tuple[Role, EpisodeJournal]] = {}
-        self._closed = threading.Event()
-        done = set(self._receipts.read_text().split()) if self._receipts.exists() else set()
-        for role in ROLES:
-            if (folder / role / JOURNAL_FILE).exists():
-                journal = EpisodeJournal.open(folder / role)
-                self._pending |= {
-                    name: (role, journal) for name in journal.ids() if name not in done
-                }
-        threading.Thread(target=self._run, name="courier", daemon=True).start()
-
-    def add(self, episode_id: str, role: Role, journal: EpisodeJournal) -> None:
-        self._pending[episode_id] = role, journal
-
-    def close(self, seconds: float) -> int:
-        """Go on while one is delivered every `seconds`. Returns how many are left."""
-        left, deadline = len(self._pending), time.monotonic() + seconds
-        while self._pending and time.monotonic() < deadline:
-            time.sleep(0.02)
-            if len(self._pending) < left:
-                left, deadline = len(self._pending), time.monotonic() + seconds
-        self._closed.set()
-        return len(self._pending)
-
-    def _run(self) -> None:
-        while not self._closed.is_set():
-            with suppress(OSError, LinkError):  # the control connection reports these
-                channel, _ = self._link.dial("upload", self._run_id)
-                try:
-                    self._deliver(channel)
-                finally:
-                    channel.close(timeout=0)
-            self._closed.wait(REDIAL_SECONDS)
-
-    def _deliver(self, channel: Channel) -> None:
-        sent: set[str] = set()
-        while not self._closed.is_set():
-            for episode_id in sorted(self._pending.copy().keys() - sent)[
-                : UPLOAD_WINDOW - len(sent)
-            ]:
-                if self._send(channel, episode_id):
-                    sent.add(episode_id)
-            try:
-                reply = unpack(channel.receive(0.05))
-            except TimeoutError:
-                if time.monotonic() - channel.last_heard > 2 * self._link.timeout:
-                    raise
-                continue
-            if reply["message_type"] == "rejected":
-                log.warning("The run rejects episode %s: %s", reply["id"], reply["reason"])
-            if reply["message_type"] in ("stored", "rejected"):
-                with self._receipts.open("a") as receipts:
-                    print(reply["id"], file=receipts)
-                sent.discard(reply["id"])
-                self._pending.pop(reply["id"], None)
-
-    def _send(self, channel: Channel, episode_id: str) -> bool:
-        role, journal = self._pending[episode_id]
-        try:
-            stored = journal.read(episode_id).to_bytes()
-        except InputError as error:
-            log.warning("%s It is not sent.", error)
-            del self._pending[episode_id]
-            return False
-        for start in range(0, len(stored), PART_BYTES):
-            part, last = stored[start : start + PART_BYTES], start + PART_BYTES >= len(stored)
-            frame = message("episode", id=episode_id, role=role, part=part, last=last)
-            channel.send(frame, timeout=_SEND_SECONDS)
-        return True
+MOST_WAITING_BYTES = 256 << 20  # of frames: nearly 5 s of two 640x480 cameras at 30 Hz
 
 
 class Outbox:
-    """Writes episodes from a thread of its own, to one journal in `folder` for each role."""
+    """A `Recorder` that encodes and writes in a thread of its own, to a journal for each role."""
 
-    def __init__(self, folder: Path, spec: RobotSpec, name: str, courier: Courier | None) -> None:
+    def __init__(
+        self, folder: Path, spec: RobotSpec, name: str, courier: Courier | None, exact: bool = True
+    ) -> None:
+        """`exact` is that of `Footage`."""
         self._folder, self.spec, self._courier = folder, spec, courier
         self._ids = (f"{name}-{number:06}" for number in itertools.count())
-        self._takes: queue.SimpleQueue[tuple[Take, bool] | None] = queue.SimpleQueue()
-        self._trouble: Exception | None = None
+        self._new_footage = partial(Footage, folder, name, spec, exact, self._insist)
+        self._footage = self._new_footage()
+        self._jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._bytes_given = self._bytes_encoded = 0  # each is written by one thread only
+        self._trouble: OSError | None = None
         self._closing = threading.Event()
-        self.finished: list[tuple[Role, str, Outcome]] = []  # those that were not interrupted
+        self._unconfirmed: tuple[Role, str] | None = None
+        self.finished: dict[str, Outcome] = {}  # those that were not interrupted, by id
         self._thread = threading.Thread(target=self._run, name="outbox", daemon=True)
         self._thread.start()
 
     def journal(self, role: Role) -> EpisodeJournal:
         return EpisodeJournal(self._folder / role, self.spec)
 
+    @property
+    def ready(self) -> bool:
+        return self._bytes_given - self._bytes_encoded <= MOST_WAITING_BYTES / 4
+
+    def film(self, take: Take) -> None:
+        if self._footage.error:
+            raise Fault(f"the cameras' frames cannot be encoded: {self._footage.error}")
+        if self._bytes_given - self._bytes_encoded > MOST_WAITING_BYTES:
+            self._require_a_disk()
+            raise Fault(
+                "the video encoder or the disk has fallen behind the cameras. Close other "
+                "programs, or make robot.cameras smaller"
+            )
+        self._hand_over_frames(take)
+
     def keep(self, take: Take, interrupted: bool) -> None:
-        self._takes.put((take, interrupted))
-        if self._trouble and not interrupted:
-            raise Fault(f"episodes cannot be saved in {self._folder}: {self._trouble}")
+        self._hand_over_frames(take)
+        self._jobs.put(partial(self._save, take, interrupted, self._footage))
+        self._footage = self._new_footage()
+        if not interrupted:
+            self._require_a_disk()
+
+    def discard(self) -> None:
+        self._jobs.put(self._footage.remove)
+        self._footage = self._new_footage()
+
+    def withdraw(self) -> None:
+        self._jobs.put(self._withdraw)
+
+    def confirm(self) -> None:
+        self._jobs.put(self._confirm)
 
     def close(self) -> None:
         """Wait until every episode is on the disk."""
         self._closing.set()
-        self._takes.put(None)
+        self.discard()
+        self.confirm()
+        self._jobs.put(None)
         self._thread.join()
 
-    def _run(self) -> None:
-        while (item := self._takes.get()) is not None:
-            take, interrupted = item
-            episode_id = next(self._ids)
-            while not self._saved(take, episode_id, interrupted):  # the disk may yet be cleared
-                if self._closing.wait(1):
-                    log.warning("Episode %s is lost: %s", episode_id, self._trouble)
-                    break
+    def _require_a_disk(self) -> None:
+        if trouble := self._trouble:
+            raise Fault(f"episodes cannot be saved in {self._folder}: {trouble}")
 
-    def _saved(self, take: Take, episode_id: str, interrupted: bool) -> bool:
+    def _hand_over_frames(self, take: Take) -> None:
+        for frames in take.new_frames():
+            size = sum(frame.nbytes for frame in frames.values())
+            self._bytes_given += size
+            self._jobs.put(partial(self._encode, self._footage, frames, size))
+
+    def _run(self) -> None:
+        while (job := self._jobs.get()) is not None:
+            try:
+                job()
+            except Exception as error:  # the episodes after it still need this thread
+                log.warning("An episode is lost: %s", error)
+
+    def _encode(self, footage: Footage, frames: Arrays, size: int) -> None:
+        footage.add(frames)
+        self._bytes_encoded += size
+
+    def _save(self, take: Take, interrupted: bool, footage: Footage) -> None:
         role = take.orders.role
         try:
-            episode, journal = take.episode(episode_id, interrupted), self.journal(role)
-            journal.add(episode)
-        except (OSError, ValueError) as error:
-            self._trouble = error
-            return False
-        self._trouble = None
+            episode = replace(take.episode(next(self._ids), interrupted), videos=footage.finish())
+            self._insist(lambda: self.journal(role).add(episode))
+        finally:
+            footage.remove()
+        self._confirm()
+        self._unconfirmed = role, episode.id
         if not interrupted:
-            self.finished.append((role, episode_id, outcome_of(episode)))
-        if self._courier:
-            self._courier.add(episode_id, role, journal)
-        log.info("Episode %s (%s): %s", episode_id.rpartition("-")[2], role, _in_words(episode))
-        return True
+            self.finished[episode.id] = outcome_of(episode, role)
+        log.info("Episode %s (%s): %s", episode.id.rpartition("-")[2], role, _words(episode, take))
+
+    def _confirm(self) -> None:
+        if self._unconfirmed and self._courier:
+            role, episode_id = self._unconfirmed
+            self._courier.add(episode_id, role, self.journal(role))
+        self._unconfirmed = None
+
+    def _withdraw(self) -> None:
+        if self._unconfirmed:
+            (role, episode_id), self._unconfirmed = self._unconfirmed, None
+            self.journal(role).remove(episode_id)
+            del self.finished[episode_id]
+
+    def _insist[T](self, write: Callable[[], T]) -> T:
+        while True:
+            try:
+                result = write()
+            except OSError as error:
+                if self._trouble is None:
+                    log.warning("%s takes no episodes, and is tried again: %s", self._folder, error)
+                self._trouble = error
+                if self._closing.wait(1):
+                    raise
+            else:
+                self._trouble = None
+                return result
 
 
-def _in_words(episode: Episode) -> str:
-    assert episode.rewards is not None
-    ending = {True: ", success", False: ", failure", None: ""}[episode.success]
-    ending += ", interrupted" * episode.interrupted
-    return f"{len(episode)} steps, return {episode.rewards.sum():.3g}{ending}"
+def _words(episode: Episode, take: Take) -> str:
+    outcome = outcome_of(episode, take.orders.role)
+    assert episode.skipped_periods is not None
+    skipped = episode.skipped_periods.sum()
+    facts = {
+        f"{len(episode)} steps, return {outcome.total_reward:.3g}": True,
+        "success" if outcome.success else "failure": outcome.success is not None,
+        "taken over": was_taken_over(episode, take.orders.role),
+        "interrupted": episode.interrupted,
+        f"{skipped} periods skipped": skipped,
+        f"the guard changed {take.changed_goals} goals": take.changed_goals,
+    }
+    return ", ".join(fact for fact, holds in facts.items() if holds)

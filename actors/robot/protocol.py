@@ -6,6 +6,9 @@ A robot opens two connections, so that a long upload never delays an action. Eac
     describe  nothing more
     control   begin -> orders      infer -> action      heartbeat, both ways
     upload    episode, in parts -> stored or rejected
+
+Since version 2, the parts of an episode's videos come before its own, each with the number of its
+`video`, and a tally has `steps` and `changed_goals`.
 """
 
 from dataclasses import dataclass
@@ -17,7 +20,8 @@ from greenroom_link.codec import pack
 from robots.spec import Arrays
 
 FEATURE = "greenroom-robot"
-VERSION = 1
+VERSION = 2
+SERVED_VERSIONS = (1, 2)
 HEARTBEAT_SECONDS = 0.25
 PART_BYTES = 2**18
 UPLOAD_WINDOW = 8  # episodes sent and not yet acknowledged
@@ -62,3 +66,5 @@ class Tally:
     episodes: int = 0
     freezes: int = 0
     frozen: bool = False
+    steps: int = 0  # the periods within episodes that were not skipped
+    changed_goals: int = 0  # of those, in how many the guard sent another goal than was asked for

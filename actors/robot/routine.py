@@ -1,17 +1,17 @@
-"""What a healthy robot does: go home, play an episode, and at last go to rest."""
+"""What a healthy robot does: get ready, play an episode, and at last go to rest."""
 
 import logging
 import math
 import signal
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from actors.robot.chunks import Choice, ChunkPlayer
-from actors.robot.protocol import Orders, Tally
+from actors.robot.protocol import Orders, Role, Tally
 from actors.robot.source import Source
-from actors.robot.take import Take
+from actors.robot.status import Driver, Status
+from actors.robot.take import Recorder, Take
 from robots.hardware.clock import ControlClock
 from robots.hardware.guard import Guard
 from robots.hardware.health import Fault
@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 
 _LATE, _GIVE_UP = 0.5, 0.8  # of a period: an action counts as late; it waits for the next period
 _SETTLE_SECONDS = 3.0
+_SAME_GOAL = 1e-3  # in a motor's unit: far less than a servo can tell apart
 
 
 class Leave(Exception):
@@ -41,34 +42,78 @@ class Routine:
     judge: Judge
     operator: Operator
     source: Source
-    keep: Callable[[Take, bool], None]  # takes an episode, and whether it was interrupted
+    recorder: Recorder
     tally: Tally
+    role: Role
+    status: Status = field(default_factory=Status)
 
     def __post_init__(self) -> None:
         self._settings = self.guard.device.settings
         self._images: Arrays = {}
         self._signals_heard: int | None = None  # set while going to rest
+        # Between episodes the robot follows the teleoperator, and does not go home.
+        self._follows = self.role == "record" and self._settings.reset_seconds is not None
+        self._scene_is_used = False
+        self._finishing = False  # the operator has asked for no more episodes
+        self._hand_over = HandOver(self.guard.limits.slow_step)
 
     def work(self, episodes: int | None, wait: bool) -> None:
         """Play until `episodes` have been completed since attaching."""
-        self._signals_heard = None
+        self._signals_heard, self._finishing = None, False
+        self._hand_over = HandOver(self.guard.limits.slow_step)
+        just_played = False
         while episodes is None or self.tally.episodes < episodes:
-            self._tick()
-            self._glide(self.guard.limits.home, "home")
-            if wait:
-                self.operator.forget()
-                log.info("At home. Press Enter to start the next episode.")
-                while not self.operator.has_pressed(Key.GO):
-                    self._hold()
-            while (orders := self.source.orders(self.tally.episodes)) is None:
-                self._hold()
-            self._play(orders)
+            try:
+                self._get_ready(wait, just_played)
+            finally:
+                self.status.reset_seconds_left = None
+                self.recorder.confirm()
+            just_played = self._play(self._next_orders())
 
     def park(self) -> None:
         """Go slowly to rest. Nothing but the robot's own safety can stop this."""
         self._signals_heard = len(self.operator.signals)
+        self.status.enter(Driver.GOING_TO_REST, "space or Ctrl-C stops the robot where it is")
         self._tick()
         self._glide(self.guard.limits.rest, "rest")
+
+    def _get_ready(self, wait: bool, just_played: bool) -> None:
+        """Bring the robot to where the next episode starts, and give time to reset the scene."""
+        self._tick()
+        if self._follows:
+            while not self._follow():
+                self.status.enter(Driver.PERSON, "the robot is catching up with the teleoperator")
+                self._tick()
+            self._tick()
+        else:
+            self.status.enter(Driver.GOING_HOME)
+            self._glide(self.guard.limits.home, "home")
+        reset_seconds = self._settings.reset_seconds
+        seconds = math.inf if wait else (reset_seconds or 0) * self._scene_is_used
+        may_redo = just_played and reset_seconds is not None
+        for key in (Key.GO, Key.NEXT):  # pressed before the operator was asked
+            self.operator.has_pressed(key)
+        end = self.clock.ticks + seconds * self._settings.fps
+        while self.clock.ticks < end:
+            if may_redo and self.operator.has_pressed(Key.REDO):
+                self.recorder.withdraw()
+                self.tally.episodes -= 1
+                may_redo = False
+                log.info("The last episode is discarded.")
+            if self.operator.has_pressed(Key.GO) or self.operator.has_pressed(Key.NEXT):
+                return
+            if not wait:
+                self.status.reset_seconds_left = (end - self.clock.ticks) / self._settings.fps
+            limit = "" if wait else f", or wait {seconds:g} s"
+            self._idle(f"reset the scene. Press Enter to start the next episode{limit}.")
+
+    def _next_orders(self) -> Orders:
+        while not self.recorder.ready:
+            self._idle("the last episode is still being saved")
+        patience = self.clock.ticks + self._settings.periods(1)
+        while (orders := self.source.orders(self.tally.episodes)) is None:
+            self._idle("waiting for the run" if self.clock.ticks > patience else None)
+        return orders
 
     def _glide(self, pose: np.ndarray, name: str) -> None:
         way = np.abs(pose - self.guard.goal) / self.guard.limits.slow_step
@@ -80,35 +125,67 @@ class Routine:
                 return
         raise Fault(f"{name} was not reached: the robot is at {self.guard.measured.round(1)}")
 
-    def _play(self, orders: Orders) -> None:
+    def _play(self, orders: Orders) -> bool:
+        """False if the operator discarded the episode."""
         self.judge.begin(orders.seed, Task(**orders.task))
         self.operator.forget()
-        self._hold()
+        self._idle()
+        if not self._follows:
+            self._hand_over = HandOver(self.guard.limits.slow_step)
         observation = self._observe()
-        take, player = Take(orders, observation), ChunkPlayer(self.source, orders)
-        hand_over = HandOver(self.guard.limits.slow_step)
+        take, self._scene_is_used = Take(orders, observation, self._images), True
         try:
-            while len(take) != self._settings.time_limit:
-                choice = self._choose(orders, player, observation)
-                goal = hand_over.blend(choice.action, self.guard.goal, choice.by_person)
-                executed = self.guard.move(goal)
-                self.tally.interventions += choice.by_person and orders.role != "record"
-                self._finish_period(late=self.clock.phase() > _LATE)
-                observation = self._observe()
-                verdict = self._verdict(observation)
-                take.add(choice, executed, observation, verdict)
-                if self.operator.has_pressed(Key.REDO):
-                    log.info("That episode is discarded.")
-                    return
-                if verdict.terminated:
-                    break
+            finished = self._fill(take, observation)
         except Exception:
             if len(take):
-                self.keep(take, True)
+                self.recorder.keep(take, interrupted=True)
+            else:
+                self.recorder.discard()
+            self.recorder.confirm()
             raise
-        self.tally.episodes += 1
-        self.keep(take, False)
-        self.guard.hold()
+        finally:
+            self.status.episode_seconds = None
+        if finished:
+            self.tally.episodes += 1
+            self.recorder.keep(take, interrupted=False)
+        else:
+            self.recorder.discard()
+            log.info("That episode is discarded.")
+        if self._settings.reset_seconds is None:  # else there is still time to think better of it
+            self.recorder.confirm()
+        self._stand_by()
+        return finished
+
+    def _fill(self, take: Take, observation: Arrays) -> bool:
+        """Add steps until the episode ends. False if it is to be played again."""
+        player, pressed = ChunkPlayer(self.source, take.orders), self.operator.has_pressed
+        detail = f"episode {self.tally.episodes + 1}"
+        while len(take) != self._settings.time_limit:
+            self.status.episode_seconds = len(take) / self._settings.fps
+            began = self.clock.ticks
+            choice = self._choose(take.orders, player, observation)
+            goal = self._hand_over.blend(choice.action, self.guard.goal, choice.by_person)
+            executed = self.guard.move(goal)
+            late = self.clock.phase() > _LATE
+            # The goal is out, so from here on nothing in this period is urgent.
+            self.status.enter(Driver.PERSON if choice.by_person else Driver.POLICY, detail)
+            changed = not np.allclose(executed, goal, rtol=0, atol=_SAME_GOAL)
+            take.changed_goals += changed
+            self.recorder.film(take)
+            self._finish_period(late)
+            self.tally.steps += 1
+            self.tally.changed_goals += changed
+            self.tally.interventions += choice.by_person and take.orders.role != "record"
+            skipped = self.clock.ticks - began - 1
+            self.status.note_skipped(skipped)
+            observation = self._observe()
+            verdict = self._verdict(observation)
+            take.add(choice, executed, observation, verdict, skipped)
+            if pressed(Key.REDO):
+                return False
+            if verdict.terminated or pressed(Key.NEXT) or self._finishing:
+                break
+        return True
 
     def _choose(self, orders: Orders, player: ChunkPlayer, observation: Arrays) -> Choice:
         """The step's action. The robot holds through each period that passes without one."""
@@ -151,9 +228,26 @@ class Routine:
         self.tally.periods += 1 + skipped
         self.tally.late += late + skipped
 
-    def _hold(self) -> None:
-        self.guard.hold()
+    def _idle(self, why: str | None = None) -> None:
+        """One period outside an episode."""
+        self._stand_by()
+        if why:
+            self.status.enter(Driver.PERSON if self._follows else Driver.HOLDING, why)
         self._tick()
+
+    def _stand_by(self) -> None:
+        if self._follows:
+            self._follow()
+        else:
+            self.guard.hold()
+
+    def _follow(self) -> bool:
+        """Send the teleoperator's goal. False while the gap to it is still being closed."""
+        assert self.operator.teleoperator is not None
+        wanted = self.operator.teleoperator.goal(self.guard.goal, self.guard.limits)
+        goal = self._hand_over.blend(wanted, self.guard.goal, True)
+        self.guard.move(goal)
+        return np.allclose(goal, wanted, rtol=0, atol=_SAME_GOAL)
 
     def _tick(self) -> None:
         """End one control period, and begin the next with a reading."""
@@ -169,7 +263,9 @@ class Routine:
         reading = self.guard.sense()
         if not working:
             return
-        if signals or self.operator.has_pressed(Key.PARK):
+        self._finishing |= self.operator.has_pressed(Key.FINISH)
+        finished = self._finishing and self.status.episode_seconds is None
+        if signals or finished or self.operator.has_pressed(Key.PARK):
             raise Leave
         for name, cause in reading.stale_cameras.items():
             raise Fault(f"stale camera {name}: {cause}")

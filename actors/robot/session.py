@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from actors.robot.routine import Leave, Routine
 from actors.robot.source import LinkLost, RunOver
+from actors.robot.status import Driver
 from robots.errors import RunError
 from robots.hardware.clock import watchdog
 from robots.hardware.health import Fault
@@ -35,7 +36,9 @@ class Session:
             ) from fault
         else:
             guard.device.release()
-            log.info("The robot is at rest, and its torque is off.")
+            self.routine.status.enter(
+                Driver.RESTING, "the robot is at rest, and its torque is off."
+            )
         finally:
             with suppress(Fault):  # even `sys.exit` in a user's judge must not leave wheels turning
                 guard.halt_wheels()
@@ -49,7 +52,6 @@ class Session:
                     routine.tally.frozen = False
                     routine.guard.resume()
                 if leaving:
-                    log.info("Going to rest. Space or Ctrl-C stops the robot where it is.")
                     return routine.park()
                 routine.work(self.episodes, self.wait)
                 leaving = True
@@ -60,7 +62,7 @@ class Session:
                 routine.guard.freeze(fault)
                 routine.tally.frozen = True
                 routine.tally.freezes += 1
-                log.warning("Frozen: %s", fault, exc_info=None if fault is error else error)
+                routine.status.enter(Driver.FROZEN, str(fault), None if fault is error else error)
                 leaving = self._stay_frozen(fault)
 
     def _stay_frozen(self, fault: Fault) -> bool:
@@ -77,7 +79,7 @@ class Session:
                 newer = stop
             if newer and isinstance(fault, LinkLost):
                 fault = newer
-                log.warning("Frozen: %s", fault)
+                routine.status.enter(Driver.FROZEN, str(fault))
             if typed_ahead:
                 operator.forget()
                 typed_ahead = False

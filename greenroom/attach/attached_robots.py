@@ -77,20 +77,22 @@ class AttachedRobots:
             if arrival.role == "collect":
                 self._used += int(usable.sum())
                 self._dropped += int((~usable).sum())
-                outcomes += [] if arrival.episode.interrupted else [outcome_of(arrival.episode)]
+                if not arrival.episode.interrupted:
+                    outcomes.append(outcome_of(arrival.episode, arrival.role))
         self._last = step, Delivery(rollouts, outcomes, self.metrics())
         return self._last[1]
 
     def metrics(self) -> dict[str, float]:
         if not (tallies := self._news.tallies.values()):
             return {}
-        periods = max(self._periods(), 1)
+        periods, steps = max(self._periods(), 1), max(sum(tally.steps for tally in tallies), 1)
         return {
             "robot/attached": self._news.attached,
             "robot/episodes": sum(tally.episodes for tally in tallies),
             "robot/freezes": sum(tally.freezes for tally in tallies),
             "robot/late_step_share": sum(tally.late for tally in tallies) / periods,
             "robot/intervention_rate": sum(tally.interventions for tally in tallies) / periods,
+            "robot/changed_goal_share": sum(tally.changed_goals for tally in tallies) / steps,
             "robot/used_steps": self._used,
             "robot/dropped_steps": self._dropped,
         }

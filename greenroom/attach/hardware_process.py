@@ -8,22 +8,29 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+from actors.robot.courier import Courier
 from actors.robot.link_source import LinkSource
-from actors.robot.outbox import Courier, Outbox
+from actors.robot.outbox import Outbox
 from actors.robot.protocol import Tally
 from actors.robot.routine import Routine
 from actors.robot.session import Session
 from actors.robot.source import LocalSource, Source
+from actors.robot.status import Status
 from evaluators.score import Score
 from greenroom.attach.inspection import Inspection
+from greenroom.attach.output import Output, check_output, delivering
+from greenroom.attach.screen import screen
 from greenroom.attach.settings import AttachSettings
 from greenroom.checkpoints.loading import load_snapshot
 from greenroom_link.errors import LinkError
+from replay.journal import EpisodeJournal
 from robots.errors import InputError
 from robots.hardware.clock import ControlClock
 from robots.hardware.guard import Guard
+from robots.hardware.judges import NoJudge
 from robots.hardware.keys import LEGEND, Keyboard
 from robots.hardware.operator import Operator
+from robots.task import DEFAULT_TASK
 
 log = logging.getLogger(__name__)
 
@@ -34,22 +41,25 @@ def attach(settings: AttachSettings, checked: Inspection) -> None:
     assert checked.device and checked.judge and checked.spec
     name = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(4)}"
     folder = settings.episodes_dir.expanduser().absolute() / (checked.run_id or name)
-    tally = Tally()
-    with ExitStack() as stack:
+    tally, status, output = Tally(), Status(), _output(settings, checked)
+    if output.dataset and settings.episodes != 0:
+        check_output(Path(output.dataset), checked.spec)
+    with screen(status, tally), ExitStack() as stack:
         source = _source(settings, checked, name)
+        if settings.episodes != 0:
+            try:
+                EpisodeJournal(folder / settings.role, checked.spec)
+                stack.enter_context(delivering(output, folder, name))
+            except OSError as error:
+                raise InputError(f"episodes_dir={folder.parent}: {error.strerror}.") from error
+            log.info("Episodes are saved in %s.\n%s", folder, LEGEND)
         courier = None
         if isinstance(source, LinkSource) and checked.run_id:
             courier = Courier(folder, settings.link, checked.run_id)
             stack.callback(_finish_uploads, courier, source, folder)
             stack.callback(source.close, tally)
-        outbox = Outbox(folder, checked.spec, name, courier)
-        stack.callback(_conclude, outbox, tally, settings.output)
-        if settings.episodes != 0:
-            try:
-                outbox.journal(settings.role)
-            except OSError as error:
-                raise InputError(f"episodes_dir={folder.parent}: {error.strerror}.") from error
-            log.info("Episodes are saved in %s.\n%s", folder, LEGEND)
+        outbox = Outbox(folder, checked.spec, name, courier, exact=output.dataset is None)
+        stack.callback(_conclude, outbox, tally)
         if checked.teleoperator:
             checked.teleoperator.connect()
             stack.callback(checked.teleoperator.disconnect)
@@ -57,8 +67,19 @@ def attach(settings: AttachSettings, checked: Inspection) -> None:
         stack.enter_context(operator.hearing_signals())
         _favour_the_control_loop()
         guard, clock = Guard(checked.device), ControlClock(checked.device.settings.fps)
-        routine = Routine(guard, clock, checked.judge, operator, source, outbox.keep, tally)
+        routine = Routine(
+            guard, clock, checked.judge, operator, source, outbox, tally, settings.role, status
+        )
         Session(routine, settings.episodes, settings.wait, settings.rejoin).run()
+
+
+def _output(settings: AttachSettings, checked: Inspection) -> Output:
+    return Output(
+        dataset=str(settings.output.expanduser().absolute()) if settings.output else None,
+        task=None if settings.task.id == DEFAULT_TASK.id else settings.task.id,
+        outcomes=not (settings.role == "record" and isinstance(checked.judge, NoJudge)),
+        linked=checked.run_id is not None,
+    )
 
 
 def _source(settings: AttachSettings, checked: Inspection, name: str) -> Source:
@@ -89,17 +110,12 @@ def _finish_uploads(courier: Courier, source: LinkSource, folder: Path) -> None:
         log.info("%d episodes wait in %s for the next attach to this run.", left, folder)
 
 
-def _conclude(outbox: Outbox, tally: Tally, output: Path | None) -> None:
+def _conclude(outbox: Outbox, tally: Tally) -> None:
     outbox.close()
-    if tally.periods:
-        log.info("%.1f%% of %d steps were late.", 100 * tally.late / tally.periods, tally.periods)
-    if not outbox.finished:
-        return
-    outcomes = [outcome for _, _, outcome in outbox.finished]
-    log.info("On the robot: %s.", Score(outcomes))
-    if output:
-        from replay.datasets.writer import write_dataset  # pyarrow is slow to import
-
-        episodes = (outbox.journal(role).read(name) for role, name, _ in outbox.finished)
-        write_dataset(output.expanduser(), outbox.spec, episodes)
-        log.info("The dataset is in %s.", output)
+    if tally.steps:
+        late, skipped = 100 * tally.late / tally.periods, tally.periods - tally.steps
+        log.info("%.1f%% of %d steps were late, and %d skipped.", late, tally.periods, skipped)
+        changed = 100 * tally.changed_goals / tally.steps
+        log.info("The guard changed %.1f%% of %d goals.", changed, tally.steps)
+    if outbox.finished:
+        log.info("On the robot: %s.", Score(list(outbox.finished.values())))

@@ -56,7 +56,7 @@ class Intake:
             if (self._folder / role / JOURNAL_FILE).exists():
                 journal = EpisodeJournal.open(self._folder / role)
                 unfed = [name for name in journal.ids() if name not in fed and name in journal]
-                self.waiting += [Arrival(role, journal.read(name)) for name in unfed]
+                self.waiting += [Arrival(role, journal.read(name, decode=False)) for name in unfed]
 
     def _read(self) -> dict[str, int]:
         if not self._path.exists():

@@ -2,9 +2,9 @@
 
 import logging
 from collections import Counter, defaultdict
-from dataclasses import replace
 from typing import Any
 
+from actors.robot.chunks import NO_VERSION
 from actors.robot.harvest import outcome_of
 from evaluators.score import Score
 from greenroom.tracking.tracker import Tracker
@@ -22,18 +22,16 @@ class RobotScores:
         self._interrupted: Counter[int] = Counter()
 
     def add(self, episode: Episode) -> None:
-        assert episode.versions is not None and episode.interventions is not None
-        version = int(episode.versions.max())
+        assert episode.versions is not None
+        if (version := int(episode.versions.max())) == NO_VERSION:  # a person drove all of it
+            version = self._in_play()
         if version not in self.steps:  # a snapshot from before a resume
             return
         if episode.interrupted:
             self._interrupted[version] += 1
             return
-        outcome = outcome_of(episode)
-        if episode.interventions.any() and outcome.success:  # that was the person's doing
-            outcome = replace(outcome, success=False)
         outcomes = self._outcomes[version]
-        outcomes.append(outcome)
+        outcomes.append(outcome_of(episode, "evaluate"))
         if len(outcomes) % max(self._round_episodes, 1) == 0:
             self._tracker.log(self.steps[version], Score(outcomes).metrics("robot_eval"))
             log.info("On the robot, at step %d: %s.", self.steps[version], Score(outcomes))
@@ -54,3 +52,9 @@ class RobotScores:
         version = final if final in self._outcomes else max(self._outcomes)
         facts = {"step": self.steps[version], "interrupted": self._interrupted[version]}
         return Score(self._outcomes[version]).to_json() | facts
+
+    def _in_play(self) -> int:
+        """The newest version whose round of episodes is open, or else the newest of all."""
+        per_round = max(self._round_episodes, 1)
+        unfinished = [version for version in self._outcomes if self.count(version) % per_round]
+        return max(unfinished or self.steps, default=NO_VERSION)

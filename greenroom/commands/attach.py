@@ -14,21 +14,28 @@ usage: python -m launch attach robot=NAME robot.port=PORT link.address=HOST:PORT
   wait             true waits for Enter before each episode
   rejoin           true moves again after a lost link without the operator's word
   episodes_dir     where every episode is saved first (robot_episodes)
-  output           a new folder: write the finished episodes there as a LeRobot dataset
+  output           a LeRobot dataset, new or existing, to add the finished episodes to
+  task             a sentence that says what is done, stored as LeRobot's task
   dataset          for the check: a dataset to compare with the policy's training data
   seed, task.id, task.params   the goals, when there is no link
 
-Keys: space stops, Enter goes on, s success, f failure, r redo, t take over, p park and leave.
+Keys: space stops, Enter goes on, t takes over, p parks and leaves. To end an episode: right arrow
+or n keeps it, left arrow or r discards it, s success, f failure, Escape or q keeps it and leaves.
 Ctrl-C sends the robot slowly to rest. A software stop does not replace a power switch.
 
 example: python -m launch attach link.address=127.0.0.1:7070 robot=so101_real \\
              robot.port=/dev/ttyACM0 robot.id=my_arm
+example: python -m launch attach robot=so101 robot.port=/dev/ttyACM0 robot.id=my_arm role=record \\
+             teleop=so101_leader teleop.port=/dev/ttyACM1 teleop.id=my_leader \\
+             task="Put the cube in the bin" output=demos
 """
 
 from greenroom.attach.hardware_process import attach
 from greenroom.attach.inspection import inspect
+from greenroom.attach.output import recover
 from greenroom.attach.settings import read_settings
 from robots.errors import InputError
+from robots.task import DEFAULT_TASK
 
 
 def main(arguments: list[str]) -> None:
@@ -38,9 +45,13 @@ def main(arguments: list[str]) -> None:
     needs_a_policy = settings.role != "record" and settings.episodes != 0
     if needs_a_policy and not (settings.link.address or settings.checkpoint):
         raise InputError("Give link.address=HOST:PORT of a run, or checkpoint=PATH.")
-    output = settings.output and settings.output.expanduser()
-    if output and output.exists() and not (output.is_dir() and not any(output.iterdir())):
-        raise InputError(f"output={output} exists. Choose a new folder.")
+    stores_a_task = settings.output or (settings.role == "record" and not settings.link.address)
+    lacks_a_task = settings.robot.requires_task and settings.task.id in ("", DEFAULT_TASK.id)
+    if stores_a_task and lacks_a_task and settings.episodes != 0:
+        raise InputError(
+            'task must say what is done in these episodes, such as task="Put the cube in the bin".'
+        )
+    recover(settings.episodes_dir.expanduser())
     checked = inspect(settings)
     checked.findings.report()
     attach(settings, checked)

@@ -21,13 +21,11 @@ class ControlClock:
     def tick(self) -> None:
         """Wait for the next period. Periods that have passed are skipped, never crowded in."""
         self._due += self.period
-        if (behind := time.monotonic() - self._due) > 0:
-            missed = int(behind / self.period)
-            self._due += missed * self.period
-            self.ticks += missed
-        else:
-            time.sleep(-behind)
-        self.ticks += 1
+        time.sleep(max(0, self._due - time.monotonic()))
+        # Counted after the sleep, which a stalled host can stretch over several periods.
+        missed = max(0, int(self.phase()))
+        self._due += missed * self.period
+        self.ticks += 1 + missed
 
     def phase(self) -> float:
         """How far the present period has gone, in periods."""

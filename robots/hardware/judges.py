@@ -45,6 +45,13 @@ class OperatorJudge(Judge):
         return Verdict(0.0, success=False)
 
 
+class NoJudge(Judge):
+    """For demonstrations: an episode is neither a success nor a failure unless a key says so."""
+
+    def judge(self, observation: Arrays) -> Verdict:
+        return Verdict(0.0)
+
+
 class CallableJudge(Judge):
     """A user's `function(observation)`, such as a classifier.
 

@@ -1,6 +1,7 @@
 """The operator's keys."""
 
 import os
+import re
 import select
 import termios
 import tty
@@ -17,11 +18,23 @@ class Key(Enum):
     REDO = "r"
     TAKE_OVER = "t"
     PARK = "p"
+    NEXT = "n"
+    FINISH = "q"
 
 
 LEGEND = (
-    "Keys: space stops, Enter goes on, s success, f failure, r redo, t take over, p park and leave."
+    "Keys: space stops, Enter goes on, t takes over, p parks and leaves. To end an episode: right "
+    "arrow keeps it, left arrow discards it, s success, f failure, Escape keeps it and leaves."
 )
+
+_ESCAPE = "\x1b"
+# As in lerobot-record. A terminal sends an arrow in either of two forms.
+_MEANINGS = {key.value: key for key in Key} | {"\r": Key.GO, _ESCAPE: Key.FINISH}
+_MEANINGS |= {f"{_ESCAPE}{form}C": Key.NEXT for form in "[O"}
+_MEANINGS |= {f"{_ESCAPE}{form}D": Key.REDO for form in "[O"}
+# Taken whole, since End sends an F and F1 a P.
+_KEYSTROKE = re.compile(r"\x1b(?:\[[0-9;]*|O)[A-Za-z~]|.", re.DOTALL)
+_UNFINISHED = re.compile(r"\x1b(?:\[[0-9;]*|O)?\Z")
 
 
 class Keyboard:
@@ -31,6 +44,7 @@ class Keyboard:
         self.attended = True  # until the input ends
         self._descriptor = descriptor
         self._terminal_mode: list[Any] | None = None
+        self._unfinished = ""  # Escape, unless the rest of an arrow follows by the next call
 
     def __enter__(self) -> Self:
         if os.isatty(self._descriptor):
@@ -39,7 +53,7 @@ class Keyboard:
                 return self
             self._terminal_mode = tty.setcbreak(self._descriptor)
             mode = termios.tcgetattr(self._descriptor)
-            # Ctrl-S would block the next message, and the control loop with it.
+            # Ctrl-S would stop the screen, which says who is driving.
             mode[tty.IFLAG] &= ~termios.IXON
             termios.tcsetattr(self._descriptor, termios.TCSANOW, mode)
         return self
@@ -51,15 +65,22 @@ class Keyboard:
 
     def pressed(self) -> set[Key]:
         """The keys pressed since the last call. It never waits."""
+        typed = self._read()
+        text, self._unfinished = self._unfinished + typed, ""
+        if typed and (start := _UNFINISHED.search(text)):
+            text, self._unfinished = text[: start.start()], start[0]
+        strokes = [s.lower() if len(s) == 1 else s for s in _KEYSTROKE.findall(text)]
+        return {_MEANINGS[stroke] for stroke in strokes if stroke in _MEANINGS}
+
+    def _read(self) -> str:
         try:
             if not (self.attended and select.select([self._descriptor], [], [], 0)[0]):
-                return set()
+                return ""
             typed = os.read(self._descriptor, 4096)
         except OSError:
             typed = b""
         self.attended = bool(typed)
-        text = typed.decode(errors="ignore").lower().replace("\r", "\n")
-        return {key for key in Key if key.value in text}
+        return typed.decode(errors="ignore")
 
 
 def _in_background(terminal: int) -> bool:

@@ -8,9 +8,10 @@ from types import SimpleNamespace
 from actors.link.settings import LinkSettings
 from actors.robot.actor import RobotActor
 from actors.robot.card import PolicyCard
+from actors.robot.courier import Courier
 from actors.robot.dialling import LinkAddress
 from actors.robot.link_source import LinkSource
-from actors.robot.outbox import Courier, Outbox
+from actors.robot.outbox import Outbox
 from actors.robot.seat import RobotPlan
 from greenroom.attach.attached_robots import AttachedRobots
 from greenroom.run.request import new_config
@@ -68,7 +69,7 @@ class Attachment(Rig):
         self.source = LinkSource(run.link, "run", hello | {"spec": spec.to_json()})
         self.courier = Courier(folder, run.link, "run")
         self.outbox = Outbox(folder, spec, name, self.courier)
-        self.routine.source, self.routine.keep = self.source, self.outbox.keep
+        self.routine.source, self.routine.recorder = self.source, self.outbox
 
     def tick(self):
         super().tick()

@@ -52,6 +52,27 @@ class ScriptedSource:
         return Answer(request, actions, actions[0], -1.0, 7, {})
 
 
+class KeptInMemory:
+    """A recorder that adds each episode, with its frames, to a list."""
+
+    ready = True
+
+    def __init__(self, episodes):
+        self._episodes = episodes
+
+    def keep(self, take, interrupted):
+        episode, frames = take.episode("e", interrupted), take.new_frames()
+        for key in frames[0] if frames else ():
+            episode.observations[key] = np.stack([seen[key] for seen in frames[:-1]])
+            episode.final_observation[key] = frames[-1][key]
+        self._episodes.append(episode)
+
+    def withdraw(self):
+        self._episodes.pop()
+
+    film = discard = confirm = lambda *_: None
+
+
 class Rig:
     """It is also the clock."""
 
@@ -73,8 +94,9 @@ class Rig:
             checked.judge,
             self.operator,
             self.source,
-            lambda take, interrupted: self.episodes.append(take.episode("e", interrupted)),
+            KeptInMemory(self.episodes),
             self.tally,
+            self.settings.role,
         )
 
     def run(self, script=()):

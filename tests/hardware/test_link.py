@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from actors.robot.outbox import Courier
+from actors.robot.courier import Courier
 from greenroom_link.errors import LinkError
 from policies.inference import predictor_for
 from replay.journal import EpisodeJournal

@@ -1,0 +1,114 @@
+"""Takes episodes from the robot's disk to the run."""
+
+import logging
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from actors.robot.dialling import REDIAL_SECONDS, LinkAddress
+from actors.robot.protocol import PART_BYTES, ROLES, UPLOAD_WINDOW, Role, message
+from greenroom_link.channel import Channel
+from greenroom_link.codec import unpack
+from greenroom_link.errors import LinkError
+from replay.journal import JOURNAL_FILE, EpisodeJournal
+from robots.errors import InputError
+
+log = logging.getLogger(__name__)
+
+_ACKNOWLEDGED = "acknowledged.txt"
+_SEND_SECONDS = 30.0
+
+
+def acknowledged(folder: Path) -> set[str]:
+    """The episodes in `folder` that the run has answered for."""
+    receipts = folder / _ACKNOWLEDGED
+    return set(receipts.read_text().split()) if receipts.exists() else set()
+
+
+class Courier:
+    """Sends each episode in `folder` until the run says that it has stored it.
+
+    Sending one twice does no harm, since the run knows episodes by their ids. So the list of
+    acknowledged ones need not survive a crash.
+    """
+
+    def __init__(self, folder: Path, link: LinkAddress, run_id: str) -> None:
+        self._link, self._run_id = link, run_id
+        self._receipts = folder / _ACKNOWLEDGED
+        self._pending: dict[str, tuple[Role, EpisodeJournal]] = {}
+        self._closed = threading.Event()
+        done = acknowledged(folder)
+        for role in ROLES:
+            if (folder / role / JOURNAL_FILE).exists():
+                journal = EpisodeJournal.open(folder / role)
+                self._pending |= {
+                    name: (role, journal) for name in journal.ids() if name not in done
+                }
+        threading.Thread(target=self._run, name="courier", daemon=True).start()
+
+    def add(self, episode_id: str, role: Role, journal: EpisodeJournal) -> None:
+        self._pending[episode_id] = role, journal
+
+    def close(self, seconds: float) -> int:
+        """Go on while one is delivered every `seconds`. Returns how many are left."""
+        left, deadline = len(self._pending), time.monotonic() + seconds
+        while self._pending and time.monotonic() < deadline:
+            time.sleep(0.02)
+            if len(self._pending) < left:
+                left, deadline = len(self._pending), time.monotonic() + seconds
+        self._closed.set()
+        return len(self._pending)
+
+    def _run(self) -> None:
+        while not self._closed.is_set():
+            with suppress(OSError, LinkError):  # the control connection reports these
+                channel, _ = self._link.dial("upload", self._run_id)
+                try:
+                    self._deliver(channel)
+                finally:
+                    channel.close(timeout=0)
+            self._closed.wait(REDIAL_SECONDS)
+
+    def _deliver(self, channel: Channel) -> None:
+        sent: set[str] = set()
+        while not self._closed.is_set():
+            for episode_id in sorted(self._pending.copy().keys() - sent)[
+                : UPLOAD_WINDOW - len(sent)
+            ]:
+                if self._send(channel, episode_id):
+                    sent.add(episode_id)
+            try:
+                reply = unpack(channel.receive(0.05))
+            except TimeoutError:
+                if time.monotonic() - channel.last_heard > 2 * self._link.timeout:
+                    raise
+                continue
+            if reply["message_type"] == "rejected":
+                log.warning("The run rejects episode %s: %s", reply["id"], reply["reason"])
+            if reply["message_type"] in ("stored", "rejected"):
+                with self._receipts.open("a") as receipts:
+                    print(reply["id"], file=receipts)
+                sent.discard(reply["id"])
+                self._pending.pop(reply["id"], None)
+
+    def _send(self, channel: Channel, episode_id: str) -> bool:
+        role, journal = self._pending[episode_id]
+        try:
+            episode = journal.read(episode_id, decode=False)
+        except InputError as error:
+            log.warning("%s It is not sent.", error)
+            del self._pending[episode_id]
+            return False
+        for number, video in enumerate(episode.videos.values()):
+            assert isinstance(video, Path)
+            with video.open("rb") as file:
+                while part := file.read(PART_BYTES):
+                    frame = message("episode", id=episode_id, role=role, part=part, video=number)
+                    channel.send(frame, timeout=_SEND_SECONDS)
+        stored = episode.to_bytes()
+        for start in range(0, len(stored), PART_BYTES):
+            part, last = stored[start : start + PART_BYTES], start + PART_BYTES >= len(stored)
+            frame = message("episode", id=episode_id, role=role, part=part, last=last)
+            channel.send(frame, timeout=_SEND_SECONDS)
+        return True
