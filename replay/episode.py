@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import Self
 
@@ -77,7 +78,8 @@ class Episode:
         for key, video in self.videos.items():
             from replay.video import read_frames  # PyAV is slow to import
 
-            frames = np.stack(list(read_frames(video, len(self) + 1)))
+            first = next(read := read_frames(video, len(self) + 1))
+            frames = np.fromiter(chain([first], read), (first.dtype, first.shape))
             observations[key], final[key] = frames[:-1], frames[-1].copy()
         return replace(self, observations=observations, final_observation=final or None, videos={})
 

@@ -1,6 +1,7 @@
 """One camera's frames as H.264 in an mp4 file."""
 
 import io
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
@@ -16,17 +17,21 @@ from robots.spec import Feature
 
 # Every second frame is a key frame, as in LeRobot, so that any frame decodes quickly.
 _KEY_FRAMES = {"g": "2", "bf": "0"}
+_HALF_THE_CORES = max(1, (os.cpu_count() or 1) // 2)
 
 
 @dataclass(frozen=True)
 class Encoding:
     codec: str
     options: dict[str, str]
+    threads: int
 
 
-FINE = Encoding("h264", {"crf": "18", "preset": "veryfast"})
-LIVE = Encoding("h264", {"crf": "23", "preset": "superfast"})  # at half the processor time
-LOSSLESS = Encoding("libx264rgb", {"qp": "0", "preset": "ultrafast"})
+# The bytes depend on the number of threads, so the machine must not choose it.
+FINE = Encoding("h264", {"crf": "18", "preset": "veryfast"}, 2)
+# Half the processor time of that, on at most half the cores: a robot's control loop needs its own.
+LIVE = Encoding("h264", {"crf": "23", "preset": "superfast"}, min(4, _HALF_THE_CORES))
+LOSSLESS = Encoding("libx264rgb", {"qp": "0", "preset": "ultrafast"}, 1)
 
 
 def is_video(feature: Feature) -> bool:
@@ -51,7 +56,7 @@ class VideoWriter:
         assert isinstance(stream, av.VideoStream)
         stream.height, stream.width = feature.shape[:2]
         stream.pix_fmt = "rgb24" if encoding is LOSSLESS else pixel_format(feature)
-        stream.thread_count = 2  # the bytes depend on it, so the machine must not choose
+        stream.thread_count = encoding.threads
         self._stream, self._count = stream, 0
 
     def add(self, picture: np.ndarray, key_frame: bool = False) -> None:
