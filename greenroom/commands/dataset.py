@@ -8,12 +8,18 @@ usage: greenroom dataset PATH [key=value ...]
   to=v3.0|rllib    the format of the output (default v3.0)
   cameras=[a,b]    the cameras to show or convert, [] for none (default: all)
   fps=NUMBER       the rate to write for a source that has none, such as RLlib's episodes
+  units=NAME       what its joints are in, if it does not say: degrees, radians or normalized
+                   (-100..100). The output records that.
+  to_units=NAME    convert the joints to degrees or normalized
+  calibration=FILE LeRobot's calibration of the follower arm that recorded it, for to_units.
+                   For two arms, [ID_left.json,ID_right.json].
   unsquash=true    map RLlib's actions from -1..1 to the action space's bounds. Use it on
                    episodes that RLlib recorded with normalize_actions on, its default.
 
 examples:
   greenroom dataset ~/data/pick_place
   greenroom dataset ~/data/pick_place to=v3.0 output=~/data/pick_place_v3
+  greenroom dataset ~/data/pick_place to_units=degrees calibration=my_arm.json output=pick_degrees
   greenroom dataset ~/data/pick_place to=rllib output=~/data/episodes 'cameras=[]'
 """
 
@@ -31,13 +37,16 @@ import numpy as np
 from greenroom.commands.arguments import parse_arguments
 from greenroom.rllib_episodes import rllib_spaces, write_rllib_episodes
 from greenroom.rllib_reader import holds_rllib_episodes, read_rllib_episodes
+from replay.datasets.conversion import in_units
 from replay.datasets.dataset import Dataset
 from replay.datasets.location import is_dataset, locate
 from replay.datasets.reader import open_folder
+from replay.datasets.units import judge_units, known_units, with_units
 from replay.datasets.writer import write_dataset
 from replay.episode import Episode
 from robots.errors import InputError
 from robots.spec import Feature, RobotSpec
+from robots.units import UnitName
 
 log = logging.getLogger(__name__)
 
@@ -52,12 +61,23 @@ class Settings:
     cameras: tuple[str, ...] | None = None
     fps: float | None = None
     unsquash: bool = False
+    units: UnitName | None = None
+    to_units: Literal["degrees", "normalized"] | None = None
+    calibration: str | tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        if self.to and not self.output:
-            raise InputError(f"to={self.to} needs output=FOLDER, a new folder to write.")
+        for key, value in (("to", self.to), ("to_units", self.to_units)):
+            if value and not self.output:
+                raise InputError(f"{key}={value} needs output=FOLDER, a new folder to write.")
+        if self.calibration and not self.to_units:
+            raise InputError("calibration is for converting: give to_units=degrees or normalized.")
         if self.fps is not None and not 0 < self.fps < math.inf:
             raise InputError(f"fps={self.fps} must be above 0.")
+
+    @property
+    def calibrations(self) -> list[Path]:
+        paths = [self.calibration] if isinstance(self.calibration, str) else self.calibration
+        return [Path(path).expanduser() for path in paths]
 
 
 def main(arguments: list[str]) -> None:
@@ -77,9 +97,13 @@ def main(arguments: list[str]) -> None:
     if settings.unsquash:
         raise InputError(f"unsquash=true is for RLlib's episodes, and {source} holds none.")
     dataset = open_folder(locate(settings.path, videos=settings.cameras != ()))
+    if settings.units:
+        dataset = with_units(dataset, settings.units, "units")
     if not settings.output:
         print(*_description(dataset, settings.cameras), sep="\n")
         return
+    if settings.to_units:
+        dataset = in_units(dataset, settings.to_units, settings.calibrations)
     dataset = dataset.with_cameras(settings.cameras, "cameras")
     for finding in dataset.findings:
         log.warning("%s", finding)
@@ -99,6 +123,8 @@ def _from_rllib(source: Path, settings: Settings) -> tuple[RobotSpec, Iterator[E
     spec, episodes = read_rllib_episodes(source)
     if settings.cameras is not None:
         raise InputError("cameras cannot be chosen from RLlib's episodes. Convert them all first.")
+    if settings.units or settings.to_units:
+        raise InputError("units and to_units are not for RLlib's episodes. Convert to v3.0 first.")
     low, high = spec.action.bounds()
     bounded = np.isfinite([low, high]).all()
     if not settings.unsquash:
@@ -151,6 +177,9 @@ def _description(dataset: Dataset, cameras: Sequence[str] | None) -> Iterator[st
     kind = "a recording's journal" if dataset.version == "journal" else f"LeRobot {dataset.version}"
     yield f"{dataset.path}: {kind}"
     yield from _contents(dataset.spec, dataset.vector_episodes)
+    if not dataset.spec.action.units and (units := known_units(dataset)):
+        proof = judge_units(dataset).reason
+        yield f"units: not recorded, but {' and '.join(dict.fromkeys(units))} ({proof})"
     if dataset.unread_columns:
         yield f"not read: {', '.join(dataset.unread_columns)}"
     yield f"fingerprint: {dataset.fingerprint}"

@@ -13,14 +13,17 @@ from replay.datasets.few_shot import FewShot, demonstrated_tasks, with_shown_col
 from replay.datasets.matching import features_of
 from replay.datasets.opening import open_matched
 from replay.datasets.settings import HUB_PREFIX, DataSettings
+from replay.datasets.start import typical_start
 from replay.datasets.statistics import Statistics
 from replay.datasets.steps import DemonstrationSteps, StepStore
 from replay.datasets.summary import DataSummary, SourceSummary
+from replay.datasets.units import known_units
 from replay.table import Draw
 from robots.seeds import derive_rng
 from robots.spec import Feature, RobotSpec
 from robots.task import Task
 from robots.task_feature import TASK
+from robots.units import with_joint_units
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +86,7 @@ def load_demonstrations(
     summary = _summarise(settings, datasets, known, store, train)
     own = [f"{data.path}: {finding}" for data in datasets for finding in data.findings]
     return Demonstrations(
-        robot or _with_known_units(spec, datasets),
+        robot or with_joint_units(_with_stated_units(spec, datasets), summary.units),
         train,
         validation if held_out.any() else None,
         replace(summary, demonstrated=demonstrated),
@@ -96,7 +99,7 @@ def _with_task(spec: RobotSpec, feature: Feature | None) -> RobotSpec:
     return replace(spec, observations=others | ({TASK: feature} if feature else {}))
 
 
-def _with_known_units(spec: RobotSpec, datasets: Sequence[Dataset]) -> RobotSpec:
+def _with_stated_units(spec: RobotSpec, datasets: Sequence[Dataset]) -> RobotSpec:
     features = features_of(spec)
     for key, feature in features.items():
         stated = (features_of(dataset.spec)[key].units for dataset in datasets)
@@ -173,6 +176,8 @@ def _summarise(
         sources=sources,
         statistics=statistics,
         has_actions=settings.actions,
+        units=next(filter(None, map(known_units, datasets)), None),
+        start=typical_start(datasets),
     )
 
 

@@ -10,7 +10,8 @@ from replay.datasets.dataset import Dataset
 from replay.datasets.features import ACTION
 from replay.episode import Episode
 from robots.errors import InputError
-from robots.spec import Arrays, Feature, RobotSpec
+from robots.spec import STATE, Arrays, Feature, RobotSpec
+from robots.units import motor_name
 
 _PER_ELEMENT = ("names", "units", "low", "high", "max_step", "choices")
 _PLACEHOLDER = re.compile(r"(motor|joint|dim|state|action)s?_?\d+")
@@ -103,6 +104,13 @@ def matched(dataset: Dataset, wanted: RobotSpec, owner: str) -> Dataset:
     )
 
 
+def joints_only(dataset: Dataset, action: Feature, owner: str) -> Dataset:
+    """`dataset` with just the goals and readings of the joints that `action` drives."""
+    if STATE not in dataset.spec.observations:
+        raise InputError(f"{dataset.path} has no {STATE}, so its joints' readings are unknown.")
+    return matched(dataset, RobotSpec(dataset.spec.name, {STATE: action}, action), owner)
+
+
 def _merged(features: Sequence[Feature]) -> Feature:
     # Whichever names its joints sets their order, so that the others can be matched to it.
     leader = next((feature for feature in features if _joint_names(feature)), features[0])
@@ -116,10 +124,7 @@ def _merged(features: Sequence[Feature]) -> Feature:
 
 
 def _joint_names(feature: Feature) -> list[str] | None:
-    """Comparable across LeRobot's versions, where `main_gripper` became `gripper.pos`."""
-    names = [
-        name.lower().removeprefix("main_").removesuffix(".pos") for name in feature.names or ()
-    ]
+    names = [motor_name(name) for name in feature.names or ()]
     if all(map(_PLACEHOLDER.fullmatch, names)):
         return None
     return names if len(set(names)) == len(names) else list(feature.names or ())

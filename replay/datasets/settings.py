@@ -3,9 +3,10 @@
 import math
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, Self
+from typing import Self
 
 from robots.errors import InputError
+from robots.units import UnitName
 
 HUB_PREFIX = "hf://"
 
@@ -21,7 +22,7 @@ class DataSettings:
     validation_share: float = 0.1  # of the episodes
     cache_bytes: int = 1 << 30  # of decoded frames
     # What each dataset's joints are measured in, where it does not say.
-    units: tuple[Literal["degrees", "radians", "normalized"], ...] | None = None
+    units: tuple[UnitName, ...] | None = None
     allow_mixed_rates: bool = False
     # old:new, for features, cameras and joints that the data names in another way.
     rename: tuple[str, ...] = ()

@@ -32,3 +32,5 @@ class DataSummary:
     statistics: Mapping[str, Statistics]  # for each of `features`, and for "action"
     has_actions: bool = True  # else zeros stand in for them
     demonstrated: Mapping[str, DemonstratedTask] = field(default_factory=dict)  # if few-shot, by id
+    units: tuple[str, ...] | None = None  # of the action, where they are stated or proven
+    start: tuple[float, ...] | None = None  # the joints' typical first pose

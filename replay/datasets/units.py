@@ -6,7 +6,7 @@ values. Only a clear conflict is refused.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -15,40 +15,59 @@ from replay.datasets.dataset import Dataset
 from replay.datasets.features import ACTION
 from replay.datasets.matching import features_of
 from robots.errors import InputError
-from robots.spec import STATE, Feature, RobotSpec
+from robots.spec import STATE, RobotSpec
+from robots.units import (
+    SERVO_TICKS,
+    UnitEvidence,
+    arm_joints,
+    reads_its_joints,
+    spell_units,
+    unit_name,
+)
 
-# The words of data.units, and how a Feature spells them.
-_SPELLING = {"degrees": "deg", "radians": "rad", "normalized": "normalized"}
-_GRIPPER_UNIT = "percent"  # LeRobot's grippers go from 0 to 100 whatever the other joints use
-_TICKS = 4096  # to a turn of the Feetech and Dynamixel servos in LeRobot's arms
+_STATED = "stated"
+_CONVERT = (
+    "Convert the data with the calibration of the arm that recorded it, as in `greenroom dataset "
+    "PATH to_units=degrees calibration=ARM.json output=NEW`, and train on NEW."
+)
 
 
-@dataclass(frozen=True)
-class _Verdict:
-    owner: str
-    possible: frozenset[str]  # empty when nothing can be told
-    evidence: str
-
-    def __str__(self) -> str:
-        return f"{self.owner} is in {' or '.join(sorted(self.possible))} ({self.evidence})"
-
-
-def with_units(dataset: Dataset, unit: str) -> Dataset:
-    """`dataset` with its joints stated to be in `unit`, one of the words of data.units."""
+def with_units(dataset: Dataset, unit: str, key: str = "data.units") -> Dataset:
+    """`dataset` with its joints stated to be in `unit`, by the setting `key`."""
     features = features_of(dataset.spec)
-    for key in _joint_keys(dataset.spec):
-        arm = _arm_joints(features[key])
-        gripper = _SPELLING[unit] if unit == "radians" else _GRIPPER_UNIT
-        units = tuple(_SPELLING[unit] if is_arm else gripper for is_arm in arm)
-        recorded = features[key].units
-        if recorded and _family(features[key]) not in (None, unit):
+    for name in _joint_keys(dataset.spec):
+        recorded = features[name].units
+        if recorded and unit_name(features[name]) not in (None, unit):
             raise InputError(
-                f"data.units gives {unit} for {dataset.path}, which was recorded in "
-                f"{list(recorded)}."
+                f"{key} gives {unit} for {dataset.path}, which was recorded in {list(recorded)}."
             )
-        features[key] = replace(features[key], units=recorded or units)
+        units = recorded or spell_units(features[name], unit)
+        features[name] = replace(features[name], units=units)
     action = features.pop(ACTION)
     return replace(dataset, spec=replace(dataset.spec, observations=features, action=action))
+
+
+def judge_units(dataset: Dataset) -> UnitEvidence:
+    """What the action and the readings together say of the joints' units."""
+    judged = [_judge(dataset, key) for key in _joint_keys(dataset.spec)]
+    telling = sorted((e for e in judged if e.possible), key=lambda e: len(e.possible))
+    if not telling or not all(telling[0].possible <= other.possible for other in telling):
+        return UnitEvidence(str(dataset.path), frozenset(), "its values tell nothing")
+    return telling[0]
+
+
+def known_units(dataset: Dataset) -> tuple[str, ...] | None:
+    """The action's units, if they are stated, or if it is an arm's and its values prove them.
+
+    Small values prove nothing: they may be radians, steps or shares of a range.
+    """
+    action = dataset.spec.action
+    names = action.names or ()
+    is_arm = names and all(name.endswith(".pos") for name in names)
+    if action.units or not is_arm:
+        return action.units
+    possible = judge_units(dataset).possible
+    return spell_units(action, *possible) if possible in ({"degrees"}, {"normalized"}) else None
 
 
 def check_units(datasets: Sequence[Dataset], robot: RobotSpec | None) -> list[str]:
@@ -58,13 +77,13 @@ def check_units(datasets: Sequence[Dataset], robot: RobotSpec | None) -> list[st
     warnings = []
     for key in _joint_keys(datasets[0].spec):
         verdicts = [_judge(dataset, key) for dataset in datasets]
-        if robot and (family := _family(features_of(robot)[key])):
-            verdicts.append(_Verdict(f"the robot {robot.name}", frozenset([family]), "stated"))
+        if robot and (name := unit_name(features_of(robot)[key])):
+            verdicts.append(UnitEvidence(f"the robot {robot.name}", frozenset([name]), _STATED))
         for one, other in combinations([v for v in verdicts if v.possible], 2):
             if not one.possible & other.possible:
                 raise InputError(
-                    f"The units of {key} differ: {one}, and {other}. Convert the data or use it "
-                    "apart. If that reading is wrong, state each dataset's units, as in "
+                    f"The units of {key} differ: {one}, and {other}. {_CONVERT} If that reading "
+                    "is wrong, state each dataset's units, as in "
                     f"data.units=[{','.join(['degrees'] * len(datasets))}]."
                 )
             if key == ACTION and len(one.possible) + len(other.possible) > 2:
@@ -90,20 +109,7 @@ def check_rates(datasets: Sequence[Dataset], robot: RobotSpec | None, allowed: b
 def _joint_keys(spec: RobotSpec) -> list[str]:
     if spec.action.choices:
         return []
-    state = spec.observations.get(STATE)
-    alike = state and (state.shape, state.names) == (spec.action.shape, spec.action.names)
-    return [ACTION, STATE] if alike else [ACTION]
-
-
-def _arm_joints(feature: Feature) -> np.ndarray:
-    names = feature.names or ("",) * feature.shape[0]
-    return np.array(["gripper" not in name.lower() for name in names])
-
-
-def _family(feature: Feature) -> str | None:
-    """The word of data.units for the stated units of the arm's joints, if there is one."""
-    units = set(np.array(feature.units)[_arm_joints(feature)]) if feature.units else set()
-    return next((word for word, unit in _SPELLING.items() if units in ({unit}, {word})), None)
+    return [ACTION, STATE] if reads_its_joints(spec) else [ACTION]
 
 
 def _compare_stated(specs: dict[str, RobotSpec]) -> None:
@@ -113,7 +119,7 @@ def _compare_stated(specs: dict[str, RobotSpec]) -> None:
             if feature.units and theirs and feature.units != theirs:
                 raise InputError(
                     f"The units of {key} differ: {owner} has {list(feature.units)}, and "
-                    f"{other_owner} has {list(theirs)}. Convert the data or use it apart."
+                    f"{other_owner} has {list(theirs)}. {_CONVERT}"
                 )
 
 
@@ -123,28 +129,15 @@ def _values(dataset: Dataset, key: str) -> np.ndarray:
     )
 
 
-def _judge(dataset: Dataset, key: str) -> _Verdict:
-    feature = features_of(dataset.spec)[key]
-
-    def verdict(evidence: str, *possible: str | None) -> _Verdict:
-        return _Verdict(str(dataset.path), frozenset(filter(None, possible)), evidence)
-
+def _judge(dataset: Dataset, key: str) -> UnitEvidence:
+    feature, owner = features_of(dataset.spec)[key], str(dataset.path)
     if feature.units:
-        return verdict("stated", _family(feature))
-    peak = float(np.abs(_values(dataset, key)[:, _arm_joints(feature)]).max(initial=0))
-    reach = f"its values reach {peak:.4g}"
-    # The gaps between these ranges keep data of one kind from falling on both sides of a line.
-    if 0 < peak <= 2 * math.pi:
-        return verdict(reach, "radians")
-    if 20 <= peak <= 100.01:
-        if unit := _unit_of_ticks(dataset):
-            return verdict("by the size of its servos' steps", unit)
-        return verdict(reach, "degrees", "normalized")
-    if 110 < peak <= 400:
-        return verdict(reach, "degrees")
-    if 100.01 < peak <= 110:  # a goal may overshoot the normalized range
-        return verdict(reach, "degrees", "normalized")
-    return verdict(reach, "servo ticks" if peak > 1500 else None)
+        return UnitEvidence(owner, frozenset(filter(None, [unit_name(feature)])), _STATED)
+    peak = float(np.abs(_values(dataset, key)[:, arm_joints(feature)]).max(initial=0))
+    evidence = UnitEvidence.of_peak(owner, peak)
+    if len(evidence.possible) > 1 and (unit := _unit_of_ticks(dataset)):
+        return UnitEvidence(owner, frozenset([unit]), "by the size of its servos' steps")
+    return evidence
 
 
 def _unit_of_ticks(dataset: Dataset) -> str | None:
@@ -152,7 +145,7 @@ def _unit_of_ticks(dataset: Dataset) -> str | None:
     if STATE not in _joint_keys(dataset.spec):
         return None
     steps = []
-    for joint in _values(dataset, STATE)[:, _arm_joints(dataset.spec.observations[STATE])].T:
+    for joint in _values(dataset, STATE)[:, arm_joints(dataset.spec.observations[STATE])].T:
         gaps = np.diff(np.unique(joint).astype(np.float64))
         if len(gaps) >= 10 and gaps.min() > 0.04:
             multiples = (gaps / gaps.min())[gaps < 20 * gaps.min()]
@@ -160,7 +153,7 @@ def _unit_of_ticks(dataset: Dataset) -> str | None:
                 steps.append(gaps.min())
     if len(steps) < 2:
         return None
-    ticks = np.array(steps) * _TICKS / 360
+    ticks = np.array(steps) * SERVO_TICKS / 360
     if np.abs(ticks / np.maximum(ticks.round(), 1) - 1).max() < 0.002:
         return "degrees"
     return "normalized" if np.ptp(ticks) > 0.01 else None
