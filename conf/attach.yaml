@@ -9,6 +9,8 @@ link:
   ca_file: null # the certificate to trust, which turns TLS on
   timeout: 2 # seconds of silence after which the link counts as lost
 checkpoint: null # run this policy instead, with no training job
+units: null # degrees, radians or normalized (-100..100): the policy's, if it does not record them
+start: policy # episodes start where the policy's did in training; home keeps each motor's home
 role: null # collect, evaluate or record; by default collect with a link and evaluate without
 snapshot: latest # or best: which of a run's snapshots to evaluate
 episodes: null # go to rest and leave after this many
@@ -16,6 +18,6 @@ wait: false # for Enter before each episode
 rejoin: false # after a lost link, move again without the operator's word
 episodes_dir: robot_episodes # every episode is saved here first
 output: null # a LeRobot dataset, new or existing, to add this attachment's episodes to
-dataset: null # a LeRobot dataset to compare with the one that the policy was trained on
+dataset: null # the policy's training data, for its joint names, units and first pose
 seed: 0 # with no link: of the goals
 task: { id: default, params: {} } # task="Pick up the cube" sets its id, which is LeRobot's task

@@ -20,6 +20,7 @@ class PolicyCard:
     missing_statistics: tuple[str, ...] = ()
     device: str | None = None  # that it was trained on
     datasets: Mapping[str, str | None] = field(default_factory=dict)  # name and format version
+    start: tuple[float, ...] | None = None  # its episodes' first pose, in the action's units
 
     @classmethod
     def of(cls, snapshot: Snapshot) -> Self:
@@ -37,7 +38,8 @@ class PolicyCard:
     def from_json(cls, sent: Mapping[str, Any]) -> Self:
         spec, inputs = RobotSpec.from_json(sent["spec"]), tuple(sent["inputs"])
         missing = tuple(sent["missing_statistics"])
-        return cls(spec, inputs, missing, sent["device"], sent["datasets"])
+        start = sent.get("start")  # older runs send none
+        return cls(spec, inputs, missing, sent["device"], sent["datasets"], start and tuple(start))
 
     def needs(self, role: Role) -> tuple[str, ...]:
         """The features that a robot must have. Steps to train on need all that the run has."""

@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from actors.robot.protocol import PART_BYTES, ROLES, UPLOAD_WINDOW, Role, messag
 from greenroom_link.channel import Channel
 from greenroom_link.codec import unpack
 from greenroom_link.errors import LinkError
+from replay.episode import Episode
 from replay.journal import JOURNAL_FILE, EpisodeJournal
 from robots.errors import InputError
 
@@ -33,8 +35,14 @@ class Courier:
     acknowledged ones need not survive a crash.
     """
 
-    def __init__(self, folder: Path, link: LinkAddress, run_id: str) -> None:
-        self._link, self._run_id = link, run_id
+    def __init__(
+        self,
+        folder: Path,
+        link: LinkAddress,
+        run_id: str,
+        in_run_units: Callable[[Episode], Episode] = lambda episode: episode,
+    ) -> None:
+        self._link, self._run_id, self._in_run_units = link, run_id, in_run_units
         self._receipts = folder / _ACKNOWLEDGED
         self._pending: dict[str, tuple[Role, EpisodeJournal]] = {}
         self._closed = threading.Event()
@@ -95,7 +103,7 @@ class Courier:
     def _send(self, channel: Channel, episode_id: str) -> bool:
         role, journal = self._pending[episode_id]
         try:
-            episode = journal.read(episode_id, decode=False)
+            episode = self._in_run_units(journal.read(episode_id, decode=False))
         except InputError as error:
             log.warning("%s It is not sent.", error)
             del self._pending[episode_id]

@@ -1,25 +1,25 @@
 """Whether a device's calibration file is there, can be read, and is what its servos hold."""
 
-import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from greenroom.attach.findings import Findings
+from greenroom.attach.ports import NO_PORT
+from robots.hardware.calibration import half_range, loading_calibrations
 from robots.hardware.drivers import buses, parts
 from robots.hardware.servos import RETRIES
 
-_FIELDS = {"id", "drive_mode", "homing_offset", "range_min", "range_max"}
+_LEAST_SWEEP = 30.0  # degrees. Even a gripper's jaw swings through twice that.
 
 
-def check_file(key: str, folder: str | None, device_id: str | None, findings: Findings) -> bool:
-    """False if LeRobot would crash on the file of this id. `key` is `robot` or `teleop`."""
-    paths = [Path(folder, f"{device_id}.json")] if folder else _files_named(key, device_id)
-    flaws = {path: _flaw(path) for path in paths if path.is_file()}
-    if not (flaws and all(flaws.values())):
-        return True
-    for path, flaw in flaws.items():
-        findings.error(f"The calibration file {path} {flaw}.", f"Delete it. {_calibrate(key)}")
-    return False
+def build_calibrated[T](key: str, build: Callable[[], T], findings: Findings) -> T | None:
+    """What `build` gives, unless a file that it loads is unusable. `key` is robot or teleop."""
+    with loading_calibrations() as errors:
+        built = build()
+    for error in errors:
+        findings.error(str(error), f"Mend it or delete it. {_calibrate(key)}")
+    return None if errors else built
 
 
 def check_servos(key: str, device: Any, findings: Findings) -> None:
@@ -34,9 +34,40 @@ def check_servos(key: str, device: Any, findings: Findings) -> None:
         return
     for _, part in parts(device):
         for bus in (bus for _, bus in buses(part) if bus in vars(part).values()):
-            if not bus.calibration:
+            if bus.calibration:
+                _check_entries(key, part, bus, findings)
+            elif bus.port != NO_PORT or part.id or part.config.calibration_dir:
                 _report_missing(key, part, findings)
-            _compare(key, part, bus, findings)
+            else:
+                findings.warn(
+                    f"No calibration is given for the {key}, so its declared limits stand in.",
+                    f"Give {key}.id, and {key}.calibration_dir if it is not in LeRobot's folder.",
+                )
+            if bus.port != NO_PORT:
+                _compare(key, part, bus, findings)
+            elif bus.calibration:
+                findings.note(
+                    f"With no port, {part.calibration_fpath} is not compared with the servos."
+                )
+
+
+def _check_entries(key: str, part: Any, bus: Any, findings: Findings) -> None:
+    file = f"The calibration in {part.calibration_fpath}"
+    if bus.calibration.keys() != bus.motors.keys():
+        findings.error(
+            f"{file} is of the motors {list(bus.calibration)!a}, and {part.name} has "
+            f"{', '.join(bus.motors)}.",
+            f"Check {key}.id. {_calibrate(key)}",
+        )
+        return
+    for name, entry in bus.calibration.items():
+        sweep = 2 * half_range(entry, False, bus.resolution(bus.motors[name].model))
+        if sweep < _LEAST_SWEEP:
+            (findings.warn if sweep else findings.error)(
+                f"{file} gives {name} the ticks from {entry.range_min} to {entry.range_max}, "
+                f"which is {sweep:.0f} degrees of travel.",
+                f"{_calibrate(key)}, and move every joint from end to end.",
+            )
 
 
 def _compare(key: str, part: Any, bus: Any, findings: Findings) -> None:
@@ -95,20 +126,6 @@ def _files_named(key: str, device_id: str | None) -> list[Path]:
     kind = "robots" if key == "robot" else "teleoperators"
     paths = (folder / f"{device_id}.json" for folder in (HF_LEROBOT_CALIBRATION / kind).glob("*"))
     return sorted(path for path in paths if path.is_file())
-
-
-def _flaw(path: Path) -> str | None:
-    try:
-        stored = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        return f"cannot be read ({error})"
-    if isinstance(stored, dict) and isinstance(stored.get("homing_offset"), list):
-        return "has the layout of an old LeRobot"
-    if not isinstance(stored, dict) or not all(
-        isinstance(motor, dict) and motor.keys() == _FIELDS for motor in stored.values()
-    ):
-        return f"does not give {', '.join(sorted(_FIELDS))} for each motor"
-    return None
 
 
 def _calibrate(key: str) -> str:

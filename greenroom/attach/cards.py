@@ -1,19 +1,23 @@
 """What is known of a policy of ours, and of the data that it learned from."""
 
 import json
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from actors.robot.card import PolicyCard
+from greenroom.checkpoints.loading import Origin
 from policies.snapshot import Snapshot
 
 
-def card_of(snapshot: Snapshot, device: str | None, datasets: Iterable[str]) -> PolicyCard:
-    """`device` and `datasets` are its run's `learner.device` and `data.paths`."""
-    versions = {path: dataset_version(Path(path)) for path in datasets}
-    known = None if device == "auto" else device
-    return replace(PolicyCard.of(snapshot), device=known, datasets=versions)
+def card_of(snapshot: Snapshot, origin: Origin) -> PolicyCard:
+    device = origin.config.get("learner", {}).get("device")
+    paths = origin.config.get("data", {}).get("paths", ())
+    return replace(
+        PolicyCard.of(snapshot),
+        device=None if device == "auto" else device,
+        datasets={path: dataset_version(Path(path)) for path in paths},
+        start=origin.start,
+    )
 
 
 def dataset_version(folder: Path) -> str | None:

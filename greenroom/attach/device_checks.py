@@ -1,42 +1,68 @@
 """Whether what a robot's config declares is what its driver, and its teleoperator, really have."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from greenroom.attach.calibration_checks import check_file, check_servos
+from greenroom.attach.calibration_checks import build_calibrated, check_servos
 from greenroom.attach.findings import Findings
+from greenroom.attach.ports import NO_PORT, section_with_stand_in_ports, with_stand_in_ports
+from robots.errors import InputError
+from robots.hardware.calibration import half_ranges, loading_calibrations
 from robots.hardware.device import Device
+from robots.hardware.drivers import build_robot, buses
 from robots.hardware.limits import Limits
 from robots.hardware.servos import Servos
 from robots.hardware.settings import HardwareSettings
 from robots.hardware.teleop import Teleoperator
+from robots.units import HalfRanges
 
 _UNITS = {"degrees": "deg", "range_0_100": "percent", "range_m100_100": "normalized"}
 
 
-def check_robot(settings: HardwareSettings, findings: Findings) -> Device | None:
+def check_robot(
+    settings: HardwareSettings, findings: Findings, needs_port: bool = True
+) -> Device | None:
     device = None
-    if check_file("robot", settings.calibration_dir, settings.id, findings):
-        with findings.catching("Mend the robot's settings."):
-            device = Device(settings)
+    settings = settings if needs_port else with_stand_in_ports(settings)
+    with findings.catching("Mend the robot's settings."):
+        device = build_calibrated("robot", lambda: Device(settings), findings)
     if device:
         _check_features(device, findings)
         _check_units("robot", device.servos, settings, findings)
         check_servos("robot", device.robot, findings)
+        if any(bus.port == NO_PORT for bus in device.servos.buses):
+            _note_ranges(device, findings)
     with findings.catching("Name a function of the joints, or set robot.workspace=null."):
         _check_poses(settings, Limits(settings, device.servos.ranges() if device else {}), findings)
     return device
 
 
+def calibrated_half_ranges(settings: HardwareSettings) -> HalfRanges:
+    """From the robot's calibration, or else from its declared limits in degrees.
+
+    A robot that has a port and no calibration fails `check_robot`, so only what moves nothing
+    ever goes by the declared limits.
+    """
+    with suppress(InputError), loading_calibrations():
+        driver = build_robot(with_stand_in_ports(settings))
+        if not buses(driver):  # nothing says how this driver scales its joints
+            return {}
+        if calibrated := half_ranges(driver):
+            return calibrated
+    motors = settings.motors.items()
+    return {name: (motor.high - motor.low) / 2 for name, motor in motors if motor.unit == "deg"}
+
+
 def check_teleoperator(
-    section: Mapping[str, Any], robot: HardwareSettings, findings: Findings
+    section: Mapping[str, Any], robot: HardwareSettings, findings: Findings, needs_port: bool = True
 ) -> Teleoperator | None:
     teleoperator = None
-    if check_file("teleop", section.get("calibration_dir"), section.get("id"), findings):
-        with findings.catching("Mend the teleoperator's settings, or install what it lacks."):
-            teleoperator = Teleoperator(section, robot)
+    section = section if needs_port else section_with_stand_in_ports(section)
+    with findings.catching("Mend the teleoperator's settings, or install what it lacks."):
+        teleoperator = build_calibrated("teleop", lambda: Teleoperator(section, robot), findings)
     if teleoperator is None:
         return None
     if teleoperator.moves_tool and robot.workspace is None:
@@ -52,6 +78,16 @@ def check_teleoperator(
     _check_units("teleop", Servos(teleoperator.device, list(robot.motors)), robot, findings)
     check_servos("teleop", teleoperator.device, findings)
     return teleoperator
+
+
+def _note_ranges(device: Device, findings: Findings) -> None:
+    lines, ranges = [], device.servos.ranges()
+    for name in filter(ranges.__contains__, device.settings.motors):
+        motor, (low, high) = device.settings.motors[name], ranges[name]
+        declared = f"declared: {motor.low:g} to {motor.high:g}"
+        lines.append(f"    {name}: {low:.1f} to {high:.1f} {motor.unit} ({declared})")
+    if lines:
+        findings.note("\n".join(["The calibrated ranges are:", *lines]))
 
 
 def _check_features(device: Device, findings: Findings) -> None:

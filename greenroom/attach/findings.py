@@ -11,6 +11,10 @@ from robots.errors import InputError
 class Findings:
     errors: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # what will be done, and what was measured
+
+    def note(self, fact: str) -> None:
+        self.notes.append(fact)
 
     def error(self, problem: str, remedy: str) -> None:
         self.errors.append(f"{problem}\n    {remedy}")
@@ -28,6 +32,8 @@ class Findings:
 
     def report(self) -> None:
         """Print them all, and raise InputError if any is an error."""
+        for note in self.notes:
+            print(note, flush=True)
         for label, found in (("error", self.errors), ("warning", self.warnings)):
             for finding in found:
                 print(f"{label}: {finding}", flush=True)

@@ -21,7 +21,6 @@ from greenroom.attach.inspection import Inspection
 from greenroom.attach.output import Output, check_output, delivering
 from greenroom.attach.screen import screen
 from greenroom.attach.settings import AttachSettings
-from greenroom.checkpoints.loading import load_snapshot
 from greenroom_link.errors import LinkError
 from replay.journal import EpisodeJournal
 from robots.errors import InputError
@@ -55,7 +54,7 @@ def attach(settings: AttachSettings, checked: Inspection) -> None:
             log.info("Episodes are saved in %s.\n%s", folder, LEGEND)
         courier = None
         if isinstance(source, LinkSource) and checked.run_id:
-            courier = Courier(folder, settings.link, checked.run_id)
+            courier = Courier(folder, settings.link, checked.run_id, checked.episode_for_run)
             stack.callback(_finish_uploads, courier, source, folder)
             stack.callback(source.close, tally)
         outbox = Outbox(folder, checked.spec, name, courier, exact=output.dataset is None)
@@ -67,6 +66,7 @@ def attach(settings: AttachSettings, checked: Inspection) -> None:
         stack.enter_context(operator.hearing_signals())
         _favour_the_control_loop()
         guard, clock = Guard(checked.device), ControlClock(checked.device.settings.fps)
+        source = checked.in_arm_units(source)
         routine = Routine(
             guard, clock, checked.judge, operator, source, outbox, tally, settings.role, status
         )
@@ -83,15 +83,13 @@ def _output(settings: AttachSettings, checked: Inspection) -> Output:
 
 
 def _source(settings: AttachSettings, checked: Inspection, name: str) -> Source:
-    assert checked.spec
     if checked.run_id is None:
-        snapshot = load_snapshot(settings.checkpoint) if settings.checkpoint else None
-        return LocalSource(snapshot, settings.role, settings.seed, settings.task)
+        return LocalSource(checked.snapshot, settings.role, settings.seed, settings.task)
     introduction = {
         "name": name,
         "role": settings.role,
         "snapshot": settings.snapshot,
-        "spec": checked.spec.to_json(),
+        "spec": checked.spec_for_run().to_json(),
     }
     try:
         return LinkSource(settings.link, checked.run_id, introduction)

@@ -1,22 +1,25 @@
 """Everything that is checked before a robot moves."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 
-from actors.robot.card import PolicyCard
-from greenroom.attach.cards import card_of
+from actors.robot.converted_source import ConvertedSource
+from actors.robot.source import Source
 from greenroom.attach.device_checks import check_robot, check_teleoperator
 from greenroom.attach.findings import Findings
-from greenroom.attach.lerobot_checkpoint import lerobot_folder, read_card
-from greenroom.attach.policy_checks import check_fit, check_policy
+from greenroom.attach.fitting import fit_policy
+from greenroom.attach.policy_checks import check_policy
+from greenroom.attach.saved_policy_checks import CheckedPolicy, check_checkpoint
 from greenroom.attach.settings import AttachSettings
-from greenroom.checkpoints.loading import load_saved_policy
 from greenroom_link.errors import LinkError
+from policies.snapshot import Snapshot
+from replay.converted import converted_episode
+from replay.episode import Episode
 from robots.hardware.device import Device
 from robots.hardware.judges import Judge
 from robots.hardware.real_robot import build_judge, describe
 from robots.hardware.teleop import Teleoperator
 from robots.spec import RobotSpec
+from robots.units import Conversion
 
 
 @dataclass
@@ -26,27 +29,55 @@ class Inspection:
     findings: Findings = field(default_factory=Findings)
     judge: Judge | None = None
     spec: RobotSpec | None = None
-    device: Device | None = None
+    device: Device | None = None  # its settings have the policy's start as their home
     teleoperator: Teleoperator | None = None
     run_id: str | None = None
+    snapshot: Snapshot | None = None  # the very one that was checked: a run's newest may change
+    to_arm: Conversion | None = None  # from the policy's units, if they are not the arm's
+    to_run: Conversion | None = None  # to those that a linked run records, if they are not
+
+    def in_arm_units(self, source: Source) -> Source:
+        return ConvertedSource(source, self.to_arm) if self.to_arm else source
+
+    def spec_for_run(self) -> RobotSpec:
+        assert self.spec
+        return self.to_run.spec(self.spec) if self.to_run else self.spec
+
+    def episode_for_run(self, episode: Episode) -> Episode:
+        return converted_episode(episode, self.to_run) if self.to_run else episode
 
 
-def inspect(settings: AttachSettings) -> Inspection:
+def inspect(settings: AttachSettings, needs_port: bool = True) -> Inspection:
     """Never waits for input, and never writes to a servo."""
     found = Inspection()
-    findings, card = found.findings, None
-    if robot := settings.robot:
+    findings, robot = found.findings, settings.robot
+    if robot:
         with findings.catching("Mend robot.judge."):
             found.judge = build_judge(robot)
             found.spec = describe(robot, found.judge)
-        found.device = check_robot(robot, findings)
+    if policy := _find_policy(settings, found):
+        found.snapshot = policy.snapshot
+        check_policy(policy.card, settings.dataset, findings)
+        if found.spec:
+            fitting = fit_policy(policy, settings, found.spec, findings)
+            robot, found.to_arm = fitting.robot, fitting.to_arm
+            if found.run_id and fitting.to_arm and policy.card.spec.action.units:
+                found.to_run = fitting.to_arm.inverse()
+    if robot:
+        found.device = check_robot(robot, findings, needs_port)
         if settings.teleop:
-            found.teleoperator = check_teleoperator(settings.teleop, robot, findings)
+            needs_port = needs_port or bool(robot.port)
+            found.teleoperator = check_teleoperator(settings.teleop, robot, findings, needs_port)
+    return found
+
+
+def _find_policy(settings: AttachSettings, found: Inspection) -> CheckedPolicy | None:
+    findings = found.findings
     if settings.checkpoint:
         with findings.catching(
             "Give a run folder or a checkpoint that is whole, or copy it again."
         ):
-            card = _saved_card(settings.checkpoint.expanduser(), settings.dataset, found.spec)
+            return check_checkpoint(settings.checkpoint.expanduser(), settings, findings)
     elif settings.link.address:
         try:
             channel, welcome = settings.link.dial("describe", None)
@@ -57,18 +88,6 @@ def inspect(settings: AttachSettings) -> Inspection:
             )
         else:
             channel.close()
-            card, found.run_id = welcome.card, welcome.run_id
-    if card:
-        check_policy(card, settings.dataset, findings)
-        if found.spec:
-            check_fit(card, settings.role, found.spec, findings)
-    return found
-
-
-def _saved_card(path: Path, dataset: Path | None, robot: RobotSpec | None) -> PolicyCard:
-    if folder := lerobot_folder(path):
-        return read_card(folder, dataset, robot)
-    saved = load_saved_policy(path)
-    config = saved.origin.config
-    device = config.get("learner", {}).get("device")
-    return card_of(saved.snapshot, device, config.get("data", {}).get("paths", ()))
+            found.run_id = welcome.run_id
+            return CheckedPolicy(welcome.card)
+    return None

@@ -1,7 +1,6 @@
 """What a LeRobot checkpoint says of its policy, read without LeRobot or torch."""
 
 import json
-import math
 import os
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from safetensors import SafetensorError, safe_open
 from actors.robot.card import PolicyCard
 from greenroom.attach.cards import dataset_version
 from robots.errors import InputError
-from robots.spec import STATE, Arrays, Feature, RobotSpec
+from robots.spec import Arrays, Feature, RobotSpec
 
 _ACTION = "action"
 _STATISTICS = {
@@ -31,15 +30,22 @@ def lerobot_folder(path: Path) -> Path | None:
     return path if (path / "policy_preprocessor.json").exists() else None
 
 
-def read_card(folder: Path, dataset: Path | None, robot: RobotSpec | None) -> PolicyCard:
+def read_card(folder: Path, dataset: Path | None = None) -> PolicyCard:
     """It stores no joint names, units or rate. Its training data may give the first and last."""
     try:
-        return _read_card(folder, dataset, robot)
+        return _read_card(folder, dataset)
     except (KeyError, TypeError, AttributeError) as error:
         raise InputError(f"The JSON files in {folder} are damaged ({error!r}).") from error
 
 
-def _read_card(folder: Path, dataset: Path | None, robot: RobotSpec | None) -> PolicyCard:
+def action_extent(folder: Path) -> np.ndarray | None:
+    """`[2, action]` the least and the greatest action of its training data, if it kept them."""
+    statistics = _statistics(folder, "policy_postprocessor.json")
+    ends = [statistics.get(f"{_ACTION}.{end}") for end in ("min", "max")]
+    return None if any(end is None for end in ends) else np.reshape(np.array(ends), (2, -1))
+
+
+def _read_card(folder: Path, dataset: Path | None) -> PolicyCard:
     config = _json(folder / "config.json")
     _arrays(folder / "model.safetensors", load=False)
     listed = config["input_features"] | {_ACTION: config["output_features"][_ACTION]}
@@ -52,7 +58,7 @@ def _read_card(folder: Path, dataset: Path | None, robot: RobotSpec | None) -> P
         for name in _STATISTICS.get(modes.get(feature["type"]), ())
         if not np.isfinite(statistics[key].get(f"{key}.{name}", np.nan)).all()
     ]
-    repo_id, root = _training_data(folder)
+    repo_id, root = training_dataset(folder)
     info_path = (dataset or root) / "meta/info.json"
     info = _json(info_path) if info_path.is_file() else {}
     features = {}
@@ -64,8 +70,7 @@ def _read_card(folder: Path, dataset: Path | None, robot: RobotSpec | None) -> P
         names = _names(info.get("features", {}).get(key, {}).get("names"), shape)
         if key == _ACTION:
             names = _names(config.get("action_feature_names"), shape) or names
-        units = _likely_units(key, statistics[key], robot) if key in (STATE, _ACTION) else None
-        features[key] = Feature(shape, names=names, units=units)
+        features[key] = Feature(shape, names=names)
     action = features.pop(_ACTION)
     return PolicyCard(
         RobotSpec(info.get("robot_type") or "", features, action, info.get("fps")),
@@ -76,8 +81,11 @@ def _read_card(folder: Path, dataset: Path | None, robot: RobotSpec | None) -> P
     )
 
 
-def _training_data(folder: Path) -> tuple[str | None, Path]:
-    """Read as plain JSON, since LeRobot's own parser refuses its older files."""
+def training_dataset(folder: Path) -> tuple[str | None, Path]:
+    """Its id, and where it would lie.
+
+    Read as plain JSON, since LeRobot's own parser refuses its older files.
+    """
     path = folder / "train_config.json"
     section = _json(path).get("dataset", {}) if path.is_file() else {}
     hub = Path(os.environ.get("HF_HOME", "~/.cache/huggingface"))
@@ -90,22 +98,6 @@ def _statistics(folder: Path, processor: str) -> Arrays:
     steps = _json(folder / processor)["steps"] if (folder / processor).is_file() else []
     files = [folder / step["state_file"] for step in steps if step.get("state_file")]
     return {key: v for path in files if path.is_file() for key, v in _arrays(path).items()}
-
-
-def _likely_units(key: str, statistics: Arrays, robot: RobotSpec | None) -> tuple[str, ...] | None:
-    """Only what the values prove, with "" for the rest: 50 may be degrees or normalized."""
-    seen = [statistics[name] for name in (f"{key}.min", f"{key}.max") if name in statistics]
-    offered = robot.action.units if robot else None
-    if not (seen and offered) or seen[0].size != len(offered):
-        return None
-    peaks = np.abs(seen).max(axis=0).ravel()
-    if "deg" in offered or "normalized" in offered:
-        if peaks.max() <= math.tau:
-            return ("rad",) * len(peaks)
-        if peaks.max() > 1000:
-            return ("servo counts",) * len(peaks)
-    pairs = zip(peaks, offered, strict=True)
-    return tuple("deg" if peak > 110 and unit != "percent" else "" for peak, unit in pairs)
 
 
 def _names(listed: Any, shape: tuple[int, ...]) -> tuple[str, ...] | None:

@@ -24,12 +24,18 @@ def check_policy(card: PolicyCard, dataset: Path | None, findings: Findings) -> 
             f"The policy was trained on the device {card.device}, and runs here on cpu.",
             "Watch the share of late steps: it may be slower.",
         )
+    if is_from_stiff_twin(card.spec):
+        findings.warn(
+            "The policy was trained on the first twin, whose servos were 55 to 160 times as stiff "
+            "as an arm's. A real arm sags and lags, and such a policy mostly fails on it.",
+            "Train it again, on the present twin.",
+        )
     versions = dict(card.datasets)
     if dataset:
         versions[str(dataset)] = dataset_version(dataset)
         if versions[str(dataset)] is None:
             findings.error(f"{dataset} has no readable meta/info.json.", "Check the key dataset.")
-        if card.datasets and dataset.absolute().name not in {Path(n).name for n in card.datasets}:
+        if not names_its_data(card, dataset):
             findings.warn(
                 f"The policy learned from {', '.join(card.datasets)}, not the dataset {dataset}.",
                 "Make sure that both have the same joints, cameras and units.",
@@ -40,6 +46,19 @@ def check_policy(card: PolicyCard, dataset: Path | None, findings: Findings) -> 
                 f"The dataset {name} is {version}, older than v2.1, when joints had other units.",
                 "Compare its values with the robot's: `greenroom dataset` prints them.",
             )
+
+
+def is_from_stiff_twin(spec: RobotSpec) -> bool:
+    """That twin's tasks have the present one's names, but its elbow ended at 83.1 degrees."""
+    highs = dict(zip(spec.action.names or (), spec.action.high or (), strict=False))
+    elbow = highs.get("elbow_flex.pos", math.inf)
+    return spec.name in ("so101_reach", "so101_lift") and math.isclose(elbow, 83.1, abs_tol=1e-3)
+
+
+def names_its_data(card: PolicyCard, dataset: Path) -> bool:
+    """Whether `dataset` has the name of one that the policy learned from, or it names none."""
+    names = {Path(name).name for name in card.datasets}
+    return not names or dataset.absolute().name in names
 
 
 def check_fit(card: PolicyCard, role: Role, robot: RobotSpec, findings: Findings) -> None:
@@ -70,10 +89,10 @@ def check_fit(card: PolicyCard, role: Role, robot: RobotSpec, findings: Findings
                 f"The policy needs {key}, which the robot does not give.",
                 "Choose the robot.judge of the policy's task, which adds it.",
             )
-    if not (trained.action.names and trained.action.units and all(trained.action.units)):
+    if not trained.action.names:
         findings.warn(
-            "The policy does not say in full which joints it drives and in which units.",
-            "Give dataset=PATH of its training data for the names, and check the units yourself.",
+            "The policy does not name its joints, so they are taken in the robot's order.",
+            "Give dataset=PATH of its training data for the names.",
         )
     if trained.fps and robot.fps and not math.isclose(trained.fps, robot.fps, rel_tol=0.02):
         findings.warn(
@@ -86,6 +105,19 @@ def check_fit(card: PolicyCard, role: Role, robot: RobotSpec, findings: Findings
             f"The policy was trained on {trained.name}, and this robot is {robot.name}.",
             "Stay by the stop key for its first episodes.",
         )
+
+
+def check_step_limit(trained: RobotSpec, robot: RobotSpec, findings: Findings) -> None:
+    """Both are in the robot's units. A soft servo pulls as hard as its goal is far away."""
+    names, allowed = robot.action.names or (), robot.action.max_step or ()
+    for name, used, limit in zip(names, trained.action.max_step or (), allowed, strict=False):
+        if limit < 0.75 * used:
+            findings.warn(
+                f"The policy learned to set goals up to {used:.3g} from {name}, and the robot "
+                f"allows {limit:.3g}. It will be slower and weaker than in training.",
+                "Raise max_step under robot.motors, or train with the robot's.",
+            )
+            return
 
 
 def _check_feature(key: str, trained: Feature, offered: Feature, findings: Findings) -> None:
@@ -111,6 +143,6 @@ def _check_feature(key: str, trained: Feature, offered: Feature, findings: Findi
         if ours and ours != theirs:
             findings.error(
                 f"The policy's {key} has the unit {ours} where the robot's has {theirs}.",
-                f"{_ANOTHER}, or change robot.options.use_degrees and robot.motors together.",
+                f"{_ANOTHER}.",
             )
             break

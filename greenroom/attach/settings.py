@@ -3,18 +3,22 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
+
+from omegaconf import OmegaConf
 
 from actors.robot.dialling import LinkAddress
 from actors.robot.protocol import HEARTBEAT_SECONDS, Role
 from greenroom.config.compose import compose, resolved
+from greenroom.config.overrides import parse_override
 from greenroom.config.schema import Whole
 from greenroom.config.validation import validated
 from robots.errors import InputError
 from robots.hardware.settings import HardwareSettings
 from robots.task import Task
+from robots.units import UnitName
 
 _REAL_ROBOT = "robots.hardware.real_robot.RealRobot"
 _SENTENCE = re.compile(r"task=(?!\s*\{)")
@@ -34,8 +38,11 @@ class AttachSettings:
     dataset: Path | None
     seed: int
     task: Task
+    units: UnitName | None
+    start: Literal["policy", "home"]
     robot: HardwareSettings | None = None
     teleop: dict[str, Any] | None = None
+    homes_given: tuple[str, ...] = ()  # no key: the motors whose home is on the command line
 
     def __post_init__(self) -> None:
         if self.link.address and self.checkpoint:
@@ -71,4 +78,13 @@ def read_settings(arguments: Sequence[str]) -> AttachSettings:
             raise InputError("robot has settings but is not chosen. Add robot=so101_real.")
         if (target := robot.pop("_target_", _REAL_ROBOT)) != _REAL_ROBOT:
             raise InputError(f"{target} is a simulated robot. Choose one like robot=so101_real.")
-    return validated(AttachSettings, values)
+    return replace(validated(AttachSettings, values), homes_given=_homes_given(arguments))
+
+
+def _homes_given(arguments: Sequence[str]) -> tuple[str, ...]:
+    typed = OmegaConf.create()
+    for word in arguments:
+        if word.lstrip("+").startswith(("robot.motors", "robot={")):
+            OmegaConf.update(typed, *parse_override(word))
+    motors = OmegaConf.select(typed, "robot.motors") or {}
+    return tuple(name for name in motors if "home" in (motors[name] or ()))

@@ -27,7 +27,7 @@ _NORMALISERS = {"normalizer_processor", "unnormalizer_processor"}
 
 
 def read_lerobot_model(folder: Path) -> Snapshot:
-    card = read_card(folder, None, None)  # finds damaged files, and names where there are any
+    card = read_card(folder)  # finds damaged files, and names where there are any
     config = json.loads((folder / "config.json").read_bytes())
     if config.get("type") not in ("act", "diffusion"):
         raise InputError(

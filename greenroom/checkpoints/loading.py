@@ -20,6 +20,7 @@ class Origin:
 
     run_id: str
     config: Mapping[str, Any]
+    start: tuple[float, ...] | None = None  # its episodes' first pose, in the action's units
 
     def tasks(self) -> dict[str, Task]:
         """All that the run trained or scored, by id."""
@@ -73,6 +74,7 @@ def policy_files(snapshot: Snapshot, origin: Origin) -> dict[str, Any]:
         "inputs": list(snapshot.inputs),
         "spec": snapshot.spec.to_json(),
         "run_id": origin.run_id,
+        "start": origin.start,
     }
     return {
         "policy.safetensors": snapshot.weights,
@@ -90,5 +92,10 @@ def read_policy(checkpoint: Checkpoint) -> SavedPolicy:
         policy=Recipe.from_json(described["policy"]),
         inputs=tuple(described["inputs"]),
     )
-    origin = Origin(described["run_id"], checkpoint.json("config.json"))
-    return SavedPolicy(checkpoint.path, checkpoint.step, snapshot, origin)
+    return SavedPolicy(checkpoint.path, checkpoint.step, snapshot, read_origin(checkpoint))
+
+
+def read_origin(checkpoint: Checkpoint) -> Origin:
+    described = checkpoint.json("policy.json")
+    start = described.get("start")  # older checkpoints have none
+    return Origin(described["run_id"], checkpoint.json("config.json"), start and tuple(start))

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import safetensors.numpy
@@ -15,7 +16,7 @@ from greenroom.checkpoints.format import (
     encode,
     read_checked,
 )
-from greenroom.checkpoints.loading import Origin, policy_files, read_policy
+from greenroom.checkpoints.loading import Origin, policy_files, read_origin, read_policy
 from greenroom.checkpoints.run_state import (
     STATE_FILE,
     Candidate,
@@ -131,6 +132,7 @@ class CheckpointStore:
         }
         state = read_state(checkpoint, segments)
         self._segments = checksums
+        self.origin = replace(self.origin, start=read_origin(checkpoint).start)
         return state
 
     def _segment_path(self, name: str) -> Path:

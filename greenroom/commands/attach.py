@@ -16,7 +16,9 @@ usage: python -m launch attach robot=NAME robot.port=PORT link.address=HOST:PORT
   episodes_dir     where every episode is saved first (robot_episodes)
   output           a LeRobot dataset, new or existing, to add the finished episodes to
   task             a sentence that says what is done, stored as LeRobot's task
-  dataset          for the check: a dataset to compare with the policy's training data
+  units            degrees, radians or normalized (-100..100): the policy's, if it does not say
+  start            policy: episodes start where the policy's did in training; home: at each home
+  dataset          the policy's training data, for its joint names, units and first pose
   seed, task.id, task.params   the goals, when there is no link
 
 Keys: space stops, Enter goes on, t takes over, p parks and leaves. To end an episode: right arrow

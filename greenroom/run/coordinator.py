@@ -127,7 +127,7 @@ class Coordinator:
         if config.link.port is not None and not self._link:
             from greenroom.run.link_feed import LinkFeed  # most runs are spared its imports
 
-            run = self._tracker, self._store.origin.run_id
+            run = self._tracker, self._store.origin
             self._link = LinkFeed(config, plans.spec, self._cluster, self._finish, snapshot, *run)
         if self._link:
             self._link.robots.rewind(self.step)

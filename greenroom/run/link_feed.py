@@ -14,6 +14,7 @@ from actors.robot.seat import RobotPlan
 from greenroom.attach.attached_robots import AttachedRobots
 from greenroom.attach.cards import card_of
 from greenroom.attach.virtual_rig import VirtualRig
+from greenroom.checkpoints.loading import Origin
 from greenroom.cluster.interface import Call, Cluster, Role, Spawn, WorkerLost
 from greenroom.cluster.strikes import Strikes
 from greenroom.config.schema import Config
@@ -21,6 +22,7 @@ from greenroom.tracking.tracker import Tracker
 from greenroom_link.address import KEY_VARIABLE
 from policies.snapshot import Snapshot
 from robots.spec import RobotSpec
+from robots.units import with_joint_units
 
 log = logging.getLogger(__name__)
 
@@ -36,14 +38,14 @@ class LinkFeed:
         finish: Callable[[Call], Any],
         snapshot: Snapshot,
         tracker: Tracker,
-        run_id: str,
+        origin: Origin,
     ) -> None:
         """`finish` waits for a call's result while the rest of the run goes on."""
         self._config, self._spec, self._cluster, self._finish = config, spec, cluster, finish
         self._settings, self._tracker = config.link, tracker
         self.robots = AttachedRobots(config, spec, tracker, partial(self._ask, "news"))
         self._strikes = Strikes(config.faults.retries)
-        self._latest, self._step, self._run_id = snapshot, 0, run_id
+        self._latest, self._step, self._origin = snapshot, 0, origin
         self._best: Snapshot | None = None
         self._start()
         self.address: str = self._ask("address")
@@ -103,10 +105,12 @@ class LinkFeed:
     def _start(self) -> None:
         config = self._config
         tasks, episodes = config.tasks, config.eval.robot_episodes
-        card = card_of(self._latest, config.learner.device, config.data.paths)
+        card = card_of(self._latest, self._origin)
+        # The run's robot may state units that a policy from elsewhere is not known to be in.
+        spec = with_joint_units(self._spec, card.spec.action.units)
         arguments = (
-            RobotPlan(self._run_id, config.seed, tasks.trained, tasks.evaluated, episodes),
-            replace(card, spec=self._spec),
+            RobotPlan(self._origin.run_id, config.seed, tasks.trained, tasks.evaluated, episodes),
+            replace(card, spec=spec),
             self._settings,
             os.environ.get(KEY_VARIABLE),
             self._spec,

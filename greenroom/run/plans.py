@@ -11,6 +11,7 @@ from greenroom.continual.rehearsal import RehearsalPlan
 from greenroom.few_shot import at_each_shot, with_sketches
 from greenroom.run.checks import check_robot, require_fit, try_robot
 from greenroom.run.inputs import UnusableData, read_data
+from greenroom.run.provenance import simulated_start
 from learner.plan import LearnerPlan
 from policies.lerobot.settings import LEROBOT_POLICY, LeRobotSettings
 from policies.network_settings import NETWORK_POLICY, NetworkSettings
@@ -24,6 +25,7 @@ from robots.recipe import Recipe
 from robots.spec import RobotSpec
 from robots.task import Task
 from robots.task_feature import TASK, showing_task
+from robots.units import with_joint_units
 
 _POLICY_SETTINGS: dict[str, type[NetworkSettings | LeRobotSettings]] = {
     NETWORK_POLICY: NetworkSettings,
@@ -40,6 +42,7 @@ class Plans:
     evaluation: EvaluationPlan | None
     data: DataSummary | None = None  # its `sources` have each dataset's path and fingerprint
     rehearsal: RehearsalPlan | None = None
+    start: tuple[float, ...] | None = None  # where the policy's episodes start, if that is known
 
     @property
     def fingerprints(self) -> dict[str, str]:
@@ -67,7 +70,9 @@ def make_plans(config: Config, parent: SavedPolicy | None) -> Plans:
         raise InputError("This learner needs demonstrations: give data.paths=[FOLDER,...].")
     if parent and (few_shot or not robot):
         require_fit(parent.snapshot, spec, f"init_from={config.init_from}")
-    shown = _showing_only(spec, data) if data else spec
+    simulated = bool(robot and robot.simulated)
+    units = _policy_units(config, spec, simulated, data, parent)
+    shown = with_joint_units(_showing_only(spec, data) if data else spec, units)
     if parent:
         _require_offered(parent.snapshot.inputs, data)
     elif config.policy.target in _POLICY_SETTINGS and not config.init_from:
@@ -99,12 +104,13 @@ def make_plans(config: Config, parent: SavedPolicy | None) -> Plans:
         frozenset(tables),
         config.learner.device,
         config.learner.threads,
-        initial=_within(parent.snapshot, spec) if parent else None,
+        initial=_within(parent.snapshot, spec, units) if parent else None,
         inherited=config.init_from is not None,
         data=data,
     )
-    simulated = bool(robot and robot.simulated)
-    return Plans(spec, learner, shards, _evaluation_plan(config, shown, simulated, data), data)
+    evaluation = _evaluation_plan(config, shown, simulated, data)
+    start = _start(config, simulated, data, parent)
+    return Plans(spec, learner, shards, evaluation, data, start=start)
 
 
 def saved_expert(path: Path, spec: RobotSpec) -> Snapshot:
@@ -119,6 +125,31 @@ def _expert(config: Config, robot: Recipe, spec: RobotSpec, task: Task) -> Snaps
     return saved_expert(config.expert_from, spec) if config.expert_from else None
 
 
+def _policy_units(
+    config: Config,
+    spec: RobotSpec,
+    simulated: bool,
+    data: DataSummary | None,
+    parent: SavedPolicy | None,
+) -> tuple[str, ...] | None:
+    """None for a policy that copies data, or a parent, whose units are only assumed to fit."""
+    if parent and parent.snapshot.spec.action.units:
+        return parent.snapshot.spec.action.units
+    learns_them = not config.offline and (simulated or not parent)
+    return spec.action.units if learns_them or (data and data.units) else None
+
+
+def _start(
+    config: Config, simulated: bool, data: DataSummary | None, parent: SavedPolicy | None
+) -> tuple[float, ...] | None:
+    demonstrated = data.start if data else None
+    inherited = parent.origin.start if parent else None
+    if config.offline:
+        return demonstrated or inherited
+    simulators = simulated_start(config.robot) if config.robot and simulated else None
+    return simulators or inherited or demonstrated
+
+
 def _showing_only(spec: RobotSpec, data: DataSummary) -> RobotSpec:
     """What the demonstrations lack is kept from the policy, and left to critics and experts."""
     features = {
@@ -128,12 +159,14 @@ def _showing_only(spec: RobotSpec, data: DataSummary) -> RobotSpec:
     return replace(spec, observations=features)
 
 
-def _within(snapshot: Snapshot, spec: RobotSpec) -> Snapshot:
+def _within(snapshot: Snapshot, spec: RobotSpec, units: tuple[str, ...] | None) -> Snapshot:
     """Without features that the policy never read, and a critic would look for in vain."""
     if snapshot.policy.target == LEROBOT_POLICY and snapshot.policy.settings["observations"]:
-        return replace(snapshot, spec=spec)  # LeRobot's own files have no names, units or rate
-    features = {k: f for k, f in snapshot.spec.observations.items() if k in spec.observations}
-    return replace(snapshot, spec=replace(snapshot.spec, observations=features))
+        own = spec  # LeRobot's own files have no names, units or rate
+    else:
+        features = {k: f for k, f in snapshot.spec.observations.items() if k in spec.observations}
+        own = replace(snapshot.spec, observations=features)
+    return replace(snapshot, spec=with_joint_units(own, units))
 
 
 def _require_offered(inputs: tuple[str, ...], data: DataSummary | None) -> None:

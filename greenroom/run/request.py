@@ -19,6 +19,7 @@ from greenroom.continual.selection import with_rehearsal
 from greenroom.run.folder import RunFolder, default_run_dir, is_run, require_unused
 from greenroom.run.inputs import UnusableData, require_unchanged
 from greenroom.run.plans import Plans, make_plans
+from greenroom.run.provenance import with_provenance
 from greenroom.run.stages import TrainStage, check_stages, run_stages
 from policies.lerobot.settings import LEROBOT_POLICY
 from policies.network_settings import NetworkSettings
@@ -70,7 +71,7 @@ def new_run(config: Config, overrides: Sequence[str], train_stage: TrainStage) -
         config, plans, parent_id = prepared or _prepare(config, overrides)
         folder.write_config(to_values(config))
         require_unchanged(folder.path, plans.fingerprints)
-        return Run(config, plans, folder, _store(config, folder), parent_id=parent_id)
+        return Run(config, plans, folder, _store(config, folder, plans.start), parent_id=parent_id)
 
 
 def resumed_run(path: Path, overrides: Sequence[str], train_stage: TrainStage) -> Run:
@@ -99,11 +100,12 @@ def _go_on(
     store, parent_id = _store(config, folder), None
     if state := store.load(checkpoint):
         config, plans = with_rehearsal(config, make_plans(config, None), state.learner.snapshot)
+        store.origin = replace(store.origin, start=store.origin.start or plans.start)
     else:
         store.close()
         run_stages(config, folder, train_stage)
         config, plans, parent_id = _prepare(config, folder.overrides)
-        store = _store(config, folder)
+        store = _store(config, folder, plans.start)
     require_unchanged(folder.path, plans.fingerprints)
     return Run(config, plans, folder, store, state, resumed=True, parent_id=parent_id)
 
@@ -112,7 +114,7 @@ def _prepare(config: Config, overrides: Sequence[str]) -> tuple[Config, Plans, s
     """The config with what it takes from earlier runs, its plans, and its parent's id."""
     if not config.init_from:
         return *with_rehearsal(config, make_plans(config, None), None), None
-    parent = load_saved_policy(config.init_from)
+    parent = with_provenance(load_saved_policy(config.init_from))
     config, plans = _inherit(with_lineage(config, parent), parent, overrides)
     parent_id = parent.origin.run_id or None
     return *with_rehearsal(config, plans, parent.snapshot, parent_id), parent_id
@@ -148,6 +150,8 @@ def _closed_on_error(folder: RunFolder) -> Iterator[RunFolder]:
         raise
 
 
-def _store(config: Config, folder: RunFolder) -> CheckpointStore:
-    origin = Origin(folder.run_id, to_values(config))
+def _store(
+    config: Config, folder: RunFolder, start: tuple[float, ...] | None = None
+) -> CheckpointStore:
+    origin = Origin(folder.run_id, to_values(config), start)
     return CheckpointStore(folder.path, origin, config.checkpoint.keep)

@@ -1,16 +1,23 @@
 """`check` from the command line, on the virtual arm."""
 
 import json
+import re
 import shutil
+from dataclasses import replace
 
+import numpy as np
 import pytest
 
 import tests.hardware.plugins  # noqa: F401
 from greenroom import cli
+from greenroom.attach.device_checks import calibrated_half_ranges, check_robot
+from greenroom.attach.findings import Findings
+from greenroom.attach.settings import read_settings
 from greenroom.checkpoints.format import Checkpoint
 from greenroom.checkpoints.loading import Origin, policy_files
 from robots.recipe import Recipe
 from robots.so101.kinematics import NAMES
+from tests.hardware.recordings import START, calibration, lerobot_bus, read, record, saved
 from tests.snapshots import untrained_snapshot
 
 CAMERA = "robot.cameras.{}={{type:counting,width:{},height:48,fps:30}}"
@@ -39,8 +46,8 @@ def saved_act(tmp_path_factory):
     import torch
     from lerobot.configs.types import FeatureType, PolicyFeature
     from lerobot.policies.act.configuration_act import ACTConfig
+    from lerobot.policies.act.modeling_act import ACTPolicy
     from lerobot.policies.act.processor_act import make_act_pre_post_processors
-    from safetensors.torch import save_file
 
     folder = tmp_path_factory.mktemp("act") / "pretrained_model"
     config = ACTConfig(
@@ -50,14 +57,18 @@ def saved_act(tmp_path_factory):
         },
         output_features={"action": PolicyFeature(FeatureType.ACTION, (6,))},
         device="cpu",
+        dim_model=16,
+        dim_feedforward=16,
+        n_encoder_layers=1,
+        use_vae=False,
+        pretrained_backbone_weights=None,
     )
     joints = {"mean": 0.0, "std": 30.0, "min": -120.0, "max": 90.0}
     tensors = {name: torch.full((6,), value) for name, value in joints.items()}
     statistics = {"observation.state": tensors, "action": tensors}
     statistics["observation.images.top"] = dict.fromkeys(("mean", "std"), torch.ones(3, 1, 1))
-    for part in (config, *make_act_pre_post_processors(config, statistics)):
+    for part in (ACTPolicy(config), *make_act_pre_post_processors(config, statistics)):
         part.save_pretrained(folder)
-    save_file({"weight": torch.zeros(100)}, folder / "model.safetensors")
     return folder
 
 
@@ -91,8 +102,8 @@ def test_a_policy_from_the_twin_passes_and_no_servo_is_written_to(check, arm, tm
 def test_every_finding_is_listed_at_once_and_attach_goes_no_further(check, arm, tmp_path):
     pendulum = Recipe("robots.gym.GymRobot", {"id": "Pendulum-v1"})
     path = save(tmp_path / "pendulum", pendulum, learner={"device": "cuda"})
-    calibration = json.loads((arm.folder / "virtual.json").read_text())
-    edit(arm.folder / "virtual.json", gripper=calibration["gripper"] | {"homing_offset": 1})
+    entries = json.loads((arm.folder / "virtual.json").read_text())
+    edit(arm.folder / "virtual.json", gripper=entries["gripper"] | {"homing_offset": 1})
     words = [f"checkpoint={path}", "robot.options.use_degrees=false", "robot.workspace.low=[0,0,0]"]
     status, said = check(*arm.overrides, *words, f"episodes_dir={tmp_path}", command="attach")
     assert status == 2
@@ -120,6 +131,58 @@ def test_a_missing_or_damaged_checkpoint_is_an_error(check, act, tmp_path):
 def test_a_lerobot_checkpoint_that_fits_passes(check, arm, act):
     status, said = check(*arm.overrides, CAMERA.format("top", 64), f"checkpoint={act.parent}")
     assert status == 0, said
+
+
+def set_action_range(act, low, high):
+    from safetensors.numpy import load_file, save_file
+
+    path = next(act.glob("policy_postprocessor*.safetensors"))
+    ends = {"action.min": np.full(6, low, np.float32), "action.max": np.full(6, high, np.float32)}
+    save_file(load_file(path) | ends, path)
+
+
+@pytest.mark.parametrize(
+    ("ends", "words", "status", "finding"),
+    [
+        ((-99, 99), [], 2, "State them: units=normalized"),
+        ((-99, 99), ["units=normalized"], 0, "is in normalized, and is converted"),
+        ((-120, 90), ["units=normalized"], 2, "it is in degrees (its values reach 120)"),
+        ((-20, 190), [], 2, "whose degrees had another zero"),
+        ((-2, 2), ["units=radians"], 2, "No calibration converts gripper.pos from rad"),
+    ],
+)
+def test_a_lerobot_policys_units_are_proven_or_stated(ends, words, status, finding, check, act):
+    set_action_range(act, *ends)
+    found, said = check("robot=so101_real", CAMERA.format("top", 64), f"checkpoint={act}", *words)
+    assert found == status and finding in said
+
+
+@pytest.mark.parametrize("given", [False, True])
+def test_a_lerobot_policy_has_the_units_and_start_of_its_data(given, check, act, tmp_path):
+    set_action_range(act, -99, 99)
+    shutil.rmtree(tmp_path / "cubes")
+    folder = record(tmp_path / ("moved/cubes" if given else "cubes"), calibration(), "normalized")
+    saved(calibration(), tmp_path / "mine.json")
+    robot = ["robot=so101_real", "robot.id=mine", f"robot.calibration_dir={tmp_path}"]
+    words = [CAMERA.format("top", 64), f"checkpoint={act}", *[f"dataset={folder}"] * given]
+    status, said = check(*robot, *words)
+    start = read(lerobot_bus(calibration(), "degrees"), START)
+    assert status == 0 and f"shoulder_pan {start[0]:.1f}, shoulder_lift {start[1]:.1f}" in said
+
+
+@pytest.mark.parametrize(
+    ("change", "finding"),
+    [
+        ({"type": "smolvla"}, "of the type smolvla"),
+        ({"temporal_ensemble_coeff": 0.01}, "Temporal ensembling is not supported"),
+        ({"dim_feedforward": 32}, "weights do not fit"),
+        ({"newer_option": 1}, "act has no newer_option"),
+    ],
+)
+def test_a_lerobot_policy_that_attach_could_not_run_is_an_error(change, finding, check, act):
+    edit(act / "config.json", **change)
+    status, said = check(f"checkpoint={act}")
+    assert status == 2 and finding in said
 
 
 @pytest.mark.parametrize(
@@ -188,7 +251,6 @@ def test_real_users_calibration_files(name, finding, check, arm, samples):
         ("~robot.motors.gripper", "drives gripper.pos, which has no limits"),
         ("robot.motors.gripper.max_step=nan", "must be finite and above 0"),
         ("robot.safety.max_lode=1", "robot.safety.max_load"),
-        ("robot.port=null", "robot.port must be given"),
         ("robot.id=other", "There is no calibration file"),
         ("robot.type=so101_folower", "Did you mean so101_follower"),
         ("robot.options.use_degree=true", "Did you mean use_degrees"),
@@ -204,3 +266,55 @@ def test_a_robot_that_is_not_fully_declared_is_refused(word, finding, check, arm
 def test_a_port_with_nothing_on_it_is_an_error(check, arm, tmp_path):
     status, said = check(*arm.overrides, f"robot.port={tmp_path / 'unplugged'}")
     assert status == 2 and "Check robot.port, the cable" in said
+
+
+def test_with_no_port_the_calibration_is_read_but_attach_is_refused(check, tmp_path):
+    saved(calibration(), tmp_path / "mine.json")
+    robot = ["robot=so101_real", "robot.id=mine", f"robot.calibration_dir={tmp_path}"]
+    status, said = check(*robot)
+    assert status == 0 and "shoulder_pan: -114.2 to 114.2 deg" in said
+    status, said = check(*robot, "episodes=0", command="attach")
+    assert status == 2 and "robot.port must be given" in said
+    status, said = check(*robot, "robot.id=other")
+    assert status == 2 and "right one of: mine" in said
+
+
+@pytest.mark.parametrize(
+    ("change", "status", "finding"),
+    [
+        ({"range_max": 2000}, 2, "from 2000 to 2000"),
+        ({"range_max": 1000}, 2, "from 2000 to 1000"),
+        ({"range_max": 2100}, 0, "9 degrees of travel"),
+        ({"drive_mode": "n/a"}, 2, "'gripper.drive_mode' is 'n/a'"),
+        (None, 2, "is of the motors"),
+    ],
+)
+def test_with_no_port_the_calibration_is_judged(change, status, finding, check, tmp_path):
+    entries = calibration()
+    gripper = entries.pop("gripper")
+    saved(entries | ({"gripper": gripper | change} if change else {}), tmp_path / "mine.json")
+    found, said = check("robot=so101_real", "robot.id=mine", f"robot.calibration_dir={tmp_path}")
+    assert found == status and finding in said
+
+
+def test_the_drivers_load_a_calibration_that_an_editor_has_saved(check, arm):
+    path = arm.folder / "virtual.json"
+    path.write_text(re.sub(r": (-?\d+)", r": \1.0", path.read_text()), "utf-8-sig")
+    leader = [word.replace("robot.", "teleop.") for word in arm.overrides[1:]]
+    status, said = check(*arm.overrides, "teleop=so101_leader", *leader)
+    assert status == 0, said
+
+
+def test_two_arms_are_read_and_converted_each_by_its_own_file(tmp_path):
+    saved(calibration(), tmp_path / "pair_left.json")
+    saved(calibration(["wrist_roll"]), tmp_path / "pair_right.json")
+    one = read_settings(["robot=so101_real"]).robot
+    motors = {f"{side}_{n}": motor for side in ("left", "right") for n, motor in one.motors.items()}
+    ports = {f"{side}_arm_config": {"port": None} for side in ("left", "right")}
+    where = {"id": "pair", "calibration_dir": str(tmp_path), "options": ports}
+    pair = replace(one, type="bi_so_follower", motors=motors, workspace=None, **where)
+    findings = Findings()
+    check_robot(pair, findings, needs_port=False)
+    assert not findings.errors and "right_shoulder_pan: -114.2" in findings.notes[-1]
+    halves = calibrated_half_ranges(pair)
+    assert (halves["left_wrist_roll"], halves["right_wrist_roll"]) == (180, -180)

@@ -1,0 +1,111 @@
+"""What it takes for a policy to drive a robot: a conversion of its units, and its own home."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from greenroom.attach.device_checks import calibrated_half_ranges
+from greenroom.attach.findings import Findings
+from greenroom.attach.policy_checks import check_fit, check_step_limit, names_its_data
+from greenroom.attach.saved_policy_checks import CheckedPolicy
+from greenroom.attach.settings import AttachSettings
+from greenroom.attach.start_pose import starting_at
+from greenroom.attach.unit_checks import conversion_for, policy_units
+from greenroom.run.provenance import DataFacts, read_facts
+from replay.datasets.settings import DataSettings
+from robots.errors import InputError
+from robots.hardware.settings import HardwareSettings
+from robots.spec import ENVIRONMENT_STATE, RobotSpec
+from robots.units import Conversion, unit_name, with_joint_units
+
+
+@dataclass(frozen=True)
+class Fitting:
+    robot: HardwareSettings  # with the policy's start as its home
+    to_arm: Conversion | None = None  # from the policy's units, if they are not the arm's
+
+
+def fit_policy(
+    policy: CheckedPolicy, settings: AttachSettings, spec: RobotSpec, findings: Findings
+) -> Fitting:
+    """`spec` is that of `settings.robot`."""
+    robot, card = settings.robot, policy.card
+    assert robot
+    if card.spec.action.shape != spec.action.shape or card.spec.action.choices:
+        check_fit(card, settings.role, spec, findings)
+        return Fitting(robot)
+
+    facts = _given_facts(policy, settings.dataset, findings)
+    trained = card.spec.action
+    if not trained.units and facts and _is_its_data(facts, policy):
+        trained = replace(trained, units=facts.units)
+    units = spec.action.units
+    if trained.units or settings.role != "record":  # else no policy will move the arm
+        units = policy_units(trained, settings.units, policy.extent, spec.action, findings)
+    to_arm = None
+    if units and units != spec.action.units:
+        own = with_joint_units(card.spec, units)
+        to_arm = conversion_for(own, spec, calibrated_half_ranges(robot), findings)
+        if to_arm:
+            _check_converting(policy, own, settings, spec, findings)
+    # The joints' units have been judged, so the rest is compared as if they agreed.
+    alike = replace(card, spec=with_joint_units(card.spec, spec.action.units))
+    check_fit(alike, settings.role, spec, findings)
+    if not (to_arm or units == spec.action.units):
+        return Fitting(robot)
+    check_step_limit(to_arm.spec(card.spec) if to_arm else card.spec, spec, findings)
+
+    if settings.start == "home":
+        return Fitting(robot, to_arm)
+    start = card.start or (facts.start if facts and facts.units in (None, units) else None)
+    pose = np.array(start) if start and (len(start),) == spec.action.shape else None
+    if pose is not None and to_arm:
+        pose = to_arm(pose)
+    return Fitting(starting_at(pose, robot, settings.homes_given, findings), to_arm)
+
+
+def _given_facts(
+    policy: CheckedPolicy, dataset: Path | None, findings: Findings
+) -> DataFacts | None:
+    card = policy.card
+    if dataset is None or (card.start and card.spec.action.units):
+        return None
+    try:
+        return read_facts(DataSettings((str(dataset),)), card.spec.action)
+    except InputError as error:
+        findings.warn(
+            f"The dataset shows neither the policy's units nor its start. {error}",
+            "Check the key dataset.",
+        )
+        return None
+
+
+def _is_its_data(facts: DataFacts, policy: CheckedPolicy) -> bool:
+    """Another recording, or a converted copy, says nothing of this policy's units."""
+    same_values = policy.extent is not None and np.allclose(facts.extent, policy.extent, atol=1e-3)
+    return same_values or names_its_data(policy.card, Path(facts.name))
+
+
+def _check_converting(
+    policy: CheckedPolicy,
+    own: RobotSpec,
+    settings: AttachSettings,
+    robot: RobotSpec,
+    findings: Findings,
+) -> None:
+    theirs, ours = (unit_name(replace(s.action, names=robot.action.names)) for s in (own, robot))
+    findings.note(f"The policy is in {theirs}, and is converted to and from the arm's {ours}.")
+    recorded = policy.card.spec.action.units
+    if settings.link.address and settings.role != "evaluate" and not recorded:
+        findings.error(
+            f"With role={settings.role} the run would learn from this arm, but it does not record "
+            f"that its policy is in {theirs}, so it could mix two units.",
+            "Set role=evaluate, or start the run with data.units stated, on data in one unit.",
+        )
+    if ENVIRONMENT_STATE in policy.card.needs(settings.role) and ours != "degrees":
+        findings.error(
+            f"The policy reads {ENVIRONMENT_STATE}, which the judge would work out from readings "
+            f"in {ours}. Only the joints are converted.",
+            "Set robot.options.use_degrees=true, with robot.motors in degrees.",
+        )
