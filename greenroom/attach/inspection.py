@@ -8,6 +8,7 @@ from greenroom.attach.device_checks import check_robot, check_teleoperator
 from greenroom.attach.findings import Findings
 from greenroom.attach.fitting import fit_policy
 from greenroom.attach.policy_checks import check_policy
+from greenroom.attach.ports import with_stand_in_ports
 from greenroom.attach.saved_policy_checks import CheckedPolicy, check_checkpoint
 from greenroom.attach.settings import AttachSettings
 from greenroom_link.errors import LinkError
@@ -66,7 +67,7 @@ def inspect(settings: AttachSettings, needs_port: bool = True) -> Inspection:
     if robot:
         found.device = check_robot(robot, findings, needs_port)
         if settings.teleop:
-            needs_port = needs_port or bool(robot.port)
+            needs_port = needs_port or with_stand_in_ports(robot) == robot  # the robot has its own
             found.teleoperator = check_teleoperator(settings.teleop, robot, findings, needs_port)
     return found
 
