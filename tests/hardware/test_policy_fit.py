@@ -16,7 +16,7 @@ from greenroom.checkpoints.format import Checkpoint
 from greenroom.checkpoints.loading import Origin, load_saved_policy, policy_files
 from greenroom.run.request import new_config, new_run, resumed_run
 from policies.policy import Policy
-from robots.hardware.guard import Guard
+from robots.hardware.limits import Limits
 from robots.recipe import Recipe
 from robots.so101.lift import Lift
 from tests.hardware.recordings import START, calibration, lerobot_bus, read, record, saved
@@ -47,7 +47,7 @@ def data(tmp_path_factory):
 
 def home(found):
     assert not found.findings.errors
-    return Guard(found.device).limits.home
+    return Limits(found.device.settings, {}).home
 
 
 def said(found, kind):
