@@ -1,6 +1,6 @@
 """Checks on the parameters of a task, and on the settings of the robot that reads them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from numbers import Real
 
 import numpy as np
@@ -44,3 +44,15 @@ def read_box(task: Task, point: str, default: np.ndarray) -> np.ndarray:
 def check_range(setting: str, value: float, low: float, high: float) -> None:
     if not (isinstance(value, Real) and low <= value <= high):
         raise InputError(f"robot.{setting} is {value!r}. It must be from {low} to {high}.")
+
+
+def read_range(
+    setting: str, value: float | Sequence[float], low: float, high: float
+) -> tuple[float, float]:
+    """The ends of a setting that is given as `[least, most]`, or as one value for both."""
+    ends = list(value) if isinstance(value, list | tuple) else [value, value]
+    for end in ends:
+        check_range(setting, end, low, high)
+    if len(ends) != 2 or ends[0] > ends[1]:
+        raise InputError(f"robot.{setting} is {value!r}. It must be [least, most], or one value.")
+    return ends[0], ends[1]

@@ -5,4 +5,6 @@ hide_goal: false      # true: only critics and experts read observation.environm
 start_noise: 10.0     # each joint starts within this many degrees of the home pose
 dynamics_spread: 0.2  # masses and each servo's damping, friction, inertia and torque, +/- this share
 sensor_noise: 0.2     # the largest standard deviation of a reading, in degrees
-action_delay: 0.033   # the longest time that a goal takes to reach the servos, in seconds
+action_delay: 0.05    # the longest time that a goal takes to reach the servos, in seconds
+gear_wear: 1.0        # backlash and friction under load, up to this many times the bench's
+servo_stiffness: [5.5, 20] # N m/rad: 6.3 at 5 V, 9.3 at 7.4 V and 18.2 for the 12 V servo

@@ -1,6 +1,7 @@
 """The lift task on the twin: grasp a cube by friction alone and hold it up."""
 
 from dataclasses import replace
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -9,7 +10,7 @@ from robots.errors import InputError
 from robots.rendering import Camera
 from robots.seeds import derive_rng
 from robots.so101.appearance import dress
-from robots.so101.kinematics import FPS, JOINT_GOALS, READINGS, link_frames, solve_arm
+from robots.so101.kinematics import FPS, READINGS, link_frames, solve_arm
 from robots.so101.model import JAWS, add_contact, arm_spec
 from robots.so101.twin import Twin
 from robots.spec import ENVIRONMENT_STATE, IMAGE_PREFIX, STATE, Arrays, Feature, RobotSpec
@@ -50,10 +51,10 @@ class Lift(Twin):
         camera: bool = False,
         camera_size: int = 64,
         hide_cube: bool = False,
-        **variation: float,
+        **variation: Any,
     ) -> None:
         check_range("camera_size", camera_size, 16, 1024)
-        super().__init__(size, _scene().compile(), **variation)
+        super().__init__(size, _scene, **variation)
         environment = replace(ENVIRONMENT, privileged=hide_cube)
         observations = {STATE: READINGS, ENVIRONMENT_STATE: environment}
         self._front = None
@@ -61,7 +62,7 @@ class Lift(Twin):
             side = int(camera_size)
             observations[FRONT_CAMERA] = Feature((side, side, 3), "uint8")
             self._front = Camera(dress(_scene(), (0.52, 0, 0.26), (0.22, 0, 0.07)), side, side)
-        self.spec = RobotSpec("so101_lift", observations, JOINT_GOALS, FPS)
+        self.spec = RobotSpec("so101_lift", observations, self.limits.action(), FPS)
 
     def render(self, row: int) -> np.ndarray:
         if self._viewer is None:
@@ -103,8 +104,8 @@ class Lift(Twin):
         return 0.25 * nearness + 0.5 * held * np.minimum(raised, 1) + 0.25 * success, success
 
 
-def _scene() -> mujoco.MjSpec:
-    spec = arm_spec()
+def _scene(version: int = 2) -> mujoco.MjSpec:
+    spec = arm_spec(version)
     # implicitfast damps the arm after solving the contacts, so a held cube creeps out of the jaws.
     spec.option.integrator = mujoco.mjtIntegrator.mjINT_DISCRETE
     cube = spec.worldbody.add_body(name="cube", pos=(0.2, 0, CUBE_HALF_SIZE))

@@ -3,9 +3,10 @@
 import numpy as np
 
 from robots.expert import Expert
-from robots.so101.kinematics import link_frames, pan_and_reach, solve_arm, step_towards, tool_point
+from robots.so101.kinematics import link_frames, pan_and_reach, solve_arm, tool_point
 from robots.so101.lift import CUBE, CUBE_HALF_SIZE, TOOL, TOOL_TO_CUBE, TWIST
-from robots.spec import ENVIRONMENT_STATE, STATE, Arrays
+from robots.so101.steering import Steering
+from robots.spec import ENVIRONMENT_STATE, STATE, Arrays, RobotSpec
 
 _HOVER = 0.04  # metres above the cube's centre, which clears its top
 _JAW_CLEARANCE = 0.007
@@ -19,6 +20,10 @@ class LiftExpert(Expert):
     The phases are weights read from the present state, and fade into each other. So the expert
     starts over by itself after a miss, and its actions have no jumps for a network to blur.
     """
+
+    def __init__(self, spec: RobotSpec) -> None:
+        super().__init__(spec)
+        self._steering = Steering(spec)
 
     def act(self, observation: Arrays) -> np.ndarray:
         readings = observation[STATE].astype(float)
@@ -46,7 +51,7 @@ class LiftExpert(Expert):
         point[:, 2] = height + holding * (np.minimum(tool[:, 2] + 0.05, _CARRY) - height)
         targets = _pose_for(point, roll=readings[:, 4] + twist * (1 - holding))
         targets[:, 5] = opening
-        goals = step_towards(targets, readings, pace=0.9)
+        goals = self._steering.towards(targets, readings, pace=0.9)
         jaws = _OPEN + closing * (_SHUT - _OPEN)
         goals[:, 5] = opening + np.clip(jaws - opening, -7, 7)
         return goals.astype(np.float32)

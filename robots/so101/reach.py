@@ -1,6 +1,7 @@
 """The reach task on the twin, and its scripted expert."""
 
 from dataclasses import replace
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -9,8 +10,9 @@ from robots.expert import Expert
 from robots.rendering import Camera
 from robots.so101 import reach_task
 from robots.so101.appearance import dress
-from robots.so101.kinematics import FPS, HOME, JOINT_GOALS, READINGS, solve_arm, step_towards
-from robots.so101.model import arm_spec, build_model
+from robots.so101.kinematics import FPS, HOME, READINGS, solve_arm
+from robots.so101.model import arm_spec
+from robots.so101.steering import Steering
 from robots.so101.twin import Twin
 from robots.spec import ENVIRONMENT_STATE, STATE, Arrays, RobotSpec
 from robots.task import Task
@@ -21,11 +23,11 @@ class Reach(Twin):
 
     time_limit = reach_task.EPISODE_STEPS
 
-    def __init__(self, size: int, hide_goal: bool = False, **variation: float) -> None:
-        super().__init__(size, build_model(), **variation)
+    def __init__(self, size: int, hide_goal: bool = False, **variation: Any) -> None:
+        super().__init__(size, arm_spec, **variation)
         environment = replace(reach_task.ENVIRONMENT, privileged=hide_goal)
         observations = {STATE: READINGS, ENVIRONMENT_STATE: environment}
-        self.spec = RobotSpec("so101_reach", observations, JOINT_GOALS, FPS)
+        self.spec = RobotSpec("so101_reach", observations, self.limits.action(), FPS)
         self._targets = np.zeros((size, 3))
 
     def render(self, row: int) -> np.ndarray:
@@ -35,7 +37,7 @@ class Reach(Twin):
         return self._viewer.draw(self.qpos[row], markers=np.array([goal, goal * (1, 1, 0)]))
 
     def _set_scene(self, row: int, seed: int, task: Task) -> None:
-        self._targets[row] = reach_task.sample_goal(seed, task)
+        self._targets[row] = reach_task.sample_goal(seed, task, self.limits)
 
     def _observe(self, rows: np.ndarray, readings: np.ndarray) -> Arrays:
         return {ENVIRONMENT_STATE: reach_task.environment_state(readings, self._targets[rows])}
@@ -58,11 +60,15 @@ def _scene_with_goal() -> mujoco.MjModel:
 class ReachExpert(Expert):
     """Heads straight, in joint space, for the pose nearest home that has the tool at the goal."""
 
+    def __init__(self, spec: RobotSpec) -> None:
+        super().__init__(spec)
+        self._steering = Steering(spec)
+
     def act(self, observation: Arrays) -> np.ndarray:
         goals = observation[ENVIRONMENT_STATE][:, :3].astype(float)
         pitches = np.arange(reach_task.PITCHES[0], reach_task.PITCHES[-1] + 1, 2)
-        poses, solved = solve_arm(goals[:, None], pitches)  # [B, pitch, 4], [B, pitch]
+        poses, solved = solve_arm(goals[:, None], pitches, self._steering.limits)  # [B, pitch, 4]
         from_home = np.where(solved, np.square(poses - HOME[:4]).sum(axis=-1), np.inf)
         targets = np.tile(HOME, (len(goals), 1))
         targets[:, :4] = poses[np.arange(len(goals)), from_home.argmin(axis=1)]
-        return step_towards(targets, observation[STATE]).astype(np.float32)
+        return self._steering.towards(targets, observation[STATE]).astype(np.float32)

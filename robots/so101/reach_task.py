@@ -4,7 +4,15 @@ import numpy as np
 
 from robots.errors import InputError
 from robots.seeds import derive_rng
-from robots.so101.kinematics import PAN_AXIS, SHOULDER, pan_and_reach, solve_arm, tool_point
+from robots.so101.kinematics import (
+    LIMITS,
+    PAN_AXIS,
+    SHOULDER,
+    JointLimits,
+    pan_and_reach,
+    solve_arm,
+    tool_point,
+)
 from robots.spec import Feature
 from robots.task import Task
 from robots.task_params import read_box
@@ -23,21 +31,21 @@ _HAND_LENGTH = 0.16
 PITCHES = np.arange(-220.0, 180.0, 10.0)  # the slopes of the hand that are tried, in degrees
 
 
-def is_reachable(points: np.ndarray) -> np.ndarray:
+def is_reachable(points: np.ndarray, limits: JointLimits = LIMITS) -> np.ndarray:
     """`[N]` for `[N, 3]`: above the table, clear of the base and within the joints' ranges."""
     x, y, z = points.T
     clear = (np.hypot(x - PAN_AXIS[0], y - PAN_AXIS[1]) > _BASE_RADIUS) | (z > _BASE_HEIGHT)
-    _, solved = solve_arm(points[:, None], PITCHES)
+    _, solved = solve_arm(points[:, None], PITCHES, limits)
     return (z >= WORKSPACE[0, 2]) & clear & solved.any(axis=1)
 
 
-def sample_goal(seed: int, task: Task) -> np.ndarray:
+def sample_goal(seed: int, task: Task, limits: JointLimits = LIMITS) -> np.ndarray:
     """`[3]`, uniform over the reachable points that the task's `goal` or `region` allows."""
     low, high = read_box(task, "goal", WORKSPACE)
     rng = derive_rng(seed, "goal")
     for count in (10, 30, 200, 2000, 20000):
         points = low + (high - low) * rng.random((count, 3))
-        reachable = is_reachable(points)
+        reachable = is_reachable(points, limits)
         if reachable.any():
             return points[reachable.argmax()]
     raise InputError(

@@ -4,7 +4,9 @@ import mujoco
 import numpy as np
 
 from robots.so101.kinematics import to_radians, to_readings
-from robots.so101.model import MAX_TORQUE, build_model
+from robots.so101.model import build_model
+
+MAX_TORQUE = 3.4
 
 
 class Body:
