@@ -15,7 +15,7 @@ from replay.durable import sync
 from robots.errors import InputError
 from robots.spec import Arrays
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 
 
@@ -40,6 +40,7 @@ class Checkpoint:
     path: Path
     step: int
     files: Mapping[str, str]  # checksums by name
+    format_version: int = FORMAT_VERSION
 
     @classmethod
     def write(cls, path: Path, step: int, contents: Mapping[str, Any]) -> Self:
@@ -66,7 +67,7 @@ class Checkpoint:
             manifest = json.loads((path / MANIFEST).read_bytes())
             version = manifest["format_version"]
             if version <= FORMAT_VERSION:
-                return cls(path, int(manifest["step"]), dict(manifest["files"]))
+                return cls(path, int(manifest["step"]), dict(manifest["files"]), version)
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise DamagedCheckpoint(f"{path / MANIFEST} cannot be read ({error})") from error
         raise InputError(

@@ -7,6 +7,7 @@ from typing import Any
 
 from greenroom.checkpoints.format import MANIFEST, Checkpoint
 from greenroom.checkpoints.series import Series
+from greenroom.config.migrations import migrated
 from policies.snapshot import Snapshot
 from robots.errors import InputError
 from robots.recipe import Recipe
@@ -97,5 +98,6 @@ def read_policy(checkpoint: Checkpoint) -> SavedPolicy:
 
 def read_origin(checkpoint: Checkpoint) -> Origin:
     described = checkpoint.json("policy.json")
+    config = migrated(checkpoint.json("config.json"), checkpoint.format_version)
     start = described.get("start")  # older checkpoints have none
-    return Origin(described["run_id"], checkpoint.json("config.json"), start and tuple(start))
+    return Origin(described["run_id"], config, start and tuple(start))

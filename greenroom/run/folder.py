@@ -11,10 +11,11 @@ from typing import Any, Self
 
 import yaml
 
+from greenroom.config.migrations import migrated
 from replay.durable import write_durably
 from robots.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _IDENTITY = "run.json"
 _LOCK = ".lock"
 _LOCK_SECONDS = 1.0  # a reader of the ledger may be testing it
@@ -42,7 +43,7 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         """Takes the lock. The system frees it when this process ends, however it ends."""
         self.path = path
-        self.run_id = ""
+        self.run_id, self._format_version = "", FORMAT_VERSION
         self.overrides: list[str] = []
         try:
             path.mkdir(parents=True, exist_ok=True)
@@ -100,6 +101,7 @@ class RunFolder:
             )
         folder = cls(root)
         folder.run_id, folder.overrides = run_id, overrides
+        folder._format_version = identity["format_version"]
         return folder
 
     def read_config(self) -> dict[str, Any]:
@@ -110,7 +112,7 @@ class RunFolder:
             raise InputError(f"{path} cannot be read: {error}") from error
         if not isinstance(config, dict):
             raise InputError(f"{path} does not hold a config.")
-        return config
+        return migrated(config, self._format_version)
 
     def write_config(self, config: Mapping[str, Any]) -> None:
         text = yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True)

@@ -22,10 +22,11 @@ from greenroom.config.resuming import differences
 from greenroom.config.stages import INHERITED, merged, moved
 from greenroom.config.tasks import to_tasks
 from greenroom.run.checks import try_robot
-from greenroom.run.folder import FORMAT_VERSION, RunFolder, is_run
+from greenroom.run.folder import RunFolder, is_run
 from greenroom.run.inputs import require_unchanged
 from greenroom.run.interruption import Interruption
 from greenroom.run.plans import saved_expert
+from greenroom.tracking.saved_run import SUMMARY_VERSION
 from policies.scripted import scripted_snapshot
 from replay.episode import Episode
 from replay.journal import EpisodeJournal
@@ -54,7 +55,7 @@ def record(config: RecordConfig, overrides: Sequence[str] = ()) -> dict[str, Any
             return summary
         started = time.monotonic()
         summary = {
-            "format_version": FORMAT_VERSION,
+            "format_version": SUMMARY_VERSION,
             "run_id": folder.run_id,
             "run_dir": str(folder.path),
             "status": "running",

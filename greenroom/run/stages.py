@@ -10,8 +10,9 @@ from greenroom.config.recording import RecordConfig
 from greenroom.config.schema import Config
 from greenroom.config.stages import in_stage, stage_configs
 from greenroom.run.checks import check_robot
-from greenroom.run.folder import FORMAT_VERSION, RunFolder, is_run
+from greenroom.run.folder import RunFolder, is_run
 from greenroom.run.recording import plan_recording, record
+from greenroom.tracking.saved_run import SUMMARY_VERSION
 from replay.datasets.location import locate
 from replay.datasets.settings import HUB_PREFIX
 from robots.errors import InputError
@@ -46,7 +47,7 @@ def check_stages(config: Config, made: tuple[Path, ...] = ()) -> None:
 
 def run_stages(config: Config, folder: RunFolder, train: TrainStage) -> None:
     summary = {
-        "format_version": FORMAT_VERSION,
+        "format_version": SUMMARY_VERSION,
         "run_id": folder.run_id,
         "run_dir": str(folder.path),
     }

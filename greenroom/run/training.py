@@ -15,10 +15,10 @@ from greenroom.continual.leaving import leave_rehearsal_set
 from greenroom.experience.recorder import RunRecorder
 from greenroom.experience.records import DatasetRef
 from greenroom.run.coordinator import Coordinator
-from greenroom.run.folder import FORMAT_VERSION
 from greenroom.run.inputs import describe_data
 from greenroom.run.interruption import Interruption
 from greenroom.run.request import Run, new_config, new_run, resumed_run, stage_run
+from greenroom.tracking.saved_run import SUMMARY_VERSION
 from greenroom.tracking.tracker import Tracker
 from robots.errors import RunError
 
@@ -64,7 +64,7 @@ class _Training:
             run.parent_id,
         )
         self._summary: dict[str, Any] = {
-            "format_version": FORMAT_VERSION,
+            "format_version": SUMMARY_VERSION,
             "run_id": folder.run_id,
             "run_dir": str(folder.path),
             "status": "running",

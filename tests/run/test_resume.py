@@ -126,8 +126,8 @@ def test_the_policy_loads_without_the_rest(finished, run_dir):
 
 @pytest.mark.parametrize("name", ["checkpoints/step_000000000640/manifest.json", "run.json"])
 def test_a_newer_format_is_refused(name, run_dir):
-    (run_dir / name).write_text(json.dumps({"format_version": 2}))
-    with pytest.raises(InputError, match=r"format 2.*Upgrade"):
+    (run_dir / name).write_text(json.dumps({"format_version": 3}))
+    with pytest.raises(InputError, match=r"format 3.*Upgrade"):
         greenroom.train([f"resume={run_dir}"])
     assert len(checkpoints(run_dir)) == 3
 

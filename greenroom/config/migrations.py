@@ -1,0 +1,20 @@
+"""Configs that earlier releases stored, brought up to date so that they mean what they did."""
+
+from typing import Any
+
+_TWINS = ("robots.so101.reach.Reach", "robots.so101.lift.Lift")
+_FIRST_TWIN = {"twin_version": 1, "action_delay": 0.033}
+
+
+def migrated(config: Any, format_version: int) -> Any:
+    """`format_version` is that of the run folder or the checkpoint that holds `config`."""
+    return _on_the_first_twin(config) if format_version == 1 else config
+
+
+def _on_the_first_twin(section: Any) -> Any:
+    """Format 1 knew one SO-101 twin, so its `robot`, `eval.robot` and stages do not name it."""
+    if not isinstance(section, dict):
+        return section
+    if section.get("_target_") in _TWINS:
+        return section | {key: section.get(key, value) for key, value in _FIRST_TWIN.items()}
+    return {key: _on_the_first_twin(value) for key, value in section.items()}
