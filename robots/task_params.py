@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
@@ -50,7 +51,7 @@ def read_range(
     setting: str, value: float | Sequence[float], low: float, high: float
 ) -> tuple[float, float]:
     """The ends of a setting that is given as `[least, most]`, or as one value for both."""
-    ends = list(value) if isinstance(value, list | tuple) else [value, value]
+    ends: list[Any] = list(value) if isinstance(value, list | tuple) else [value, value]
     for end in ends:
         check_range(setting, end, low, high)
     if len(ends) != 2 or ends[0] > ends[1]:

@@ -3,6 +3,7 @@
 import logging
 import math
 import signal
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -25,8 +26,7 @@ from robots.task import Task
 log = logging.getLogger(__name__)
 
 _LATE, _GIVE_UP = 0.5, 0.8  # of a period: an action counts as late; it waits for the next period
-_SETTLE_SECONDS = 3.0
-_SAME_GOAL = 1e-3  # in a motor's unit: far less than a servo can tell apart
+_SETTLE_SECONDS, _LYING_SECONDS = 3.0, 5.0
 
 
 class Leave(Exception):
@@ -76,6 +76,7 @@ class Routine:
         self.status.enter(Driver.GOING_TO_REST, "space or Ctrl-C stops the robot where it is")
         self._tick()
         self._glide(self.guard.limits.rest, "rest")
+        self._until(self.guard.lie_down, _LYING_SECONDS, "the robot does not come to lie at rest")
 
     def _get_ready(self, wait: bool, just_played: bool) -> None:
         """Bring the robot to where the next episode starts, and give time to reset the scene."""
@@ -116,14 +117,20 @@ class Routine:
         return orders
 
     def _glide(self, pose: np.ndarray, name: str) -> None:
-        way = np.abs(pose - self.guard.goal) / self.guard.limits.slow_step
+        periods = (np.abs(pose - self.guard.goal) / self.guard.limits.slow_step).max()
         # Twice the straight way, since the workspace may call for a detour.
-        for _ in range(2 * math.ceil(way.max()) + self._settings.periods(_SETTLE_SECONDS)):
-            arrived = self.guard.glide(pose)
+        seconds = 2 * periods / self._settings.fps + _SETTLE_SECONDS
+        failure = f"{name} was not reached (robot.safety.arrival_error)"
+        self._until(lambda: self.guard.glide(pose), seconds, failure)
+
+    def _until(self, step: Callable[[], bool], seconds: float, failure: str) -> None:
+        """Take a `step` in each period until it says that it was the last."""
+        for _ in range(self._settings.periods(seconds)):
+            done = step()
             self._tick()
-            if arrived:
+            if done:
                 return
-        raise Fault(f"{name} was not reached: the robot is at {self.guard.measured.round(1)}")
+        raise Fault(f"{failure}: it is at {self.guard.measured.round(1)}")
 
     def _play(self, orders: Orders) -> bool:
         """False if the operator discarded the episode."""
@@ -169,7 +176,7 @@ class Routine:
             late = self.clock.phase() > _LATE
             # The goal is out, so from here on nothing in this period is urgent.
             self.status.enter(Driver.PERSON if choice.by_person else Driver.POLICY, detail)
-            changed = not np.allclose(executed, goal, rtol=0, atol=_SAME_GOAL)
+            changed = self.guard.limits.differ(executed, goal)
             take.changed_goals += changed
             self.recorder.film(take)
             self._finish_period(late)
@@ -247,7 +254,7 @@ class Routine:
         wanted = self.operator.teleoperator.goal(self.guard.goal, self.guard.limits)
         goal = self._hand_over.blend(wanted, self.guard.goal, True)
         self.guard.move(goal)
-        return np.allclose(goal, wanted, rtol=0, atol=_SAME_GOAL)
+        return not self.guard.limits.differ(goal, wanted)
 
     def _tick(self) -> None:
         """End one control period, and begin the next with a reading."""

@@ -14,6 +14,8 @@ from robots.hardware.keys import Key
 
 log = logging.getLogger(__name__)
 
+_BRAKING_SECONDS = 1.0  # that the guard needs to find the goals which a frozen robot is left with
+
 
 @dataclass
 class Session:
@@ -70,6 +72,7 @@ class Session:
         routine, operator = self.routine, self.routine.operator
         log.info("Enter goes on, p goes to rest.")
         typed_ahead = True  # such keys were not an answer to this freeze
+        braked = routine.clock.ticks + _BRAKING_SECONDS / routine.clock.period
         while True:
             routine.clock.tick()
             newer = routine.guard.stay_frozen()
@@ -94,7 +97,8 @@ class Session:
             if unharmed and self.rejoin and (linked or over):
                 return over
             # With nobody at the keys, only a link that comes back is worth waiting for.
-            if operator.signals or not (operator.keyboard.attended or (unharmed and not over)):
+            awaited = operator.keyboard.attended or (unharmed and not over)
+            if (operator.signals or not awaited) and routine.clock.ticks >= braked:
                 raise fault
 
     def _link_state(self) -> tuple[bool, bool]:

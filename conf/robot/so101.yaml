@@ -7,5 +7,6 @@ defaults:
 time_limit: null     # you end each episode; a number of steps ends it for you
 reset_seconds: 60    # between episodes, unless you go on sooner; the arm follows the leader meanwhile
 requires_task: true  # task="Put the cube in the bin"
+zero: calibration    # datasets and policies get the driver's own readings, as with LeRobot
 judge:
   _target_: robots.hardware.judges.NoJudge

@@ -17,8 +17,10 @@ from robots.hardware.limits import Limits
 from robots.hardware.servos import Servos
 from robots.hardware.settings import HardwareSettings
 from robots.hardware.teleop import Teleoperator
+from robots.hardware.workspace import Workspace
 from robots.units import HalfRanges
 
+_FORGIVEN_DEGREES = 10.0
 _UNITS = {"degrees": "deg", "range_0_100": "percent", "range_m100_100": "normalized"}
 
 
@@ -65,9 +67,9 @@ def check_teleoperator(
         teleoperator = build_calibrated("teleop", lambda: Teleoperator(section, robot), findings)
     if teleoperator is None:
         return None
-    if teleoperator.moves_tool and robot.workspace is None:
+    if teleoperator.moves_tool and len(robot.boxes()) != 1:
         findings.error(
-            "The teleoperator moves the tool point, and the robot has no kinematics.",
+            "The teleoperator moves the tool point, which takes a robot with one workspace.",
             "Set robot.workspace, or use a leader arm.",
         )
     elif not teleoperator.moves_tool and (absent := set(robot.features) - teleoperator.features):
@@ -125,22 +127,27 @@ def _check_units(key: str, servos: Servos, robot: HardwareSettings, findings: Fi
 
 
 def _check_poses(settings: HardwareSettings, limits: Limits, findings: Findings) -> None:
-    names = np.array(list(settings.motors))
+    names, workspace = np.array(list(settings.motors)), Workspace(settings, limits)
+    settings.sag_function()
     for name, pose in (("rest", limits.rest), ("home", limits.home)):
-        # A calibration by hand seldom reaches the very end of a range, so one step is forgiven.
+        # A calibration by hand seldom reaches the very end of a range, and rest is on the table.
+        forgiven = _FORGIVEN_DEGREES * limits.degree
         allowed = np.clip(pose, limits.low, limits.high)
-        for motor in np.flatnonzero(np.abs(allowed - pose) > limits.max_step):
+        for motor in np.flatnonzero(np.abs(allowed - pose) > forgiven):
             findings.error(
                 f"robot.motors.{names[motor]}.{name}={pose[motor]:g} is outside the calibrated "
                 f"range, {limits.low[motor]:.1f} to {limits.high[motor]:.1f}.",
                 "Change it, or calibrate again through the joint's whole range.",
             )
-        if limits.box and (excess := limits.box.excess(allowed[None]).max()) > 0:
+        if not workspace.contains(inside := workspace.nearest(allowed)) or (
+            (np.abs(inside - allowed) > forgiven).any()
+        ):
             findings.error(
-                f"The {name} pose is {excess * 100:.1f} cm outside the workspace.",
+                f"The {name} pose is {-100 * workspace.room(allowed[None]).min():.1f} cm outside "
+                "the workspace.",
                 f"Widen robot.workspace, or change each motor's {name}.",
             )
-    if limits.box is None:
+    if not workspace.boxes:
         findings.warn(
             "There is no workspace, so only the joint limits keep the robot off the table.",
             "Set robot.workspace, or keep the limits tight.",

@@ -65,7 +65,8 @@ def attach(settings: AttachSettings, checked: Inspection) -> None:
         operator = Operator(stack.enter_context(Keyboard(0)), checked.teleoperator)
         stack.enter_context(operator.hearing_signals())
         _favour_the_control_loop()
-        guard, clock = Guard(checked.device), ControlClock(checked.device.settings.fps)
+        clock = ControlClock(checked.device.settings.fps)
+        guard = Guard(checked.device, clock)
         source = checked.in_arm_units(source)
         routine = Routine(
             guard, clock, checked.judge, operator, source, outbox, tally, settings.role, status

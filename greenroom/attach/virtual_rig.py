@@ -18,24 +18,26 @@ from robots.virtual_arm.port_files import PORT_FILE, robot_overrides
 log = logging.getLogger(__name__)
 
 _PARKING_SECONDS = 20.0
+_SERVO_KEYS = ("servo_stiffness", "gear_wear")
 
 
 class VirtualRig:
     def __init__(self, folder: Path, address: str, overrides: Sequence[str]) -> None:
-        """`overrides` are further words for `attach`."""
+        """`overrides` are further words for `attach`, and those that choose the arm's servos."""
         self._folder = folder
         folder.mkdir(exist_ok=True)
         (folder / PORT_FILE).unlink(missing_ok=True)  # a killed run may have left one
+        servos = [word for word in overrides if word.partition("=")[0] in _SERVO_KEYS]
         self._attach = [
             *robot_overrides(folder),
             f"link.address={address}",
             f"episodes_dir={folder / 'episodes'}",
             "rejoin=true",
-            *overrides,
+            *(word for word in overrides if word not in servos),
         ]
         self._tether = os.pipe()
         self._children: dict[str, subprocess.Popen[bytes]] = {}
-        self._start("virtual-arm", [f"folder={folder}"])
+        self._start("virtual-arm", [f"folder={folder}", *servos])
         log.info("A virtual arm is starting. Its logs are in %s.", folder)
 
     def tend(self) -> None:

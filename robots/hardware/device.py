@@ -3,15 +3,15 @@
 import logging
 import math
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from robots.errors import InputError, RunError
+from robots.hardware.cameras import WatchedCamera
 from robots.hardware.drivers import build_robot, parts
-from robots.hardware.servos import RETRIES, Servos
+from robots.hardware.servos import RETRIES, Servos, reopen
 from robots.hardware.settings import HardwareSettings
 from robots.spec import IMAGE_PREFIX, Arrays
 
@@ -37,7 +37,7 @@ class Device:
             for key, shape in self.robot.observation_features.items()
             if isinstance(shape, tuple)
         }
-        self._stale_cameras: dict[str, str] = {}
+        self._offsets = settings.driver_offsets()
         # LeRobot disconnects a robot when it is collected, which would switch torque off after
         # any exception. Only `release` may do that.
         self._disconnects = [(part, part.disconnect) for _, part in parts(self.robot)]
@@ -46,8 +46,15 @@ class Device:
         for bus in self.servos.buses:
             bus.default_timeout = math.ceil(1000 * settings.safety.bus_timeout)
             bus.enable_torque = self._aligned(bus)
-        for name, camera in getattr(self.robot, "cameras", {}).items():
-            camera.read_latest = self._watched(name, camera.read_latest)
+        self.cameras: dict[str, WatchedCamera] = {}
+        for prefix, part in parts(self.robot):
+            if not any(
+                inner is not part for _, inner in parts(part)
+            ):  # a pair only lists its arms'
+                for name, camera in getattr(part, "cameras", {}).items():
+                    key = name if name in settings.cameras else prefix + name
+                    watched = WatchedCamera(key, camera, settings.safety.max_frame_age)
+                    part.cameras[name] = self.cameras[key] = watched
 
     def connect(self) -> None:
         """Switch torque on where the robot stands. The calibration must have been checked."""
@@ -77,21 +84,35 @@ class Device:
             raise InputError(f"{self.robot} is not calibrated. Run lerobot-calibrate.")
         self.restore_torque()
 
+    def is_powered(self) -> bool:
+        return not (self.servos.torques() == 0).any()
+
     def restore_torque(self) -> None:
         """Switch on any servo that is off, as after a power cut."""
-        if (self.servos.torques() == 0).any():
-            for bus in self.servos.buses:
-                bus.enable_torque(num_retry=RETRIES)
+        for bus in self.servos.buses:
+            if limp := self.servos.limp(bus):
+                bus.enable_torque(limp, num_retry=RETRIES)
+
+    def reopen(self) -> None:
+        """Try once to get back each bus that does not answer. No servo is written to."""
+        for bus in self.servos.buses:
+            if reopen(bus):
+                log.info("%s answers again.", bus.port)
 
     def read(self) -> Reading:
-        self._stale_cameras.clear()
         seen = self.robot.get_observation()
         state = np.array([seen[feature] for feature in self.settings.features], float)
         images = {IMAGE_PREFIX + key: np.array(seen[key]) for key in self.image_shapes}
-        return Reading(state, images, dict(self._stale_cameras))
+        stale = {name: camera.trouble for name, camera in self.cameras.items() if camera.trouble}
+        return Reading(state - self._offsets, images, stale)
+
+    def goals(self) -> np.ndarray:
+        """`[motors]` what the servos are pulling towards; NaN where that cannot be read."""
+        return self.servos.goals() - self._offsets
 
     def write(self, goal: np.ndarray) -> None:
-        self.robot.send_action(dict(zip(self.settings.features, goal.tolist(), strict=True)))
+        values = (goal + self._offsets).tolist()
+        self.robot.send_action(dict(zip(self.settings.features, values, strict=True)))
 
     def release(self) -> None:
         """Disconnect as LeRobot does, which switches torque off."""
@@ -106,9 +127,8 @@ class Device:
         """Close what can be closed without touching torque."""
         for bus in self.servos.buses:
             bus.disconnect(disable_torque=False)
-        for camera in getattr(self.robot, "cameras", {}).values():
-            with suppress(Exception):  # it may be the very thing that failed
-                camera.disconnect()
+        for camera in self.cameras.values():
+            camera.disconnect()
 
     def _aligned(self, bus: Any) -> Callable[..., None]:
         enable_torque = bus.enable_torque
@@ -119,18 +139,3 @@ class Device:
             enable_torque(*arguments, **options)
 
         return enable
-
-    def _watched(self, name: str, read_latest: Callable[..., np.ndarray]) -> Callable[..., Any]:
-        """A dead camera must not take the joint readings with it: a frozen arm needs them."""
-        max_age_ms = round(self.settings.safety.max_frame_age * 1000)
-        frame = np.zeros(self.image_shapes.get(name, (1, 1, 3)), np.uint8)
-
-        def read(*_: Any, **__: Any) -> np.ndarray:
-            nonlocal frame
-            try:
-                frame = read_latest(max_age_ms=max_age_ms)
-            except Exception as error:
-                self._stale_cameras[name] = str(error)
-            return frame
-
-        return read

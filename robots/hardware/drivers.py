@@ -99,6 +99,9 @@ def _decode(kind: type, values: Mapping[str, Any], key: str) -> Any:
         if name not in values and field.default is field.default_factory is dataclasses.MISSING:
             hint = " `lerobot-find-port` finds it." if name == "port" else ""
             raise InputError(f"{key}.{name} must be given.{hint}")
+        if isinstance(arm := values.get(name), Mapping) and arm.get("port", "") is None:
+            section = "robot.options" if key == "robot" else key
+            raise InputError(f"{section}.{name}.port must be given. `lerobot-find-port` finds it.")
     try:
         return draccus.decode(kind, dict(values))
     except (draccus.utils.DraccusException, ValueError) as error:

@@ -1,6 +1,7 @@
 """What LeRobot's robots do not report or do, asked of their serial buses directly."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -23,6 +24,7 @@ class Servos:
             for prefix, bus in buses(device)
         ]
         self._motors = motors
+        self._torque_limits: np.ndarray | None = None
         self.buses = [bus for bus, _ in self._places]
 
     def modes(self) -> dict[str, str]:
@@ -47,8 +49,14 @@ class Servos:
         return found
 
     def loads(self) -> np.ndarray:
-        """`[motors]` signed shares of full torque; NaN where there is no such sensor."""
-        return self._read("present_load") / _FULL_LOAD
+        """`[motors]` signed shares of the torque that each may use; NaN without a sensor."""
+        if self._torque_limits is None:  # LeRobot halves a gripper's when it connects
+            limits = self._read("max_torque_limit")
+            self._torque_limits = np.where(limits > 0, limits, _FULL_LOAD)
+        return self._read("present_load") / self._torque_limits
+
+    def goals(self) -> np.ndarray:
+        return self._read("goal_position")
 
     def temperatures(self) -> np.ndarray:
         return self._read("present_temperature")
@@ -57,14 +65,20 @@ class Servos:
         """`[motors]` 1 where torque is on, 0 where it is off."""
         return self._read("torque_enable")
 
+    def limp(self, bus: Any) -> list[str]:
+        """The servos on `bus` whose torque is off."""
+        torques = bus.sync_read("torque_enable", num_retry=RETRIES)
+        return [name for name, on in torques.items() if not on]
+
     def align_goals(self, bus: Any) -> None:
-        """Make the goal of each servo on `bus` its present position, and each wheel's zero.
+        """Make the goal of each limp servo on `bus` its present position, and each wheel's zero.
 
         These writes are acknowledged, unlike those of a control step.
         """
         _, places = self._places[self.buses.index(bus)]
         present = bus.sync_read("present_position", normalize=False, num_retry=RETRIES)
-        for name, counts in present.items():
+        for name in self.limp(bus):
+            counts = present[name]
             if name in places:
                 bus.write("goal_position", name, counts, normalize=False, num_retry=RETRIES)
             elif _has(bus.motors[name].model, "goal_velocity"):
@@ -77,6 +91,20 @@ class Servos:
                 for name, value in bus.sync_read(register, names, num_retry=RETRIES).items():
                     values[places[name]] = value
         return values
+
+
+def reopen(bus: Any) -> bool:
+    """True if `bus` had stopped answering, and answers now that its port is opened anew."""
+    with suppress(OSError, RuntimeError):
+        bus.sync_read("present_position", normalize=False)
+        return False
+    with suppress(OSError, RuntimeError):
+        bus.disconnect(disable_torque=False)
+        bus.connect()
+        if bus.is_calibrated:  # ports can swap their names, so this may be another arm
+            return True
+    bus.disconnect(disable_torque=False)
+    return False
 
 
 @cache

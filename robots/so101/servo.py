@@ -13,7 +13,7 @@ from robots.spec import Arrays
 # The stiffness at 5 V, at 7.4 V and of the 12 V servo, with the gain P = 16 that LeRobot writes.
 STIFFNESS_BY_VOLTS = {5.0: 6.3, 7.4: 9.3, 12.0: 18.2}
 TYPICAL_STIFFNESS = STIFFNESS_BY_VOLTS[7.4]
-STIFFNESS_LIMITS = (2, 100)  # of what can be simulated
+LEAST_STIFFNESS, MOST_STIFFNESS = 2, 100  # of what can be simulated
 
 DUTY_PER_RADIAN = 16 * 0.166
 MAX_DUTY = 0.97

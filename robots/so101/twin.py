@@ -21,7 +21,14 @@ from robots.so101.kinematics import (
     to_readings,
 )
 from robots.so101.model import SUBSTEPS
-from robots.so101.servo import BACKLASH, LOAD_FRICTION, STIFFNESS_LIMITS, Servo, through_backlash
+from robots.so101.servo import (
+    BACKLASH,
+    LEAST_STIFFNESS,
+    LOAD_FRICTION,
+    MOST_STIFFNESS,
+    Servo,
+    through_backlash,
+)
 from robots.spec import STATE, Arrays
 from robots.task import Task
 from robots.task_params import check_range, read_range
@@ -72,7 +79,9 @@ class Twin(MujocoRobot):
         self._dynamics_spread = dynamics_spread
         self._sensor_noise = sensor_noise
         self._longest_delay = round(action_delay * FPS * SUBSTEPS)  # in substeps
-        self._stiffness = read_range("servo_stiffness", servo_stiffness, *STIFFNESS_LIMITS)
+        self._stiffness = read_range(
+            "servo_stiffness", servo_stiffness, LEAST_STIFFNESS, MOST_STIFFNESS
+        )
         self._gear_wear = gear_wear
         self._nominal = {name: getattr(model, name) for name in _VARIED_FIELDS}
         self._friction = self.batch.expand("dof_frictionloss")[:, :6]  # live

@@ -6,23 +6,27 @@ import numpy as np
 
 from robots.errors import InputError, suggest
 from robots.so101.kinematics import JOINTS
+from robots.so101.single_arm import SingleArm
 from robots.virtual_arm import registers
-from robots.virtual_arm.body import Body
 from robots.virtual_arm.bus_log import BusLog
 from robots.virtual_arm.packets import PING, READ, SYNC_READ, SYNC_WRITE, WRITE, Packet
 from robots.virtual_arm.registers import GOAL_POSITION, LOAD, POSITION, TEMPERATURE, TORQUE_ENABLE
 
-FAULTS = "corrupt, silence, power-cut, stall JOINT, move JOINT POSITION, heat JOINT CELSIUS, clear"
+FAULTS = (
+    "corrupt, silence, unplug, power-cut, stall JOINT, move JOINT POSITION, heat JOINT CELSIUS, "
+    "carry GRAMS, clear"
+)
 
 
 class ServoBus:
     """Unlike a real servo, these protect themselves against nothing: every mistake shows."""
 
-    def __init__(self, body: Body, log: BusLog) -> None:
+    def __init__(self, body: SingleArm, log: BusLog) -> None:
         self._body, self._log = body, log
         self._memories = [registers.power_on(joint) for joint in JOINTS]
         self._time = 0.0
         self._silent = False
+        self.plugged = True
         self._answers_to_corrupt = 0
 
     def advance_to(self, seconds: float) -> None:
@@ -61,6 +65,8 @@ class ServoBus:
                 self._answers_to_corrupt += 1
             case ["silence"]:
                 self._silent = True
+            case ["unplug"]:
+                self.plugged = False
             case ["power-cut"]:
                 self._silent = True
                 self._memories = [registers.power_on(joint) for joint in JOINTS]
@@ -71,7 +77,10 @@ class ServoBus:
                 self._body.held[_index(joint)] = _number(position, -180, 180)
             case ["heat", joint, celsius]:
                 TEMPERATURE.put(self._memories[_index(joint)], round(_number(celsius, 0, 255)))
+            case ["carry", grams]:
+                self._body.payload = _number(grams, 0, 2000) / 1000
             case ["clear"]:
+                self.plugged, self._body.payload = True, 0.0
                 self._silent, self._body.held[:] = False, np.nan
                 for memory in self._memories:
                     TEMPERATURE.put(memory, 30)
@@ -107,8 +116,8 @@ class ServoBus:
 
     def _drive(self) -> np.ndarray:
         goals = registers.from_counts(self._each(GOAL_POSITION))
-        strengths = np.minimum(self._each(registers.MAX_TORQUE) / 1000, 1)
-        self._body.drive(goals, strengths * (self._each(TORQUE_ENABLE) > 0))
+        self._body.aim(goals)
+        self._body.power(self._each(registers.MAX_TORQUE) / 1000 * (self._each(TORQUE_ENABLE) > 0))
         return goals
 
     def _each(self, register: registers.Register) -> np.ndarray:

@@ -15,7 +15,8 @@ from pathlib import Path
 import numpy as np
 
 from robots.errors import InputError
-from robots.virtual_arm.body import Body
+from robots.so101.servo import Servo
+from robots.so101.single_arm import SingleArm
 from robots.virtual_arm.bus import ServoBus
 from robots.virtual_arm.bus_log import BusLog
 from robots.virtual_arm.packets import Packet, PacketReader
@@ -33,7 +34,7 @@ class VirtualArm:
     It needs a process of its own, since LeRobot's driver keeps the interpreter while it waits.
     """
 
-    def __init__(self, folder: Path, start: Sequence[float]) -> None:
+    def __init__(self, folder: Path, start: Sequence[float], servo: Servo) -> None:
         self.port = folder / PORT_FILE
         folder.mkdir(parents=True, exist_ok=True)
         self._claim = os.open(folder, os.O_RDONLY)
@@ -43,16 +44,12 @@ class VirtualArm:
             raise InputError(f"A virtual arm is running in {folder}. Set another folder.") from None
         (folder / f"{ARM_ID}.json").write_text(json.dumps(CALIBRATION, indent=4))
         self._log = BusLog(folder / BUS_LOG_FILE)
-        self._bus = ServoBus(Body(np.array(start, float)), self._log)
+        self._bus = ServoBus(SingleArm(np.array(start, float), servo), self._log)
         self._reader = PacketReader()
         self._typed = b""
-        # The driver's end stays open here too, so that the port survives its coming and going.
-        self._ours, self._theirs = os.openpty()
-        tty.setraw(self._theirs)
-        os.set_blocking(self._ours, False)
         self._began = time.monotonic()
-        self.port.unlink(missing_ok=True)
-        self.port.symlink_to(os.ttyname(self._theirs))
+        self._terminal: tuple[int, int] | None = None  # our end, and the driver's
+        self._plug_in()
 
     def seconds(self, packets: Sequence[Packet]) -> float:
         """The arm's age when `packets` arrive. Physics runs only to catch up with it."""
@@ -60,27 +57,51 @@ class VirtualArm:
 
     def serve(self, requests: int | None) -> None:
         """Answer packets, and take faults from the lines of `requests`, until interrupted."""
-        sources = [self._ours] if requests is None else [self._ours, requests]
         while True:
+            ours = self._terminal and self._terminal[0]
+            sources = [source for source in (ours, requests) if source is not None]
             ready = select.select(sources, [], [], _IDLE_SECONDS)[0]
-            packets = self._reader.feed(os.read(self._ours, 4096)) if self._ours in ready else []
+            packets = self._reader.feed(os.read(ours, 4096)) if ours and ours in ready else []
             self._bus.advance_to(self.seconds(packets))
             if requests in ready and not self._take_requests(requests):
-                sources.remove(requests)
-            answers = [self._bus.handle(packet) for packet in packets]
-            # If this process was held up, the driver has given up on all but its last question.
-            if answers and answers[-1] and not select.select([self._ours], [], [], 0)[0]:
-                with suppress(BlockingIOError):
-                    os.write(self._ours, answers[-1])
-            if not ready:
+                requests = None
+            self._answer(packets)
+            if self._bus.plugged != bool(self._terminal):
+                (self._plug_in if self._bus.plugged else self._unplug)()
+            if self._terminal and not ready:
                 self._reader.forget()
-                fcntl.ioctl(self._theirs, termios.TIOCNXCL)  # a killed driver leaves it claimed
+                fcntl.ioctl(
+                    self._terminal[1], termios.TIOCNXCL
+                )  # a killed driver leaves it claimed
 
     def close(self) -> None:
-        self.port.unlink(missing_ok=True)
+        self._unplug()
         self._log.close()
-        for descriptor in (self._ours, self._theirs, self._claim):
-            os.close(descriptor)
+        os.close(self._claim)
+
+    def _answer(self, packets: Sequence[Packet]) -> None:
+        answers = [self._bus.handle(packet) for packet in packets]
+        if self._terminal and answers and answers[-1]:
+            ours, _ = self._terminal
+            # If this process was held up, the driver has given up on all but its last question.
+            if not select.select([ours], [], [], 0)[0]:
+                with suppress(BlockingIOError):
+                    os.write(ours, answers[-1])
+
+    def _plug_in(self) -> None:
+        # The driver's end stays open here too, so that the port survives its coming and going.
+        ours, theirs = self._terminal = os.openpty()
+        tty.setraw(theirs)
+        os.set_blocking(ours, False)
+        self.port.unlink(missing_ok=True)
+        self.port.symlink_to(os.ttyname(theirs))
+
+    def _unplug(self) -> None:
+        """As with USB, the driver's descriptor is then dead for good."""
+        self.port.unlink(missing_ok=True)
+        for end in self._terminal or ():
+            os.close(end)
+        self._terminal = None
 
     def _take_requests(self, requests: int) -> bool:
         """False once the input has ended."""

@@ -4,13 +4,13 @@ import time
 
 import numpy as np
 
-from robots.hardware.so101 import guarded_points
+from robots.hardware.so101 import REST, hull_points
 from robots.so101.kinematics import HIGH, LOW, MAX_STEP
 from robots.virtual_arm.bus_log import read_bus_log
 from robots.virtual_arm.port_files import BUS_LOG_FILE, robot_overrides
 
 COUNT = 0.1  # a little over one count of a servo, in degrees
-FLOOR = 0.01
+FLOOR, SLOW_STEP = 0.005, 1.5
 
 
 def wait_until(condition, seconds=240, pause=0.05):
@@ -53,7 +53,7 @@ class Arm:
         return [e["torque"] for e in self.events() if "torque" in e][-1]
 
     def assert_goals_were_safe(self):
-        """Within the ranges, above the table, and within one step of the last reading."""
+        """Within the ranges and one step of the last reading, and the arm never under the table."""
         checked = 0
         for event in self.events():
             if event["event"] == "read":
@@ -62,12 +62,16 @@ class Arm:
                 goal = np.array(event["goal"])
                 assert (np.abs(goal - reading) <= MAX_STEP + 3 * COUNT).all(), event
                 assert (goal >= LOW - 2 * COUNT).all() and (goal <= HIGH + 2 * COUNT).all(), event
-                assert guarded_points(goal[None])[..., 2].min() > FLOOR - 0.002, event
                 checked += 1
         assert checked
+        # It lies on the table at rest, and is clear of it from leaving rest until it is back.
+        positions = self.positions()
+        away = np.abs(positions - REST)[:, 1:4].max(axis=1) > 10
+        assert (hull_points(positions[away])[..., 2] > 0).all()
 
-    def assert_holds(self, since, within=3):
-        """From `within` periods after `since`, one goal is repeated with torque on."""
-        goals = self.goals(since)[within:]
-        assert len(goals) >= 5 and (goals == goals[0]).all(), goals
+    def assert_holds(self, since, within=6):
+        """From `within` periods after `since` it is sent goals, and stands with torque on."""
+        positions = self.positions(since)[within:]
+        assert len(self.goals(since)[within:]) >= 4
+        assert np.ptp(positions, axis=0).max() <= 3 * COUNT, np.ptp(positions, axis=0)
         assert self.torque() == [1] * 6

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from robots.hardware.so101 import REST
+from robots.so101.servo import STIFFNESS_BY_VOLTS
 from tests.hardware.arms import Arm
 
 
@@ -31,9 +32,10 @@ def make_arm(arm_forker, tmp_path, monkeypatch):
     monkeypatch.setattr(SerialMotorsBus, "default_timeout", 10_000)
     with ExitStack() as stack:
 
-        def make(name="arm", start=REST):
+        def make(name="arm", start=REST, volts=7.4):
             folder = tmp_path / name
-            print(json.dumps([str(folder), list(start)]), file=arm_forker.stdin, flush=True)
+            order = [str(folder), list(start), STIFFNESS_BY_VOLTS[volts]]
+            print(json.dumps(order), file=arm_forker.stdin, flush=True)
             stack.callback(os.kill, int(arm_forker.stdout.readline()), signal.SIGKILL)
             return Arm(folder, stack.enter_context((folder / "faults").open("w")))
 
@@ -43,6 +45,11 @@ def make_arm(arm_forker, tmp_path, monkeypatch):
 @pytest.fixture
 def arm(make_arm):
     return make_arm()
+
+
+@pytest.fixture(params=STIFFNESS_BY_VOLTS, ids="{:g}V".format)
+def any_arm(make_arm, request):
+    return make_arm(volts=request.param)
 
 
 @pytest.fixture

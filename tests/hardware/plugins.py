@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from lerobot.cameras import Camera, CameraConfig
+from lerobot.cameras.camera import DepthCamera
 from lerobot.robots import Robot, RobotConfig
 from lerobot.teleoperators import Teleoperator, TeleoperatorConfig
 from lerobot.teleoperators.utils import TeleopEvents
@@ -38,8 +39,20 @@ class CountingCamera(Plain, Camera):
     """Each frame is one shade brighter. It fails as LeRobot's cameras do."""
 
     frames = age_ms = 0
+    plugged, reading = True, False
+
+    def connect(self):
+        if not self.plugged:
+            raise ConnectionError("there is no such camera")
+        self.is_connected = self.reading = True
+
+    def unplug(self):
+        """Its thread ends, and only connecting starts another."""
+        self.plugged = self.reading = False
 
     def read_latest(self, max_age_ms=500):
+        if not self.reading:
+            raise RuntimeError("read thread is not running")
         if self.age_ms > max_age_ms:
             raise TimeoutError(f"latest frame is too old: {self.age_ms} ms")
         self.frames += 1
@@ -47,6 +60,21 @@ class CountingCamera(Plain, Camera):
 
     read = async_read = read_latest
     find_cameras = list
+
+
+@CameraConfig.register_subclass("counting_depth")
+@dataclass
+class CountingDepthCameraConfig(CameraConfig):
+    pass
+
+
+class CountingDepthCamera(CountingCamera, DepthCamera):
+    use_depth, use_rgb = True, True
+
+    def read_latest_depth(self, max_age_ms=500):
+        return self.read_latest(max_age_ms)[..., :1].astype(np.uint16)
+
+    read_depth = async_read_depth = read_latest_depth
 
 
 @TeleoperatorConfig.register_subclass("stick")

@@ -15,13 +15,14 @@ from robots.errors import RunError
 from robots.hardware.guard import Guard
 from robots.hardware.keys import Keyboard
 from robots.hardware.operator import Operator
+from robots.so101.kinematics import HOME
 from robots.spec import STATE
 from robots.task import DEFAULT_TASK
 
 
 def sweep(state):
     """Turns the base for as long as a test lasts."""
-    return state[None] + [1.5, 0, 0, 0, 0, 0]
+    return [[state[0] + 4, *HOME[1:]]]
 
 
 class ScriptedSource:
@@ -77,6 +78,7 @@ class Rig:
     """It is also the clock."""
 
     period = 1 / 30
+    most_periods = 3000
 
     def __init__(self, *overrides):
         self.settings = read_settings(overrides)
@@ -89,7 +91,7 @@ class Rig:
         if checked.teleoperator:
             checked.teleoperator.connect()
         self.routine = Routine(
-            Guard(self.device),
+            Guard(self.device, self),
             self,
             checked.judge,
             self.operator,
@@ -112,6 +114,9 @@ class Rig:
                 os.close(descriptor)
             assert self._done or next(self._script, "done") == "done", "the session ended early"
         return None
+
+    def camera(self, name):
+        return self.device.cameras[name]._camera
 
     def press(self, keys):
         os.write(self._pipe[1], keys.encode())
@@ -136,7 +141,7 @@ class Rig:
     def tick(self):
         self.ticks += 1
         try:
-            assert self.ticks < 3000, "the session never ended"
+            assert self.ticks < self.most_periods, "the session never ended"
             next(self._script, None)
         except Exception as error:  # the session would take it for a reason to freeze
             pytest.fail(f"in period {self.ticks}: {error!r}")

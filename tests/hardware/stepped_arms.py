@@ -9,6 +9,7 @@ import signal
 import sys
 from pathlib import Path
 
+from robots.so101.servo import Servo
 from robots.virtual_arm.packets import SYNC_READ
 from robots.virtual_arm.registers import POSITION
 from robots.virtual_arm.terminal import VirtualArm
@@ -28,9 +29,9 @@ class SteppedArm(VirtualArm):
 if __name__ == "__main__":
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     for line in sys.stdin:
-        folder, start = json.loads(line)
+        folder, start, stiffness = json.loads(line)
         if os.fork() == 0:
-            arm = SteppedArm(Path(folder), start)
+            arm = SteppedArm(Path(folder), start, Servo(stiffness))
             os.mkfifo(Path(folder, "faults"))
             faults = os.open(Path(folder, "faults"), os.O_RDWR)
             print(os.getpid(), flush=True)

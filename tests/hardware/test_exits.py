@@ -8,8 +8,7 @@ import pytest
 
 from actors.robot.source import RunOver
 from robots.hardware.so101 import REST
-from robots.so101.kinematics import MAX_STEP
-from tests.hardware.arms import COUNT
+from tests.hardware.arms import COUNT, SLOW_STEP
 from tests.hardware.rig import Rig
 
 
@@ -27,9 +26,9 @@ def test_an_orderly_exit_goes_slowly_to_rest_and_only_then_lets_go(ending, arm):
             rig.operator.signals.append(ending)
 
     assert rig.run(script()) is None
-    assert (np.abs(np.diff(arm.goals(marks[0]), axis=0)) <= MAX_STEP / 4 + COUNT).all()
+    assert (np.abs(np.diff(arm.goals(marks[0]), axis=0)) <= SLOW_STEP + COUNT).all()
     first_release = arm.events("torque", marks[0])[0]
-    assert first_release["position"] == pytest.approx(REST, abs=1)
+    assert first_release["position"] == pytest.approx(REST, abs=2)
     assert arm.torque() == [0] * 6 and rig.episodes[0].interrupted
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import tests.hardware.plugins  # noqa: F401
 from actors.robot.source import LinkLost
-from tests.hardware.arms import COUNT
+from robots.so101.kinematics import HOME
 from tests.hardware.rig import Rig, sweep
 
 CAMERA = "robot.cameras.top={type:counting,width:8,height:6,fps:30}"
@@ -22,7 +22,7 @@ def raise_an_error(*_):
 
 
 def fault_and_cure(name, rig, arm):
-    camera, judge = rig.device.robot.cameras["top"], rig.routine.judge
+    camera, judge = rig.camera("top"), rig.routine.judge
 
     def clear():
         arm.cause("clear")
@@ -88,13 +88,14 @@ def test_a_stalled_servo_is_relieved(arm, said):
     def script():
         yield from rig.under_way()
         mark = arm.cause("stall shoulder_pan")
+        rig.source.policy = lambda state: [[100, *HOME[1:]]]
         yield from rig.frozen(within=20)
-        assert abs(arm.events("read", mark)[8]["load"][0]) == 1000
+        assert abs(arm.events("read", mark)[8]["load"][0]) > 850
         mark = arm.mark()
         yield from rig.periods(20)
         arm.assert_holds(mark, within=0)
         assert abs(arm.goals()[-1, 0] - arm.positions()[-1, 0]) < 0.01
-        assert abs(arm.events("read")[-1]["load"][0]) < 300
+        assert abs(arm.events("read")[-1]["load"][0]) < 30
         arm.cause("clear")
         rig.press("p")
 
@@ -111,9 +112,12 @@ def test_a_servo_that_is_leant_on_while_frozen_is_relieved_too(arm):
         rig.press(" ")
         yield from rig.frozen()
         yield from rig.periods(10)
-        arm.cause("move elbow_flex 48")
-        yield from rig.periods(25)
-        assert arm.goals()[-1, 2] == pytest.approx(48, abs=COUNT)
+        standing = arm.events("read")[-1]["load"][2]
+        arm.cause("move elbow_flex 58")
+        yield from rig.periods(10)
+        assert arm.events("read")[-1]["load"][2] < standing - 400
+        yield from rig.periods(40)
+        assert arm.events("read")[-1]["load"][2] == pytest.approx(standing, abs=70)
         rig.operator.signals.append(signal.SIGTERM)
 
     assert rig.run(script())
@@ -147,9 +151,9 @@ def test_a_lasting_bus_fault_freezes_the_arm_and_its_end_moves_nothing(fault, ar
         mark = arm.cause("clear")
         yield from rig.periods(15)
         if fault == "silence":
-            arm.assert_holds(mark, within=0)
+            arm.assert_holds(mark)
         else:
-            assert arm.torque() == [0] * 6
+            assert arm.torque() == [0] * 6 and not arm.events("goal", mark)
         rig.press("\n")
 
     assert rig.run(script()) is None
@@ -166,8 +170,7 @@ def test_a_late_action_holds_one_goal_and_then_is_played(arm):
         last, mark = arm.goals()[-1], arm.mark()
         rig.source.delay = 12
         yield from rig.periods(10)
-        arm.assert_holds(mark, within=0)
-        assert (arm.goals()[-1] == last).all()
+        assert len(arm.goals(mark)) == 10 and (arm.goals(mark) == last).all()
         yield from rig.periods(2)
         rig.source.delay = 0
 
@@ -184,7 +187,7 @@ def test_an_action_that_never_comes_freezes_the_arm(arm, said):
         rig.source.delay, mark = 10**6, arm.mark()
         yield from rig.frozen(within=17)
         yield from rig.periods(10)
-        assert np.ptp(arm.goals(mark), axis=0).max() <= 2 * COUNT
+        arm.assert_holds(mark, within=8)
         rig.press("p")
 
     assert rig.run(script()) is None

@@ -1,9 +1,9 @@
 """What is sent to the motors, whatever is asked for."""
 
 import json
-import signal
 import sys
 import time
+from dataclasses import replace
 
 import mujoco
 import numpy as np
@@ -15,8 +15,10 @@ import tests.hardware.plugins  # noqa: F401
 from greenroom.attach.settings import read_settings
 from robots.hardware.clock import ControlClock, watchdog
 from robots.hardware.limits import Limits
+from robots.hardware.observer import JointObserver
 from robots.hardware.real_robot import RealRobot
-from robots.hardware.so101 import REST, guarded_points
+from robots.hardware.so101 import REST, guarded_points, hull_points
+from robots.hardware.workspace import Workspace
 from robots.so101 import kinematics
 from robots.so101.kinematics import HOME, MAX_STEP
 from robots.so101.model import build_model
@@ -34,7 +36,11 @@ def test_the_shipped_config_describes_the_same_robot_as_the_twin():
 
     section = compose(["robot=so101_real"], primary="attach")["robot"]
     real, twin = RealRobot(1, **section), Reach(1)
-    assert real.spec.action == twin.spec.action and real.spec.observations == twin.spec.observations
+    # Real joints go a little further than the model's, and the calibration is their true limit.
+    (low, high), action = real.spec.action.bounds(), twin.spec.action
+    assert replace(real.spec.action, low=action.low, high=action.high) == action
+    assert (low <= action.bounds()[0]).all() and (high >= action.bounds()[1]).all()
+    assert real.spec.observations == twin.spec.observations
     assert (real.spec.fps, real.time_limit) == (twin.spec.fps, twin.time_limit)
     limits = Limits(SETTINGS, {})
     assert (limits.home == HOME).all() and (limits.rest == REST).all()
@@ -56,11 +62,57 @@ def test_the_guarded_points_are_where_mujoco_puts_them():
 @given(st.lists(st.tuples(*[st.floats(-1e6, 1e6)] * 6), min_size=1, max_size=4))
 def test_no_sequence_of_requests_leaves_the_limits(requests):
     limits, goal = Limits(SETTINGS, {"shoulder_pan": (-40, 40)}), HOME
-    for requested in np.repeat(requests, 25, axis=0):
-        measured, goal = goal, limits.apply(requested, goal, goal)
+    workspace, observer = Workspace(SETTINGS, limits), JointObserver(SETTINGS, limits)
+    observer.softness = 0  # an arm that is always at its goal
+    for requested in np.repeat(requests, 15, axis=0):
+        observer.restart(measured := goal, measured)
+        goal = workspace.apply(
+            limits.apply(requested, measured, measured), measured, measured, observer
+        )
         assert (np.abs(goal - measured) <= MAX_STEP + 1e-9).all() and abs(goal[0]) <= 40 + 1e-9
-        assert (goal >= kinematics.LOW - 1e-9).all() and (goal <= kinematics.HIGH + 1e-9).all()
-        assert guarded_points(goal[None])[..., 2].min() >= FLOOR
+        assert (goal >= limits.low - 1e-9).all() and (goal <= limits.high + 1e-9).all()
+        assert hull_points(goal[None])[..., 2].min() >= FLOOR - 0.002
+
+
+def test_the_hull_encloses_the_makers_meshes(samples):
+    model = mujoco.MjModel.from_xml_path(str(samples / "models/so101/so101_new_calib.xml"))
+    data, rng = mujoco.MjData(model), np.random.default_rng(0)
+    moving = [
+        g for g in range(model.ngeom) if model.geom_bodyid[g] > 2 and model.geom_group[g] == 2
+    ]
+    for pose in rng.uniform(kinematics.LOW, kinematics.HIGH, (60, 6)):
+        data.qpos[:] = kinematics.to_radians(pose)
+        mujoco.mj_kinematics(model, data)
+        hull = hull_points(pose[None])[0]
+        for geom in moving:
+            mesh = model.mesh(model.geom_dataid[geom])
+            local = model.mesh_vert[mesh.vertadr[0] :][: mesh.vertnum[0]]
+            world = local @ data.geom_xmat[geom].reshape(3, 3).T + data.geom_xpos[geom]
+            assert (world.min(axis=0) > hull.min(axis=0) - 0.001).all()
+            assert (world.max(axis=0) < hull.max(axis=0) + 0.001).all()
+
+
+def test_thresholds_are_in_degrees_and_the_released_keys_still_count_in_steps():
+    def limits(*words):
+        return Limits(read_settings(["robot=so101_real", *words]).robot, {})
+
+    wider = limits("robot.motors.shoulder_pan.max_step=30", "robot.fps=15")
+    assert (wider.slow_step[0], wider.arrival_error[0], wider.max_tracking_error[0]) == (3, 4, 35)
+    keys = ("slow_steps=0.1", "arrival_steps=0.5", "max_tracking_steps=2")
+    old = limits(*(f"robot.safety.{key}" for key in keys))
+    assert (old.slow_step[0], old.arrival_error[0], old.max_tracking_error[0]) == (2, 10, 40)
+
+
+@pytest.mark.parametrize(("zero", "seen"), [("model", 0), ("calibration", 8)])
+def test_a_zero_offset_moves_the_table_and_only_the_models_zero_hides_it(zero, seen, arm):
+    """This arm is true, so the offset tells the guard that it is lower than it is."""
+    words = (f"robot.zero={zero}", "robot.motors.shoulder_lift.zero_offset=-8")
+    rig = Rig(*arm.overrides, *words, "episodes=1")
+    rig.source.policy = lambda state: [[0, 50, 0, 20, 0, 0]]
+    assert rig.run() is None
+    reached = rig.episodes[0].final_observation[STATE] + seen * np.eye(6)[1]
+    assert hull_points(reached[None])[..., 2].min() == pytest.approx(FLOOR, abs=0.002)
+    assert np.abs(arm.positions() + 8 * np.eye(6)[1] - reached).max(axis=1).min() < COUNT
 
 
 def test_an_arm_that_sags_outside_its_range_does_not_drag_the_limit_along():
@@ -78,19 +130,6 @@ def test_the_goal_is_the_present_position_when_torque_comes_on(arm):
         assert event["goal"] == pytest.approx(event["position"], abs=0.5)
 
 
-def test_attaching_to_an_arm_left_holding_never_drops_it(arm):
-    first = Rig(*arm.overrides)
-
-    def script():
-        yield from first.under_way()
-        first.operator.signals.append(signal.SIGHUP)
-
-    assert "the terminal has closed" in str(first.run(script()))
-    mark = arm.mark()
-    assert Rig(*arm.overrides, "episodes=0").run() is None
-    assert arm.events("torque", mark)[0]["position"] == pytest.approx(REST, abs=1)
-
-
 def test_a_wild_policy_is_kept_within_the_limits_and_both_actions_are_stored(arm):
     rig = Rig(*arm.overrides, "episodes=3")
     targets = [
@@ -101,7 +140,9 @@ def test_a_wild_policy_is_kept_within_the_limits_and_both_actions_are_stored(arm
     rig.source.policy = lambda state: [targets[rig.tally.episodes]]
     assert rig.run() is None and rig.tally.freezes == 0
     arm.assert_goals_were_safe()
-    assert guarded_points(arm.goals())[..., 2].min() < FLOOR + 0.003  # it did try the table
+    assert (
+        hull_points(rig.episodes[1].observations[STATE])[..., 2].min() < FLOOR + 0.003
+    )  # it tried
     for episode, target in zip(rig.episodes, targets, strict=True):
         assert (episode.requested_actions == target).all()
         assert (np.abs(episode.actions - episode.observations[STATE]) <= MAX_STEP + 1e-4).all()

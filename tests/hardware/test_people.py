@@ -8,9 +8,9 @@ import pytest
 import tests.hardware.plugins  # noqa: F401
 from robots.hardware.judges import Verdict
 from robots.hardware.keys import Key, Keyboard
-from robots.so101.kinematics import HOME, JOINTS, MAX_STEP, tool_point
+from robots.so101.kinematics import HOME, JOINTS, tool_point
 from robots.spec import STATE
-from tests.hardware.arms import COUNT, wait_until
+from tests.hardware.arms import COUNT, SLOW_STEP, wait_until
 from tests.hardware.rig import Rig
 
 JUDGES = "robot.judge._target_=robots.hardware.judges"
@@ -29,7 +29,7 @@ def with_leader(make_arm, *overrides):
     arm, leader = make_arm(), make_arm("leader", LEADER_POSE)
     leader.cause(*(f"stall {joint}" for joint in JOINTS))  # a hand holds it up
     teleop = [word.replace("robot.", "teleop.", 1) for word in leader.overrides[1:]]
-    return arm, Rig(*arm.overrides, "teleop=so101_leader", *teleop, *overrides)
+    return arm, leader, Rig(*arm.overrides, "teleop=so101_leader", *teleop, *overrides)
 
 
 def test_keys_come_from_a_terminal_without_enter_and_its_mode_is_put_back():
@@ -52,7 +52,7 @@ def test_the_operator_starts_judges_and_discards_episodes(arm):
             played = rig.tally.periods
             yield from rig.periods(80)
             assert rig.tally.periods <= played + 1
-            assert arm.positions()[-1] == pytest.approx(HOME, abs=0.5)
+            assert arm.positions()[-1] == pytest.approx(HOME, abs=1)
             rig.press("\n")
             yield from rig.under_way(5)
             rig.press(key)
@@ -86,13 +86,13 @@ def test_a_reward_is_that_of_the_observation_its_step_led_to(arm):
 
 
 def test_a_leader_arm_takes_over_smoothly_and_its_steps_are_flagged(make_arm):
-    arm, rig = with_leader(make_arm, "episodes=1", "robot.time_limit=90")
+    arm, _, rig = with_leader(make_arm, "episodes=1", "robot.time_limit=90")
 
     def script():
         yield from rig.under_way(10)
         rig.press("t")
         yield from rig.under_way(70)
-        assert arm.positions()[-1] == pytest.approx(LEADER_POSE, abs=0.5)
+        assert arm.goals()[-1] == pytest.approx(LEADER_POSE, abs=0.5)
         rig.press("t")
 
     assert rig.run(script()) is None
@@ -100,14 +100,14 @@ def test_a_leader_arm_takes_over_smoothly_and_its_steps_are_flagged(make_arm):
     flagged = np.flatnonzero(episode.interventions)
     assert flagged.tolist() == list(range(11, 81)) and rig.tally.interventions == 70
     assert episode.requested_actions[flagged[0]] == pytest.approx(LEADER_POSE, abs=0.5)
-    assert (np.abs(np.diff(episode.actions[10:82], axis=0)) <= MAX_STEP / 4 + COUNT).all()
+    assert (np.abs(np.diff(episode.actions[10:82], axis=0)) <= SLOW_STEP + COUNT).all()
     assert set(episode.versions[flagged]) == {-1} and set(episode.versions[81:]) == {7}
 
 
 def test_recording_needs_no_policy_and_counts_no_interventions(make_arm):
-    _, rig = with_leader(make_arm, "role=record", "episodes=1")
+    *_, rig = with_leader(make_arm, "role=record", "episodes=1")
     assert rig.run() is None
-    assert rig.episodes[0].final_observation[STATE] == pytest.approx(LEADER_POSE, abs=0.5)
+    assert rig.episodes[0].actions[-1] == pytest.approx(LEADER_POSE, abs=0.5)
     assert rig.source.asked == rig.tally.interventions == 0
 
 
@@ -124,7 +124,7 @@ def test_a_stick_moves_the_tool_in_a_straight_line_while_its_button_is_held(arm)
 
     assert rig.run(script()) is None
     (episode,) = rig.episodes
-    reached = episode.final_observation[STATE]
+    reached = episode.actions[-1]
     assert tool_point(reached) - tool_point(HOME) == pytest.approx([0, 0.05, 0], abs=0.006)
     assert reached[5] > HOME[5] + 20 and episode.success and episode.interventions.sum() == 15
 

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from robots.errors import InputError
 from robots.hardware.so101 import REST
 from robots.so101.kinematics import HOME, NAMES
-from robots.virtual_arm.body import Body
+from robots.so101.servo import Servo
+from robots.so101.single_arm import SingleArm
 from robots.virtual_arm.bus import ServoBus
 from robots.virtual_arm.bus_log import BusLog
 from robots.virtual_arm.packets import READ, Packet, PacketReader
@@ -19,7 +20,7 @@ packets = st.builds(Packet, st.integers(0, 254), st.integers(0, 255), st.binary(
 
 @pytest.fixture(scope="module")
 def bus(tmp_path_factory):
-    return ServoBus(Body(HOME), BusLog(tmp_path_factory.mktemp("bus") / "log"))
+    return ServoBus(SingleArm(HOME, Servo()), BusLog(tmp_path_factory.mktemp("bus") / "log"))
 
 
 def follower(arm):
@@ -57,7 +58,7 @@ def test_a_fault_that_does_not_exist_is_explained(bus, request_, words):
 
 def test_two_arms_cannot_share_a_folder(arm):
     with pytest.raises(InputError, match="is running in"):
-        VirtualArm(arm.folder, REST)
+        VirtualArm(arm.folder, REST, Servo())
 
 
 def test_lerobots_driver_moves_it_and_drops_it_on_disconnecting(arm):
