@@ -111,6 +111,9 @@ class Conversion:
     source: tuple[str, ...]
     target: tuple[str, ...]
     factors: np.ndarray  # [joints]
+    # [joints] what the driver reads where each side has its zero
+    source_zero: np.ndarray | float = 0.0
+    target_zero: np.ndarray | float = 0.0
 
     @classmethod
     def between(
@@ -137,7 +140,8 @@ class Conversion:
     def __call__(self, values: np.ndarray) -> np.ndarray:
         """`[..., joints]`. A normalized value ends at the ends of the range, coming and going."""
         before, after = _ends(self.source, self.target), _ends(self.target, self.source)
-        converted = np.clip(np.clip(values, -before, before) * self.factors, -after, after)
+        scaled = np.clip(values + self.source_zero, -before, before) * self.factors
+        converted = np.clip(scaled, -after, after) - self.target_zero
         # The clip must not hide an infinite action from the guard.
         return np.where(np.isfinite(values), converted, values).astype(np.float32)
 
@@ -145,7 +149,12 @@ class Conversion:
         return {key: self(value) if key == STATE else value for key, value in observation.items()}
 
     def inverse(self) -> Self:
-        return type(self)(self.target, self.source, 1 / self.factors)
+        zeros = self.target_zero, self.source_zero
+        return type(self)(self.target, self.source, 1 / self.factors, *zeros)
+
+    def less(self, offsets: np.ndarray) -> Self:
+        """For a target that takes `offsets` from the driver's readings."""
+        return replace(self, target_zero=offsets)
 
     def spec(self, spec: RobotSpec) -> RobotSpec:
         """`spec` with the units, bounds and step limits of its joints converted."""

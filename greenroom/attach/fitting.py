@@ -7,7 +7,7 @@ import numpy as np
 
 from greenroom.attach.device_checks import calibrated_half_ranges
 from greenroom.attach.findings import Findings
-from greenroom.attach.policy_checks import check_fit, check_step_limit, names_its_data
+from greenroom.attach.policy_checks import check_fit, check_step_limit, check_zero, names_its_data
 from greenroom.attach.saved_policy_checks import CheckedPolicy
 from greenroom.attach.settings import AttachSettings
 from greenroom.attach.start_pose import starting_at
@@ -49,6 +49,10 @@ def fit_policy(
         to_arm = conversion_for(own, spec, calibrated_half_ranges(robot), findings)
         if to_arm:
             _check_converting(policy, own, settings, spec, findings)
+        if to_arm and "normalized" in units:  # which is of the calibrated range, whatever the zero
+            to_arm = to_arm.less(robot.driver_offsets())
+    if units and "normalized" not in units:
+        check_zero(card.spec, robot, findings)
     # The joints' units have been judged, so the rest is compared as if they agreed.
     alike = replace(card, spec=with_joint_units(card.spec, spec.action.units))
     check_fit(alike, settings.role, spec, findings)

@@ -7,9 +7,11 @@ from actors.robot.card import PolicyCard
 from actors.robot.protocol import Role
 from greenroom.attach.cards import dataset_version
 from greenroom.attach.findings import Findings
+from robots.hardware.settings import HardwareSettings
 from robots.spec import IMAGE_PREFIX, Feature, RobotSpec
 
 _ANOTHER = "Use a policy that was trained for this robot"
+_TWIN_TASKS = ("so101_reach", "so101_lift")
 
 
 def check_policy(card: PolicyCard, dataset: Path | None, findings: Findings) -> None:
@@ -52,7 +54,7 @@ def is_from_stiff_twin(spec: RobotSpec) -> bool:
     """That twin's tasks have the present one's names, but its elbow ended at 83.1 degrees."""
     highs = dict(zip(spec.action.names or (), spec.action.high or (), strict=False))
     elbow = highs.get("elbow_flex.pos", math.inf)
-    return spec.name in ("so101_reach", "so101_lift") and math.isclose(elbow, 83.1, abs_tol=1e-3)
+    return spec.name in _TWIN_TASKS and math.isclose(elbow, 83.1, abs_tol=1e-3)
 
 
 def names_its_data(card: PolicyCard, dataset: Path) -> bool:
@@ -118,6 +120,21 @@ def check_step_limit(trained: RobotSpec, robot: RobotSpec, findings: Findings) -
                 "Raise max_step under robot.motors, or train with the robot's.",
             )
             return
+
+
+def check_zero(trained: RobotSpec, robot: HardwareSettings, findings: Findings) -> None:
+    """Only a policy that was made for one of Greenroom's robots has a step limit."""
+    if trained.action.max_step is None and robot.driver_offsets().any():
+        findings.warn(
+            "With robot.zero=model the policy gets each angle less its zero_offset, and data that "
+            "LeRobot recorded has the calibration's zero.",
+            "Set robot.zero=calibration, unless its data was recorded with robot.zero=model.",
+        )
+    elif trained.name in _TWIN_TASKS and robot.model_offsets().any():
+        findings.warn(
+            "The policy learned the twin's angles, and gets the calibration's.",
+            "Set robot.zero=model.",
+        )
 
 
 def _check_feature(key: str, trained: Feature, offered: Feature, findings: Findings) -> None:

@@ -11,25 +11,61 @@ It takes the keys of `attach`, which runs the same check first. These matter mos
   units          degrees, radians or normalized (-100..100): the policy's, if it does not say
   start          policy: episodes start where the policy's did in training; home: at each home
   dataset        the policy's training data, for its joint names, units and first pose
+  output         FILE.json: write the findings there too
 
-With no robot.port it reads the calibration file alone, and prints each joint's range.
+With no robot.port it reads the calibration file alone, and prints each joint's range. A dataset is
+replayed past the guard and the twin, if there is no policy or if there is such an output.
 
 Every finding is listed with its remedy. It only reads the servos, never switches torque on and
 never waits for input. The exit status is 2 if there is an error, and 0 with warnings alone.
 
 example: python -m launch check robot=so101_real robot.port=/dev/ttyACM0 robot.id=my_arm \\
              checkpoint=runs/reach
+example: python -m launch check dataset=demos robot.id=my_arm output=report.json
 """
 
-from greenroom.attach.inspection import inspect
-from greenroom.attach.settings import read_settings
+from dataclasses import asdict
+from typing import Any
+
+from greenroom.attach.check_report import require_replaceable, write_report
+from greenroom.attach.device_checks import check_robot
+from greenroom.attach.inspection import Inspection, inspect
+from greenroom.attach.settings import AttachSettings, read_settings
 from robots.errors import InputError
+
+_USUAL_ROBOT = "robot=so101_real"
 
 
 def main(arguments: list[str]) -> None:
-    settings = read_settings(arguments)
-    if not (settings.robot or settings.checkpoint or settings.link.address):
-        raise InputError("Give a robot, a checkpoint or a link.address to check. See --help.")
-    findings = inspect(settings, needs_port=False).findings
+    keys = {word.lstrip("+").partition("=")[0] for word in arguments}
+    only_data = "dataset" in keys and keys.isdisjoint({"robot", "checkpoint", "link.address"})
+    settings = read_settings([_USUAL_ROBOT, *arguments] if only_data else arguments)
+    has_a_policy = settings.checkpoint or settings.link.address
+    if not (settings.robot or has_a_policy):
+        raise InputError("Give a robot, a checkpoint, a link.address or a dataset. See --help.")
+    # Any other `output` is the dataset of an `attach` whose words are being tried here.
+    output = settings.output and settings.output.expanduser()
+    if report := output if output and output.suffix.lower() == ".json" else None:
+        require_replaceable(report)
+
+    found = inspect(settings, needs_port=False)
+    findings, recording = found.findings, None
+    if settings.dataset and (report or not has_a_policy):
+        with findings.catching("Check the keys dataset, robot and units."):
+            recording = _replay(settings, found, "robot" in keys)
+    if report:
+        write_report(report, findings, recording)
     findings.report()
     print(f"The check has passed{', with warnings' if findings.warnings else ''}.")
+
+
+def _replay(settings: AttachSettings, found: Inspection, chosen: bool) -> dict[str, Any] | None:
+    from greenroom.attach.recording_checks import open_recording, replay_recording  # loads MuJoCo
+
+    device = found.device
+    if not settings.robot and (usual := read_settings([_USUAL_ROBOT]).robot):
+        device = check_robot(usual, found.findings, needs_port=False)
+    if not (device and settings.dataset):
+        return None
+    dataset = open_recording(settings.dataset, device.settings, chosen)
+    return asdict(replay_recording(dataset, settings.units, device, found.findings))

@@ -187,3 +187,14 @@ def test_the_stiff_twin_is_told_by_its_elbow(checked, tmp_path):
     assert not is_from_stiff_twin(replace(with_elbow(83.1), name="so101_follower"))
     path = store(tmp_path / "old", replace(snapshot, spec=with_elbow(83.1)))
     assert "trained on the first twin" in said(checked(f"checkpoint={path}"), "warnings")
+
+
+def test_a_normalized_policy_keeps_the_calibrations_zero(data, checked, tmp_path):
+    train(tmp_path / "run", *CLONE, f"data.paths=[{data / 'smooth'}]")
+    words = [f"checkpoint={tmp_path / 'run'}", "robot.motors.wrist_flex.zero_offset=7"]
+    found = checked(*words, "units=normalized", "robot.zero=model")
+    assert home(found) == pytest.approx(START_DEGREES - [0, 0, 0, 7, 0, 0], abs=1e-3)
+    seen = found.to_arm.inverse()(home(found))
+    assert seen == pytest.approx(read(lerobot_bus(ENTRIES, "normalized"), START), abs=1e-3)
+    in_degrees = checked(*words, "units=degrees", "robot.zero=model")
+    assert "Set robot.zero=calibration" in said(in_degrees, "warnings")
