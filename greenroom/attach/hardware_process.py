@@ -116,5 +116,6 @@ def _conclude(outbox: Outbox, tally: Tally) -> None:
         log.info("%.1f%% of %d steps were late, and %d skipped.", late, tally.periods, skipped)
         changed = 100 * tally.changed_goals / tally.steps
         log.info("The guard changed %.1f%% of %d goals.", changed, tally.steps)
-    if outbox.finished:
-        log.info("On the robot: %s.", Score(list(outbox.finished.values())))
+    outcomes = list(outbox.finished.values())
+    if any(outcome.total_reward or outcome.success is not None for outcome in outcomes):
+        log.info("On the robot: %s.", Score(outcomes))
