@@ -1,5 +1,7 @@
 """A scripted expert for the lift task."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from robots.expert import Expert
@@ -10,8 +12,22 @@ from robots.spec import ENVIRONMENT_STATE, STATE, Arrays, RobotSpec
 
 _HOVER = 0.04  # metres above the cube's centre, which clears its top
 _JAW_CLEARANCE = 0.007
-_CARRY = 0.13  # the tool's height with the cube held
-_OPEN, _SHUT = 36.0, 8.0  # percent; the cube stops the jaws at 17.5
+_OPEN = 36.0  # percent; the cube stops the jaws at 17.5
+
+
+@dataclass(frozen=True)
+class _Aims:
+    """Where the expert aims. A soft servo stops short of its goal, so it must aim further."""
+
+    depth: float  # metres under the cube's centre
+    rise: float  # metres above the tool, with the cube held...
+    carry: float  # ...up to this height
+    shut: float  # percent
+    jaw_step: float  # percent from the reading
+
+
+_SOFT = _Aims(depth=0.005, rise=0.08, carry=0.15, shut=2.0, jaw_step=14.0)
+_STIFF = _Aims(depth=0.0, rise=0.05, carry=0.13, shut=8.0, jaw_step=7.0)  # for twin_version=1
 
 
 class LiftExpert(Expert):
@@ -23,9 +39,11 @@ class LiftExpert(Expert):
 
     def __init__(self, spec: RobotSpec) -> None:
         super().__init__(spec)
-        self._steering = Steering(spec)
+        self._steering = Steering(spec, gain=1.5)
+        self._aims = _STIFF if self._steering.stiff else _SOFT
 
     def act(self, observation: Arrays) -> np.ndarray:
+        aims = self._aims
         readings = observation[STATE].astype(float)
         environment = observation[ENVIRONMENT_STATE].astype(float)
         cube, tool, way = environment[:, CUBE], environment[:, TOOL], environment[:, TOOL_TO_CUBE]
@@ -47,13 +65,13 @@ class LiftExpert(Expert):
         crossing = np.maximum(crossing, _ramp(aside, 0.05, 0.08)) * (1 - holding)
 
         point = tool + crossing[:, None] * way
-        height = cube[:, 2] + _HOVER * (1 - descending)
-        point[:, 2] = height + holding * (np.minimum(tool[:, 2] + 0.05, _CARRY) - height)
+        height = cube[:, 2] + _HOVER * (1 - descending) - aims.depth * descending
+        point[:, 2] = height + holding * (np.minimum(tool[:, 2] + aims.rise, aims.carry) - height)
         targets = _pose_for(point, roll=readings[:, 4] + twist * (1 - holding))
         targets[:, 5] = opening
         goals = self._steering.towards(targets, readings, pace=0.9)
-        jaws = _OPEN + closing * (_SHUT - _OPEN)
-        goals[:, 5] = opening + np.clip(jaws - opening, -7, 7)
+        jaws = _OPEN + closing * (aims.shut - _OPEN)
+        goals[:, 5] = opening + np.clip(jaws - opening, -aims.jaw_step, aims.jaw_step)
         return goals.astype(np.float32)
 
 
@@ -64,7 +82,7 @@ def _ramp(value: np.ndarray, zero: float, one: float) -> np.ndarray:
 def _pose_for(points: np.ndarray, roll: np.ndarray) -> np.ndarray:
     """Readings `[B, 6]` with the hand straight down, or tilted to go high or far."""
     _, reach = pan_and_reach(points)
-    pitch = 90 - 35 * _ramp(points[:, 2], 0.05, _CARRY) - 55 * _ramp(reach, 0.25, 0.4)
+    pitch = 90 - 35 * _ramp(points[:, 2], 0.05, 0.13) - 55 * _ramp(reach, 0.25, 0.4)
     pose = np.zeros((len(points), 6))
     pose[:, 4] = roll
     pose[:, :4], _ = solve_arm(points, pitch)

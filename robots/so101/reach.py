@@ -62,7 +62,7 @@ class ReachExpert(Expert):
 
     def __init__(self, spec: RobotSpec) -> None:
         super().__init__(spec)
-        self._steering = Steering(spec)
+        self._steering = Steering(spec, gain=1.8)
 
     def act(self, observation: Arrays) -> np.ndarray:
         goals = observation[ENVIRONMENT_STATE][:, :3].astype(float)
