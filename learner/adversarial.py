@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from learner.adversarial_settings import DiscriminatorSettings
 from learner.algorithm import Result, Round, Setup
 from learner.discriminator import Discriminator, Moves
 from learner.ppo import PPO
 from learner.sac import SAC, TRANSITIONS
+from learner.settings import DiscriminatorSettings
 from replay.rollout import Rollout
 from replay.step_table import steps_of
 from replay.table import DEMONSTRATIONS, Batch, Draw

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from learner.adam import Adam
 from learner.algorithm import Algorithm, Result, Round, Setup
-from learner.bc_settings import BCSettings
+from learner.settings import BCSettings
 from policies.policy import LossKind, Policy, StochasticPolicy, Tensors, to_tensors
 from replay.table import DEMONSTRATIONS, VALIDATION, Batch, Draw
 

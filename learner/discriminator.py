@@ -14,8 +14,8 @@ from torch import Tensor, nn
 from torch.nn.functional import one_hot, softplus
 
 from learner.adam import Adam
-from learner.adversarial_settings import DiscriminatorSettings
 from learner.algorithm import Setup
+from learner.settings import DiscriminatorSettings
 from policies.action_map import ActionMap
 from policies.encoder import Encoder
 from policies.mlp import mlp

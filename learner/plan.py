@@ -42,8 +42,9 @@ class Readiness:
 
 
 @dataclass(frozen=True)
-class Update:
+class UpdateResult:
     snapshot: Snapshot
+    updates: int  # that the round made
     metrics: dict[str, float]
     priorities: dict[str, tuple[np.ndarray, np.ndarray]]  # step ids and priorities, by table
 

@@ -25,7 +25,7 @@ from learner.bc import imitation_draw, imitation_loss
 from learner.critic import Critic
 from learner.ppo_kernel import KernelLoss
 from learner.ppo_loss import FIGURES, Steps, TorchLoss
-from learner.ppo_settings import PPOSettings
+from learner.settings import PPOSettings
 from policies.network import NetworkPolicy
 from policies.network_settings import NetworkSettings
 from policies.policy import StochasticPolicy, Tensors, to_tensors

@@ -9,7 +9,7 @@ from torch import Tensor
 from learner.critic import Critic
 from learner.numpy_mlp import NumpyBackprop, shared
 from learner.ppo_loss import LARGEST_LOG_RATIO, Steps
-from learner.ppo_settings import PPOSettings
+from learner.settings import PPOSettings
 from policies.network import NetworkPolicy
 from policies.policy import Policy, Tensors
 from policies.residual import ResidualPolicy

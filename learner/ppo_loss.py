@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from learner.critic import Critic
-from learner.ppo_settings import PPOSettings
+from learner.settings import PPOSettings
 from policies.policy import StochasticPolicy, Tensors
 
 FIGURES = ("policy_loss", "value_loss", "entropy", "kl", "clip_share")

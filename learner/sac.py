@@ -19,7 +19,7 @@ from learner.algorithm import Algorithm, Result, Round, Setup
 from learner.q_ensemble import QEnsemble
 from learner.sac_kernel import KernelLoss
 from learner.sac_loss import Networks, TorchLoss
-from learner.sac_settings import SACSettings
+from learner.settings import SACSettings
 from learner.transitions import Transitions
 from policies.encoder import Encoder
 from policies.policy import Tensors

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 
 from learner.algorithm import Algorithm, Result, Round, Setup
-from learner.plan import LearnerPlan, LearnerState, Readiness, Update
+from learner.plan import LearnerPlan, LearnerState, Readiness, UpdateResult
 from policies.policy import build_policy, restore_policy, to_arrays, to_tensors
-from replay.parcel import Handle
+from replay.queue import Handle
 from replay.rollout import Rollout
 from replay.service import Served
 from replay.table import Batch
@@ -52,13 +52,13 @@ class Learner:
         snapshot = self.algorithm.policy.snapshot(self._version)
         return Readiness(snapshot, self.algorithm.draws(), str(self.algorithm.device))
 
-    def update(self, data: Handle[Served], updates: int, progress: float) -> Update:
+    def update(self, data: Handle[Served], updates: int, progress: float) -> UpdateResult:
         """One round. Nothing has changed if its data cannot be fetched."""
         start = time.perf_counter()
         served = data.open()
         batches = {name: value for name, value in served.items() if isinstance(value, Batch)}
         rollouts = {
-            name: [parcel.rollout.open() for parcel in value]
+            name: [ref.rollout.open() for ref in value]
             for name, value in served.items()
             if isinstance(value, list)
         }
@@ -67,9 +67,9 @@ class Learner:
             result = self._learn(self._version, progress, updates, rollouts, batches)
             metrics = {f"learner/{name}": float(value) for name, value in result.metrics.items()}
             priorities = {name: (batches[name].ids, p) for name, p in result.priorities.items()}
-        return self._end_round(start, metrics, priorities)
+        return self._end_round(start, updates, metrics, priorities)
 
-    def update_offline(self, data: Handle[Served], updates: range, budget: int) -> Update:
+    def update_offline(self, data: Handle[Served], updates: range, budget: int) -> UpdateResult:
         """Each update is a round to the algorithm, so how they are grouped changes no weight."""
         start = time.perf_counter()
         served, draws = data.open(), self.algorithm.draws()
@@ -86,7 +86,8 @@ class Learner:
                     batches[name] = batch
             for name, value in self._learn(update, update / budget, 1, {}, batches).metrics.items():
                 figures[f"learner/{name}"].append(float(value))
-        return self._end_round(start, {name: float(np.mean(v)) for name, v in figures.items()}, {})
+        metrics = {name: float(np.mean(values)) for name, values in figures.items()}
+        return self._end_round(start, len(updates), metrics, {})
 
     def state(self) -> LearnerState:
         rest = {k: v for k, v in self.algorithm.state_dict().items() if not k.startswith(_POLICY)}
@@ -108,16 +109,17 @@ class Learner:
     def _end_round(
         self,
         start: float,
+        updates: int,
         metrics: dict[str, float],
         priorities: dict[str, tuple[np.ndarray, np.ndarray]],
-    ) -> Update:
+    ) -> UpdateResult:
         self._require_finite()
         self._version += 1
         snapshot = self.algorithm.policy.snapshot(self._version)
         waited, self._idle_since = start - (self._idle_since or start), time.perf_counter()
         metrics["learner/seconds"] = busy = self._idle_since - start
         metrics["wait/learner_share"] = waited / (waited + busy)
-        return Update(snapshot, metrics, priorities)
+        return UpdateResult(snapshot, updates, metrics, priorities)
 
     def _pin(self, purpose: str, index: int) -> None:
         """Fix all that torch's results depend on. In one process, others change it in between."""

@@ -6,9 +6,8 @@ from operator import itemgetter
 
 import numpy as np
 
-from replay.parcel import Parcel
 from replay.pooled import Pooled
-from replay.queue import Queue
+from replay.queue import Queue, RolloutRef
 from replay.rollout import LABEL, Rollout
 from replay.settings import ReplaySettings
 from replay.step_table import StepTable, steps_of
@@ -18,7 +17,7 @@ from robots.seeds import derive_rng
 from robots.spec import Arrays
 from robots.state import nest, unnest
 
-type Served = dict[str, Batch | list[Parcel]]
+type Served = dict[str, Batch | list[RolloutRef]]
 
 
 @dataclass(frozen=True)
@@ -73,21 +72,21 @@ class ReplayService:
             self._restore(state)
 
     def exchange(
-        self, round_index: int, parcels: Sequence[Parcel], draws: Mapping[str, Draw], most: int
+        self, round_index: int, refs: Sequence[RolloutRef], draws: Mapping[str, Draw], most: int
     ) -> tuple[Serving, Served]:
         """Insert a round's rollouts in order, then draw the data for at most `most` updates.
 
         Asking for the same round again, after a rollout was lost, inserts no step twice.
         """
         if self._tables and round_index != self._round:
-            rollouts = [parcel.rollout.open() for parcel in parcels]  # all, or none if one is lost
+            rollouts = [ref.rollout.open() for ref in refs]  # all, or none if one is lost
             self._inserted_before = {name: t.inserted for name, t in self._tables.items()}
             for rollout in rollouts:
                 self._insert(rollout)
         self._round = round_index
         for queue in self._queues.values():
-            for parcel in parcels:
-                queue.insert(parcel)
+            for ref in refs:
+                queue.insert(ref)
         metrics = self._metrics()
         served: Served = {name: queue.take() for name, queue in self._queues.items()}
         updates = min(most, self._allowed_updates(draws))

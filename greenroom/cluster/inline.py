@@ -8,7 +8,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from greenroom.cluster.interface import Call, Cluster, Role, Spawn, Worker
-from replay.parcel import AtHand
+from replay.queue import LocalHandle
 
 
 class InlineWorker(Worker):
@@ -28,7 +28,7 @@ class InlineWorker(Worker):
             call.end(error=error)
             return call
         if bulk:
-            value, call.bulk = value[0], AtHand(value[1])
+            value, call.bulk = value[0], LocalHandle(value[1])
         call.end(value)
         return call
 

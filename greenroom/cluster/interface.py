@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
-from replay.parcel import Handle
+from replay.queue import Handle
 
 
 class WorkerLost(Exception):

@@ -23,11 +23,11 @@ _SETTINGS_OF = {
     SQUASHED_POLICY: "policies.network_settings.NetworkSettings",
     LEROBOT_POLICY: "policies.lerobot.settings.LeRobotSettings",
     RESIDUAL_POLICY: "policies.residual_settings.ResidualSettings",
-    "learner.ppo.PPO": "learner.ppo_settings.PPOSettings",
-    "learner.bc.BC": "learner.bc_settings.BCSettings",
-    "learner.sac.SAC": "learner.sac_settings.SACSettings",
-    "learner.adversarial.AdversarialPPO": "learner.adversarial_settings.AdversarialPPOSettings",
-    "learner.adversarial.AdversarialSAC": "learner.adversarial_settings.AdversarialSACSettings",
+    "learner.ppo.PPO": "learner.settings.PPOSettings",
+    "learner.bc.BC": "learner.settings.BCSettings",
+    "learner.sac.SAC": "learner.settings.SACSettings",
+    "learner.adversarial.AdversarialPPO": "learner.settings.AdversarialPPOSettings",
+    "learner.adversarial.AdversarialSAC": "learner.settings.AdversarialSACSettings",
 }
 
 

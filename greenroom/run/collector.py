@@ -9,7 +9,7 @@ from greenroom.cluster.interface import Call, Worker, WorkerLost
 from greenroom.cluster.pool import Pool
 from greenroom.cluster.strikes import Strikes
 from policies.snapshot import Snapshot
-from replay.parcel import Parcel
+from replay.queue import RolloutRef
 from robots.errors import RunError
 from robots.spec import Arrays
 
@@ -24,7 +24,7 @@ class Piece:
     version: int
     actor: Worker
     report: ShardReport
-    parcel: Parcel
+    ref: RolloutRef
 
 
 @dataclass(frozen=True)
@@ -134,8 +134,8 @@ class Collector:
                 "The task is not deterministic: played again from its seed, an episode went "
                 "another way. Shards that move start new episodes, so this run cannot be repeated."
             )
-        parcel = Parcel(job.call.bulk, report.steps, report.nbytes)
-        self._waiting.append(Piece(job.shard, job.version, actor, report, parcel))
+        ref = RolloutRef(job.call.bulk, report.steps, report.nbytes)
+        self._waiting.append(Piece(job.shard, job.version, actor, report, ref))
 
     def _discard_from(self, piece: Piece) -> None:
         """Drop a rollout, and whatever its shard has done since."""

@@ -24,7 +24,7 @@ from greenroom.run.plans import Plans
 from greenroom.run.scoreboard import Scoreboard, crossed
 from greenroom.tracking.tracker import Tracker
 from policies.snapshot import Snapshot
-from replay.parcel import Parcel
+from replay.queue import RolloutRef
 from replay.rollout import Outcome
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ _MOST_CHARTED_TASKS = 32  # with more, only episodes.jsonl tells the training ta
 
 @dataclass
 class _Harvest:
-    parcels: list[Parcel] = field(default_factory=list)
+    refs: list[RolloutRef] = field(default_factory=list)
     outcomes: list[Outcome] = field(default_factory=list)
     metrics: dict[str, float] = field(default_factory=dict)
 
@@ -176,30 +176,30 @@ class Coordinator:
             self._cluster.wait(self._poll_seconds)
         harvest = _Harvest()
         if self._collector:
-            harvest.parcels += [piece.parcel for piece in pieces]
+            harvest.refs += [piece.ref for piece in pieces]
             harvest.outcomes += [outcome for piece in pieces for outcome in piece.report.outcomes]
             harvest.metrics |= self._collector.metrics()
         if self._link:
             delivery = self._link.take()
-            harvest.parcels += map(Parcel.of, delivery.rollouts)
+            harvest.refs += map(RolloutRef.of, delivery.rollouts)
             harvest.outcomes += delivery.outcomes
             harvest.metrics |= delivery.metrics
         return harvest
 
     def _learn(self, harvest: _Harvest) -> None:
         config, before = self._config, self.step
-        if not (harvest.parcels or config.offline):  # all that came over the link was too old
+        if not (harvest.refs or config.offline):  # all that came over the link was too old
             return
         try:
-            lesson = self._learning.learn(self.snapshot.version, harvest.parcels, before)
+            update = self._learning.learn(self.snapshot.version, harvest.refs, before)
         except DataLost as error:
             log.warning("The round is collected again: %s.", error)
             self._strikes.add("learning", error)
             if self._collector:
                 self._collector.redo()
             return
-        snapshot = lesson.snapshot
-        self.step += lesson.updates if config.offline else sum(p.steps for p in harvest.parcels)
+        snapshot = update.snapshot
+        self.step += update.updates if config.offline else sum(p.steps for p in harvest.refs)
         self.snapshots[snapshot.version] = snapshot
         self.snapshots.pop(snapshot.version - config.learner.lag - 1, None)
         if self._collector:
@@ -207,7 +207,7 @@ class Coordinator:
         if self.step > self._furthest:
             self._furthest = self.step
             self._strikes.clear("learning")
-        self._log(harvest.outcomes, lesson.metrics | harvest.metrics)
+        self._log(harvest.outcomes, update.metrics | harvest.metrics)
         if self.scoreboard:
             self.scoreboard.advance(before, self.step, snapshot)
         self._publish()

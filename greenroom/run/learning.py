@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 from greenroom.checkpoints.run_state import RunState
@@ -11,21 +11,14 @@ from greenroom.config.schema import Config
 from greenroom.run.pacing import Pacing
 from greenroom.run.plans import Plans
 from greenroom.run.replay_builder import build_replay
-from learner.plan import LearnerState, Readiness, Update, build_learner
+from learner.plan import LearnerState, Readiness, UpdateResult, build_learner
 from policies.snapshot import Snapshot
-from replay.parcel import Parcel
+from replay.queue import RolloutRef
 from replay.service import ReplayState, Serving
 from replay.table import DEMONSTRATIONS, REHEARSAL
 from robots.errors import RunError
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Lesson:
-    snapshot: Snapshot
-    updates: int
-    metrics: dict[str, float]
 
 
 class Learning:
@@ -56,7 +49,7 @@ class Learning:
             log.warning("Nothing is rehearsed: with this policy, the learner reads no such data.")
         return ready.snapshot
 
-    def learn(self, round_index: int, parcels: Sequence[Parcel], step: int) -> Lesson:
+    def learn(self, round_index: int, refs: Sequence[RolloutRef], step: int) -> UpdateResult:
         """One round. After DataLost, the same round can be asked for again."""
         pacing, budget = self._pacing, self._config.budget
         if self._config.offline:
@@ -65,18 +58,18 @@ class Learning:
             serving: Serving = self._finish(data)
             call = self._learner.call("update_offline", data.bulk, updates, budget)
         else:
-            asked = (round_index, parcels, pacing.draws, pacing.most)
+            asked = (round_index, refs, pacing.draws, pacing.most)
             serving = self._finish(data := self._replay.call("exchange", *asked, bulk=True))
             call = self._learner.call("update", data.bulk, serving.updates, step / budget)
         try:
-            update: Update = self._finish(call)
+            update: UpdateResult = self._finish(call)
         except RunError as error:
             if not call.done:  # an actor's, met while waiting
                 raise
             raise error.at(f"the learner, after step {step}") from None
         if update.priorities:
             self._finish(self._replay.call("reprioritise", update.priorities))
-        return Lesson(update.snapshot, serving.updates, update.metrics | serving.metrics)
+        return replace(update, metrics=update.metrics | serving.metrics)
 
     def state(self) -> tuple[LearnerState, ReplayState]:
         calls = self._learner.call("state"), self._replay.call("state")

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from replay.parcel import Parcel
+from replay.queue import RolloutRef
 from replay.rollout import Rollout
 from replay.service import ReplayService, ReplayState
 from replay.settings import ReplaySettings, TableSettings
@@ -32,7 +32,7 @@ def settings(steps, **changes):
 
 
 def feed(service, index, tasks, first=0):
-    return service.exchange(index, [Parcel.of(rollout(tasks, first))], DRAW, 1)[1]["steps"]
+    return service.exchange(index, [RolloutRef.of(rollout(tasks, first))], DRAW, 1)[1]["steps"]
 
 
 def test_a_busy_task_neither_evicts_nor_outweighs_a_quiet_one():

@@ -10,7 +10,7 @@ from greenroom.run.plans import make_plans
 from greenroom.run.request import new_config
 from policies.inference import predictor_for
 from policies.policy import build_policy
-from replay.parcel import Parcel
+from replay.queue import RolloutRef
 from replay.service import ReplayService
 from replay.table import Draw
 from robots.errors import InputError
@@ -28,10 +28,8 @@ def labelled_steps(expert):
     novice = build_policy(config.policy, plans.spec).snapshot(0)
     shard = Shard(plans.shards, 0, novice)
     shard.begin(None)
-    parcel = Parcel.of(shard.collect(novice)[0])
-    _, served = ReplayService(config.replay, 0).exchange(
-        0, [parcel], {"demonstrations": Draw(50)}, 1
-    )
+    ref = RolloutRef.of(shard.collect(novice)[0])
+    _, served = ReplayService(config.replay, 0).exchange(0, [ref], {"demonstrations": Draw(50)}, 1)
     return served["demonstrations"].observations, served["demonstrations"].actions
 
 

@@ -6,9 +6,9 @@ import torch
 
 from greenroom.run.request import new_config
 from learner.adversarial import AdversarialSAC
-from learner.adversarial_settings import DiscriminatorSettings
 from learner.algorithm import Setup
 from learner.discriminator import REWARDS, Discriminator, Moves
+from learner.settings import DiscriminatorSettings
 from policies.network import NetworkPolicy
 from policies.squashed import SquashedPolicy
 from replay.datasets.summary import DataSummary

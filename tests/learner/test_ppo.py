@@ -10,7 +10,7 @@ from greenroom.run.request import new_config
 from learner.ppo_kernel import KernelLoss
 from learner.ppo_loss import TorchLoss
 from learner.service import Learner
-from replay.parcel import AtHand, Parcel
+from replay.queue import LocalHandle, RolloutRef
 from robots.errors import RunError
 from robots.spec import STATE
 from tests.running import metrics, train
@@ -33,7 +33,7 @@ class Bench:
         return self.shard.collect(self.learner.ready().snapshot)[0]
 
     def learn(self, rollout, progress=0.0):
-        return self.learner.update(AtHand({"rollouts": [Parcel.of(rollout)]}), 1, progress)
+        return self.learner.update(LocalHandle({"rollouts": [RolloutRef.of(rollout)]}), 1, progress)
 
     def run(self, rounds):
         return [self.learn(self.collect(), index / rounds).metrics for index in range(rounds)]

@@ -3,8 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from replay.parcel import Parcel
-from replay.queue import Queue
+from replay.queue import Queue, RolloutRef
 from replay.service import ReplayService, ReplayState
 from replay.settings import ReplaySettings, TableSettings
 from replay.step_table import StepTable, steps_of
@@ -35,27 +34,27 @@ def sample(table, size):
 
 
 def test_a_queue_holds_exactly_its_capacity_and_gives_each_rollout_once_in_order():
-    parcels = [Parcel.of(numbered_rollout(first, 5)) for first in range(3)]
-    queue = Queue("rollouts", TableSettings("queue", 2 * parcels[0].nbytes))
-    for parcel in parcels:
-        queue.insert(parcel)
+    refs = [RolloutRef.of(numbered_rollout(first, 5)) for first in range(3)]
+    queue = Queue("rollouts", TableSettings("queue", 2 * refs[0].nbytes))
+    for ref in refs:
+        queue.insert(ref)
     assert (len(queue), queue.removed) == (10, 5)
-    assert [parcel.rollout.open().rewards[0, 0] for parcel in queue.take()] == [1, 2]
+    assert [ref.rollout.open().rewards[0, 0] for ref in queue.take()] == [1, 2]
     assert (queue.take(), queue.nbytes) == ([], 0)
 
 
 def test_a_queue_that_may_not_remove_says_what_it_needs_and_loses_nothing():
-    parcel = Parcel.of(numbered_rollout(0, 5))
-    queue = Queue("rollouts", TableSettings("queue", parcel.nbytes, remover="none"))
-    queue.insert(parcel)
-    with pytest.raises(InputError, match=f"{2 * parcel.nbytes} bytes.*rollouts.capacity_bytes"):
-        queue.insert(parcel)
+    ref = RolloutRef.of(numbered_rollout(0, 5))
+    queue = Queue("rollouts", TableSettings("queue", ref.nbytes, remover="none"))
+    queue.insert(ref)
+    with pytest.raises(InputError, match=f"{2 * ref.nbytes} bytes.*rollouts.capacity_bytes"):
+        queue.insert(ref)
     assert len(queue) == 5
 
 
 def test_a_queue_never_opens_what_it_holds():
     service = ReplayService(ReplaySettings({"rollouts": TableSettings("queue", 100)}, 1), seed=0)
-    unopenable = Parcel(rollout=None, steps=5, nbytes=100)
+    unopenable = RolloutRef(rollout=None, steps=5, nbytes=100)
     _, served = service.exchange(0, [unopenable], {"rollouts": Draw()}, 1)
     assert served["rollouts"] == [unopenable]
 
@@ -103,7 +102,7 @@ def test_the_rate_limit_sets_the_updates_and_a_repeated_round_inserts_nothing():
     table = settings(100, samples_per_insert=2, min_steps=10)
     service = ReplayService(ReplaySettings({"steps": table}, 100), seed=0)
     servings = [
-        service.exchange(index, [Parcel.of(numbered_rollout(0, 5))], DRAWS, 100)[0]
+        service.exchange(index, [RolloutRef.of(numbered_rollout(0, 5))], DRAWS, 100)[0]
         for index in (0, 1, 2, 2, 3)
     ]
     assert [serving.updates for serving in servings] == [0, 0, 2, 2, 3]
@@ -116,7 +115,7 @@ def test_a_restored_service_draws_the_same_and_each_step_is_saved_once(rounds):
     service, disk, inserted = ReplayService(tables, seed=3), {}, 0
     for index, (length, saves) in enumerate([*rounds, (1, True)]):
         _, served = service.exchange(
-            index, [Parcel.of(numbered_rollout(inserted, length))], DRAWS, 2
+            index, [RolloutRef.of(numbered_rollout(inserted, length))], DRAWS, 2
         )
         service.reprioritise({"steps": (served["steps"].ids, served["steps"].rewards)})
         inserted += length
@@ -127,6 +126,6 @@ def test_a_restored_service_draws_the_same_and_each_step_is_saved_once(rounds):
     assert len(saved) == len(set(saved))
 
     restored = ReplayService(tables, 3, state=ReplayState(state.arrays, state.names, disk))
-    parcels = [Parcel.of(numbered_rollout(inserted, 3))]
-    first, second = (s.exchange(99, parcels, DRAWS, 2)[1]["steps"] for s in (service, restored))
+    refs = [RolloutRef.of(numbered_rollout(inserted, 3))]
+    first, second = (s.exchange(99, refs, DRAWS, 2)[1]["steps"] for s in (service, restored))
     np.testing.assert_equal(vars(first), vars(second))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from greenroom.run.request import new_config
-from replay.parcel import Parcel
+from replay.queue import RolloutRef
 from replay.service import ReplayService
 from replay.settings import TableSettings
 from replay.step_table import StepTable, steps_of
@@ -20,7 +20,7 @@ DRAWS = dict.fromkeys(["transitions", "demonstrations"], Draw(128, transitions=T
 def serve(service, index, by_person):
     rollout = numbered_rollout(20 * index, 20)
     rollout = replace(rollout, interventions=np.isin(rollout.rewards, by_person))
-    serving, served = service.exchange(index, [Parcel.of(rollout)], DRAWS, 1000)
+    serving, served = service.exchange(index, [RolloutRef.of(rollout)], DRAWS, 1000)
     assert serving.updates == 20  # one for each step, whoever chose it
     return served
 

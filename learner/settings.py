@@ -1,0 +1,115 @@
+"""The algorithms' settings, which the driver checks without importing torch.
+
+The files under `conf/learner` and `conf/discriminator` hold the defaults and explain each.
+"""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+from annotated_types import Ge, Gt, Le
+
+from robots.errors import InputError
+
+type Share = Annotated[float, Ge(0), Le(1)]
+type Positive = Annotated[float, Gt(0)]
+type Count = Annotated[int, Gt(0)]
+
+
+@dataclass(frozen=True)
+class PPOSettings:
+    epochs: Count
+    minibatch_size: Count
+    lr: Positive
+    schedule: Literal["constant", "linear", "adaptive"]
+    target_kl: Positive
+    max_kl: Positive | None
+    gamma: Share
+    gae_lambda: Share
+    clip: Positive
+    entropy_weight: Annotated[float, Ge(0)]
+    max_grad_norm: Positive | None
+    decoupled: bool
+    max_importance: Annotated[float, Ge(1)]
+    normalise_rewards: bool
+    critic_hidden: tuple[Count, ...] | None
+    critic_observations: tuple[str, ...] | None
+    critic_warmup_rounds: Annotated[int, Ge(0)]
+    starting_noise: tuple[Positive, Positive]
+    bc_weight: Annotated[float, Ge(0)]
+    bc_final_weight: Annotated[float, Ge(0)]
+    bc_decay_share: Annotated[float, Gt(0), Le(1)]
+    bc_steps: Count
+    residual_hidden: tuple[Count, ...]
+    residual_limit: Positive
+    kernel: bool
+    rehearsal_weight: Positive = 1.0
+
+    def __post_init__(self) -> None:
+        if self.starting_noise[0] > self.starting_noise[1]:
+            raise InputError(
+                f"learner.starting_noise={list(self.starting_noise)}: [least, most] is wanted."
+            )
+
+
+@dataclass(frozen=True)
+class BCSettings:
+    loss: Literal["mse", "likelihood"]
+    batch_size: Count
+    lr: Positive
+    schedule: Literal["constant", "linear", "cosine"]
+    weight_decay: Annotated[float, Ge(0)]
+    max_grad_norm: Positive | None
+    noise: Positive | None
+    update_normalisers: bool
+    validation_every: Count
+    validation_steps: Count
+
+
+@dataclass(frozen=True)
+class SACSettings:
+    batch_size: Count
+    lr: Positive
+    schedule: Literal["constant", "linear"]
+    weight_decay: Annotated[float, Ge(0)]
+    gamma: Share
+    critics: Annotated[int, Ge(2)]
+    critic_hidden: tuple[Count, ...]
+    critic_observations: tuple[str, ...] | None
+    target_rate: Annotated[float, Gt(0), Le(1)]
+    policy_every: Count
+    initial_temperature: Positive
+    target_entropy: float
+    entropy_backup: bool
+    critic_warmup_updates: Annotated[int, Ge(0)]
+    kernel: bool
+
+
+@dataclass(frozen=True)
+class DiscriminatorSettings:
+    reward: Literal["gail", "airl", "fairl"]
+    state_only: bool
+    observations: tuple[str, ...] | None
+    hidden: tuple[Count, ...]
+    lr: Positive
+    updates: Count
+    batch_size: Count
+    gradient_penalty: Annotated[float, Ge(0)]
+    logit_range: tuple[float, float]
+
+    def __post_init__(self) -> None:
+        if not self.logit_range[0] < self.logit_range[1]:
+            raise InputError(
+                f"learner.discriminator.logit_range={list(self.logit_range)}: [least, most] is "
+                "wanted."
+            )
+
+
+@dataclass(frozen=True)
+class AdversarialPPOSettings(PPOSettings):
+    discriminator: DiscriminatorSettings = field(kw_only=True)
+
+
+@dataclass(frozen=True)
+class AdversarialSACSettings(SACSettings):
+    discriminator: DiscriminatorSettings
+    absorbing: bool
