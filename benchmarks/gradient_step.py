@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-from greenroom.run.plans import make_plans
+from greenroom.planning.plans import make_plans
 from greenroom.run.request import new_config
 from learner.ppo import PPO
 from learner.ppo_loss import Steps

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from greenroom.install_check import shadowing
+from greenroom.cluster.process import shadowing
 
 # Every worker imports this package, so the functions import what they need when called.
 if TYPE_CHECKING:
-    from greenroom.loaded_policy import LoadedPolicy
+    from greenroom.checkpoints.loaded_policy import LoadedPolicy
 
 __all__ = ["load_policy", "train"]
 
@@ -33,8 +33,8 @@ def train(overrides: Sequence[str], config_dirs: Sequence[str | Path] = ()) -> d
 def load_policy(path: str | Path) -> LoadedPolicy:
     """The policy of a run folder (its final one), of `RUN/best` or of a checkpoint."""
     _require_own_packages()
+    from greenroom.checkpoints.loaded_policy import LoadedPolicy
     from greenroom.checkpoints.loading import load_saved_policy
-    from greenroom.loaded_policy import LoadedPolicy
 
     saved = load_saved_policy(path)
     return LoadedPolicy(saved.snapshot, saved.origin.tasks())

@@ -13,8 +13,8 @@ from typing import NoReturn
 
 from greenroom import commands
 from greenroom.cluster.forks import head_start
+from greenroom.cluster.process import LOGGERS, shadowing
 from greenroom.garbage import collect_garbage_rarely
-from greenroom.install_check import LOGGERS, shadowing
 
 DONE, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 

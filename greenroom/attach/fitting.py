@@ -12,7 +12,7 @@ from greenroom.attach.saved_policy_checks import CheckedPolicy
 from greenroom.attach.settings import AttachSettings
 from greenroom.attach.start_pose import starting_at
 from greenroom.attach.unit_checks import conversion_for, policy_units
-from greenroom.run.provenance import DataFacts, read_facts
+from greenroom.planning.provenance import DataFacts, read_facts
 from replay.datasets.settings import DataSettings
 from robots.errors import InputError
 from robots.hardware.settings import HardwareSettings

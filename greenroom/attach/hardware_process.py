@@ -11,6 +11,7 @@ from pathlib import Path
 from actors.robot.courier import Courier
 from actors.robot.link_source import LinkSource
 from actors.robot.outbox import Outbox
+from actors.robot.output import Output, check_output, delivering
 from actors.robot.protocol import Tally
 from actors.robot.routine import Routine
 from actors.robot.session import Session
@@ -18,7 +19,6 @@ from actors.robot.source import LocalSource, Source
 from actors.robot.status import Status
 from evaluators.score import Score
 from greenroom.attach.inspection import Inspection
-from greenroom.attach.output import Output, check_output, delivering
 from greenroom.attach.screen import screen
 from greenroom.attach.settings import AttachSettings
 from greenroom_link.errors import LinkError

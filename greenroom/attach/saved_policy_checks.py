@@ -9,11 +9,11 @@ import numpy as np
 from actors.robot.card import PolicyCard
 from greenroom.attach.cards import card_of
 from greenroom.attach.findings import Findings
-from greenroom.attach.lerobot_checkpoint import action_extent, lerobot_folder, read_card
 from greenroom.attach.policy_trial import try_policy
 from greenroom.attach.settings import AttachSettings
+from greenroom.checkpoints.lerobot_card import action_extent, lerobot_folder, read_card
 from greenroom.checkpoints.loading import load_saved_policy
-from greenroom.run.provenance import with_provenance
+from greenroom.planning.provenance import with_provenance
 from policies.snapshot import Snapshot
 from robots.units import with_joint_units
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 
 from actors.robot.protocol import Tally
 from actors.robot.status import Status
-from greenroom.install_check import LOGGERS
+from greenroom.cluster.process import LOGGERS
 
 _REFRESH_SECONDS = 0.1
 _MOST_MESSAGES = 10_000  # that wait for a blocked terminal; then the oldest are dropped

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from greenroom.attach.lerobot_checkpoint import read_card
+from greenroom.checkpoints.lerobot_card import read_card
 from policies.lerobot.settings import (
     ACTION,
     LEROBOT_POLICY,

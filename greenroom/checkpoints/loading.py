@@ -52,7 +52,7 @@ def load_saved_policy(path: str | Path) -> SavedPolicy:
     if saved := Series(folder).newest(read_policy):
         return saved
 
-    from greenroom.attach.lerobot_checkpoint import lerobot_folder  # most runs are spared these
+    from greenroom.checkpoints.lerobot_card import lerobot_folder  # most runs are spared these
     from greenroom.checkpoints.lerobot_model import read_lerobot_model
 
     if model := lerobot_folder(path):

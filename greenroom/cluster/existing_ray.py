@@ -12,8 +12,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from greenroom.cluster.local_ray import import_ray, signal_handlers_kept
+from greenroom.cluster.process import LOGGERS
 from greenroom.config.schema import ClusterSettings
-from greenroom.install_check import LOGGERS
 from robots.errors import InputError
 
 log = logging.getLogger(__name__)

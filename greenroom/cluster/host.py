@@ -14,8 +14,8 @@ import ray
 from threadpoolctl import threadpool_limits
 
 from greenroom.cluster.interface import DataLost, Spawn
+from greenroom.cluster.process import LOGGERS
 from greenroom.garbage import collect_garbage_rarely
-from greenroom.install_check import LOGGERS
 from robots.errors import InputError, RunError
 
 

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Container
 
 from greenroom.cluster.interface import Cluster, Spawn, Worker
-from greenroom.cluster.strikes import Strikes
+from greenroom.cluster.retries import Strikes
 
 log = logging.getLogger(__name__)
 

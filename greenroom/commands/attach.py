@@ -32,9 +32,9 @@ example: python -m launch attach robot=so101 robot.port=/dev/ttyACM0 robot.id=my
              task="Put the cube in the bin" output=demos
 """
 
+from actors.robot.output import recover
 from greenroom.attach.hardware_process import attach
 from greenroom.attach.inspection import inspect
-from greenroom.attach.output import recover
 from greenroom.attach.settings import read_settings
 from robots.errors import InputError
 from robots.task import DEFAULT_TASK

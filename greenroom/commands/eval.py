@@ -28,7 +28,7 @@ from typing import Any
 from greenroom.checkpoints.loading import load_saved_policy
 from greenroom.commands.arguments import parse_arguments
 from greenroom.config.schema import Count
-from greenroom.scoring import Showing, score_saved_policy
+from greenroom.run.scoring import Showing, score_saved_policy
 from replay.datasets.settings import DataSettings
 from replay.durable import write_durably
 from robots.errors import InputError

@@ -28,11 +28,11 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
+from greenroom.checkpoints.run_folder import RunFolder, default_run_dir
 from greenroom.config.compose import compose, resolved
 from greenroom.config.overrides import parse_override
 from greenroom.config.recording import SHARED, to_record_config
 from greenroom.config.stages import merged
-from greenroom.run.folder import RunFolder, default_run_dir
 from greenroom.run.recording import record
 from robots.errors import InputError
 

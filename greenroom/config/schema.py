@@ -8,9 +8,9 @@ from annotated_types import Ge, Gt
 from pydantic import BeforeValidator, PlainSerializer
 
 from actors.link.settings import LinkSettings
+from greenroom.config.continual import ContinualSettings
 from greenroom.config.tasks import TaskSettings
-from greenroom.continual.settings import ContinualSettings
-from greenroom.tracking.settings import WandbSettings
+from greenroom.config.wandb import WandbSettings
 from replay.datasets.settings import DataSettings
 from replay.settings import ReplaySettings
 from robots.errors import InputError

@@ -1,1 +1,1 @@
-"""One training run: its folder, its checks and the loop that drives it."""
+"""Whole jobs, from the words of a command to a result: training, recording and scoring."""

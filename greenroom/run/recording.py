@@ -12,20 +12,20 @@ from typing import Any
 from actors.demonstrator import Demonstrator, RecordingPlan, episode_id
 from evaluators.score import Score
 from greenroom.checkpoints.loading import load_saved_policy
+from greenroom.checkpoints.run_folder import RunFolder, is_run
 from greenroom.cluster.interface import Call, Cluster, Role, Spawn, Worker, WorkerLost
+from greenroom.cluster.interruption import Interruption
 from greenroom.cluster.opening import open_cluster
 from greenroom.cluster.pool import Pool
-from greenroom.cluster.strikes import Strikes
+from greenroom.cluster.retries import Strikes
 from greenroom.config.recipes import checked_section
 from greenroom.config.recording import RecordConfig, to_record_values
 from greenroom.config.resuming import differences
 from greenroom.config.stages import INHERITED, merged, moved
 from greenroom.config.tasks import to_tasks
-from greenroom.run.checks import try_robot
-from greenroom.run.folder import RunFolder, is_run
-from greenroom.run.inputs import require_unchanged
-from greenroom.run.interruption import Interruption
-from greenroom.run.plans import saved_expert
+from greenroom.planning.checks import try_robot
+from greenroom.planning.inputs import require_unchanged
+from greenroom.planning.plans import saved_expert
 from greenroom.tracking.saved_run import SUMMARY_VERSION
 from policies.scripted import scripted_snapshot
 from replay.episode import Episode

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from greenroom.checkpoints.loading import Origin, SavedPolicy, is_checkpoint, load_saved_policy
+from greenroom.checkpoints.run_folder import RunFolder, default_run_dir, is_run, require_unused
 from greenroom.checkpoints.run_state import RunState
 from greenroom.checkpoints.store import CheckpointStore
 from greenroom.config.compose import compose, resolved
@@ -14,12 +15,11 @@ from greenroom.config.resuming import resumed_config
 from greenroom.config.schema import Config
 from greenroom.config.stages import moved, with_stages
 from greenroom.config.typed import to_config, to_values
-from greenroom.continual.lineage import moves_on, parents_data, with_lineage
-from greenroom.continual.selection import with_rehearsal
-from greenroom.run.folder import RunFolder, default_run_dir, is_run, require_unused
-from greenroom.run.inputs import UnusableData, require_unchanged
-from greenroom.run.plans import Plans, make_plans
-from greenroom.run.provenance import with_provenance
+from greenroom.planning.inputs import UnusableData, require_unchanged
+from greenroom.planning.lineage import moves_on, parents_data, with_lineage
+from greenroom.planning.plans import Plans, make_plans
+from greenroom.planning.provenance import with_provenance
+from greenroom.planning.rehearsal import with_rehearsal
 from greenroom.run.stages import TrainStage, check_stages, run_stages
 from policies.lerobot.settings import LEROBOT_POLICY
 from policies.network_settings import NetworkSettings

@@ -6,11 +6,11 @@ from contextlib import closing
 from pathlib import Path
 
 from greenroom.checkpoints.loading import load_saved_policy
+from greenroom.checkpoints.run_folder import RunFolder, is_run
 from greenroom.config.recording import RecordConfig
 from greenroom.config.schema import Config
 from greenroom.config.stages import in_stage, stage_configs
-from greenroom.run.checks import check_robot
-from greenroom.run.folder import RunFolder, is_run
+from greenroom.planning.checks import check_robot
 from greenroom.run.recording import plan_recording, record
 from greenroom.tracking.saved_run import SUMMARY_VERSION
 from replay.datasets.location import locate

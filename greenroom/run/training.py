@@ -7,16 +7,16 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from greenroom.cluster.interruption import Interruption
 from greenroom.cluster.opening import open_cluster
 from greenroom.config.overrides import parse_override
 from greenroom.config.schema import Config
 from greenroom.config.typed import to_values
-from greenroom.continual.leaving import leave_rehearsal_set
+from greenroom.coordinator.coordinator import Coordinator
 from greenroom.experience.recorder import RunRecorder
 from greenroom.experience.records import DatasetRef
-from greenroom.run.coordinator import Coordinator
-from greenroom.run.inputs import describe_data
-from greenroom.run.interruption import Interruption
+from greenroom.planning.inputs import describe_data
+from greenroom.run.rehearsal_set import leave_rehearsal_set
 from greenroom.run.request import Run, new_config, new_run, resumed_run, stage_run
 from greenroom.tracking.saved_run import SUMMARY_VERSION
 from greenroom.tracking.tracker import Tracker

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
+from greenroom.config.wandb import WandbSettings
 from greenroom.tracking.logs import EPISODES, METRICS, VIDEOS, Log, encode_row, json_number
 from greenroom.tracking.progress import Progress
-from greenroom.tracking.settings import WandbSettings
 from greenroom.tracking.wandb_mirror import WandbMirror
 from replay.rollout import Outcome
 

@@ -19,8 +19,8 @@ from typing import Any
 
 import psutil
 
+from greenroom.config.wandb import WandbSettings
 from greenroom.tracking.logs import plain
-from greenroom.tracking.settings import WandbSettings
 
 logger = logging.getLogger(__name__)
 

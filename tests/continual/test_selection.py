@@ -4,11 +4,11 @@ from dataclasses import replace
 import msgspec
 import pytest
 
-from greenroom.continual.leaving import leave_rehearsal_set
-from greenroom.continual.selection import with_rehearsal
 from greenroom.experience.ledger import Ledger
 from greenroom.experience.records import DatasetRef, Run
-from greenroom.run.plans import make_plans
+from greenroom.planning.plans import make_plans
+from greenroom.planning.rehearsal import with_rehearsal
+from greenroom.run.rehearsal_set import leave_rehearsal_set
 from greenroom.run.request import new_config
 from policies.snapshot import Snapshot
 from replay.journal import EpisodeJournal

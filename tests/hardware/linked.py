@@ -13,7 +13,7 @@ from actors.robot.dialling import LinkAddress
 from actors.robot.link_source import LinkSource
 from actors.robot.outbox import Outbox
 from actors.robot.seat import RobotPlan
-from greenroom.attach.attached_robots import AttachedRobots
+from greenroom.coordinator.robots import AttachedRobots
 from greenroom.run.request import new_config
 from robots.hardware.real_robot import describe
 from robots.recipe import Recipe

@@ -5,8 +5,8 @@ import pytest
 
 import greenroom
 from greenroom.checkpoints.loading import load_snapshot
-from greenroom.run.pacing import Pacing
-from greenroom.run.plans import make_plans
+from greenroom.coordinator.pacing import Pacing
+from greenroom.planning.plans import make_plans
 from greenroom.run.request import new_config
 from replay.datasets.reader import open_dataset
 from replay.datasets.writer import write_dataset

@@ -6,7 +6,7 @@ import pytest
 import greenroom
 from actors.shard import Shard
 from greenroom.checkpoints.loading import load_snapshot
-from greenroom.run.plans import make_plans
+from greenroom.planning.plans import make_plans
 from greenroom.run.request import new_config
 from policies.inference import predictor_for
 from policies.policy import build_policy

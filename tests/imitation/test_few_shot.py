@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import greenroom
 from greenroom import cli
-from greenroom.run.inputs import load_data
+from greenroom.planning.inputs import load_data
 from greenroom.run.request import new_config
 from policies.network import NetworkPolicy
 from replay.table import Draw

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from actors.shard import Shard
-from greenroom.run.plans import make_plans
+from greenroom.planning.plans import make_plans
 from greenroom.run.request import new_config
 from learner.ppo_kernel import KernelLoss
 from learner.ppo_loss import TorchLoss

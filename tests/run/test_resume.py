@@ -12,7 +12,7 @@ from hypothesis.extra import numpy as arrays
 import greenroom
 from greenroom.checkpoints.format import Checkpoint, DamagedCheckpoint
 from greenroom.checkpoints.loading import load_snapshot
-from greenroom.run.folder import RunFolder
+from greenroom.checkpoints.run_folder import RunFolder
 from robots.errors import InputError, RunError
 from tests.running import metrics, summary, train
 

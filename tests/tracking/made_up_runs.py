@@ -5,7 +5,7 @@ import json
 import numpy as np
 import yaml
 
-from greenroom.tracking.settings import WandbSettings
+from greenroom.config.wandb import WandbSettings
 from greenroom.tracking.tracker import Tracker
 
 

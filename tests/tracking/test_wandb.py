@@ -10,8 +10,8 @@ import time
 import psutil
 import pytest
 
+from greenroom.config.wandb import WandbSettings
 from greenroom.tracking import report, wandb_mirror
-from greenroom.tracking.settings import WandbSettings
 from greenroom.tracking.tracker import Tracker
 from tests.tracking.made_up_runs import rows, start
 

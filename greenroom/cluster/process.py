@@ -5,7 +5,7 @@ from pathlib import Path
 
 PACKAGES = ("actors", "learner", "evaluators", "replay", "policies", "robots")
 LOGGERS = ("greenroom", "greenroom_link", *PACKAGES)
-INSTALL_ROOT = Path(__file__).resolve().parent.parent
+INSTALL_ROOT = Path(__file__).resolve().parents[2]
 
 
 def shadowing() -> str | None:

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from greenroom.config.continual import Rehearsed
 from greenroom.config.schema import Config
-from greenroom.continual.rehearsal import RehearsalPlan, load_rehearsal
-from greenroom.continual.settings import Rehearsed
 from greenroom.experience.history import History
 from greenroom.experience.ledger import Ledger
 from greenroom.experience.records import Run
-from greenroom.run.plans import Plans
+from greenroom.planning.plans import Plans
+from greenroom.planning.rehearsal_data import RehearsalPlan, load_rehearsal
 from policies.snapshot import Snapshot
 from replay.table import REHEARSAL
 from robots.errors import InputError

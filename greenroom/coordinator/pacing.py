@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from greenroom.config.schema import Config
-from greenroom.run.plans import Plans
+from greenroom.planning.plans import Plans
 from replay.table import Draw
 from robots.spec import Feature
 

@@ -9,7 +9,7 @@ from evaluators.score import Score
 from greenroom.checkpoints.run_state import Candidate
 from greenroom.cluster.interface import Call, Worker, WorkerLost
 from greenroom.cluster.pool import Pool
-from greenroom.cluster.strikes import Strikes
+from greenroom.cluster.retries import Strikes
 from robots.errors import RunError
 
 log = logging.getLogger(__name__)

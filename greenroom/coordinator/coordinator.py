@@ -13,22 +13,22 @@ from evaluators.score import Score
 from greenroom.checkpoints.run_state import RunState
 from greenroom.checkpoints.store import CheckpointStore
 from greenroom.cluster.interface import Call, Cluster, DataLost, Role, Spawn, WorkerLost
+from greenroom.cluster.interruption import Interruption
 from greenroom.cluster.pool import Pool
-from greenroom.cluster.strikes import Strikes
+from greenroom.cluster.retries import Strikes
 from greenroom.config.schema import Config
-from greenroom.run.collector import Collector, FreeRunningCollector
-from greenroom.run.evaluation import Evaluation
-from greenroom.run.interruption import Interruption
-from greenroom.run.learning import Learning
-from greenroom.run.plans import Plans
-from greenroom.run.scoreboard import Scoreboard, crossed
+from greenroom.coordinator.evaluation import Evaluation
+from greenroom.coordinator.learning import Learning
+from greenroom.coordinator.scoreboard import Scoreboard, crossed
+from greenroom.coordinator.shards import Collector, FreeRunningCollector
+from greenroom.planning.plans import Plans
 from greenroom.tracking.tracker import Tracker
 from policies.snapshot import Snapshot
 from replay.queue import RolloutRef
 from replay.rollout import Outcome
 
 if TYPE_CHECKING:
-    from greenroom.run.link_feed import LinkFeed
+    from greenroom.coordinator.link import LinkFeed
 
 log = logging.getLogger(__name__)
 
@@ -125,7 +125,7 @@ class Coordinator:
             if config.init_from and not state:  # what the run has to beat
                 self.scoreboard.offer(0, snapshot)
         if config.link.port is not None and not self._link:
-            from greenroom.run.link_feed import LinkFeed  # most runs are spared its imports
+            from greenroom.coordinator.link import LinkFeed  # most runs are spared its imports
 
             run = self._tracker, self._store.origin
             self._link = LinkFeed(config, plans.spec, self._cluster, self._finish, snapshot, *run)

@@ -8,9 +8,9 @@ from typing import Any
 from greenroom.checkpoints.run_state import RunState
 from greenroom.cluster.interface import Call, Cluster, Role, Spawn
 from greenroom.config.schema import Config
-from greenroom.run.pacing import Pacing
-from greenroom.run.plans import Plans
-from greenroom.run.replay_builder import build_replay
+from greenroom.coordinator.pacing import Pacing
+from greenroom.planning.plans import Plans
+from greenroom.planning.replay_builder import build_replay
 from learner.plan import LearnerState, Readiness, UpdateResult, build_learner
 from policies.snapshot import Snapshot
 from replay.queue import RolloutRef

@@ -10,13 +10,13 @@ from dataclasses import fields, replace
 from pathlib import Path
 
 from greenroom.checkpoints.loading import SavedPolicy
+from greenroom.checkpoints.run_folder import is_run
+from greenroom.config.continual import Ancestor, ContinualSettings
 from greenroom.config.schema import Config
 from greenroom.config.stages import moved
 from greenroom.config.tasks import TaskSettings, to_tasks
 from greenroom.config.validation import validated
-from greenroom.continual.settings import Ancestor, ContinualSettings
-from greenroom.run.checks import try_robot
-from greenroom.run.folder import is_run
+from greenroom.planning.checks import try_robot
 from replay.datasets.settings import DataSettings
 from robots.errors import InputError, TaskError
 from robots.task import Task

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from greenroom.attach.lerobot_checkpoint import training_dataset
+from greenroom.checkpoints.lerobot_card import training_dataset
 from greenroom.checkpoints.loading import Origin, SavedPolicy
-from greenroom.continual.lineage import parents_data
+from greenroom.planning.lineage import parents_data
 from replay.datasets.settings import HUB_PREFIX, DataSettings
 from robots.errors import InputError
 from robots.recipe import Recipe

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from actors.shard import ShardPlan
 from evaluators.evaluator import EvaluationPlan
+from evaluators.few_shot import at_each_shot, with_sketches
 from greenroom.checkpoints.loading import SavedPolicy, load_snapshot
 from greenroom.config.schema import Config
-from greenroom.continual.rehearsal import RehearsalPlan
-from greenroom.few_shot import at_each_shot, with_sketches
-from greenroom.run.checks import check_robot, require_fit, try_robot
-from greenroom.run.inputs import UnusableData, read_data
-from greenroom.run.provenance import simulated_start
+from greenroom.planning.checks import check_robot, require_fit, try_robot
+from greenroom.planning.inputs import UnusableData, read_data
+from greenroom.planning.provenance import simulated_start
+from greenroom.planning.rehearsal_data import RehearsalPlan
 from learner.plan import LearnerPlan
 from policies.lerobot.settings import LEROBOT_POLICY, LeRobotSettings
 from policies.network_settings import NETWORK_POLICY, NetworkSettings

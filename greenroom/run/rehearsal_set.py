@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from actors.demonstrator import Demonstrator, RecordingPlan, episode_id
 from greenroom.config.schema import Config
-from greenroom.run.plans import Plans
+from greenroom.planning.plans import Plans
 from policies.snapshot import Snapshot
 from replay.datasets.new_folder import new_folder
 from replay.episode import Episode
@@ -81,7 +81,7 @@ def _played(config: Config, plans: Plans, policy: Snapshot) -> Iterator[Episode]
 
 def _attached(config: Config) -> Iterable[Episode]:
     """The last successes among the episodes that attached robots collected."""
-    from greenroom.attach.attached_robots import EPISODES_FOLDER  # most runs are spared it
+    from greenroom.coordinator.robots import EPISODES_FOLDER  # most runs are spared it
 
     folder = config.run_dir / EPISODES_FOLDER / "collect"
     if not (folder / JOURNAL_FILE).exists():

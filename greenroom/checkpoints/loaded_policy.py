@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from greenroom.few_shot import layout_of, read_demonstrated
+from evaluators.few_shot import layout_of, read_demonstrated
 from policies.pilot import Pilot
 from policies.snapshot import Snapshot
 from replay.datasets.settings import DataSettings

@@ -9,6 +9,7 @@ from omegaconf import OmegaConf
 from threadpoolctl import threadpool_limits
 
 from evaluators.evaluator import EvaluationPlan, Evaluator
+from evaluators.few_shot import at_each_shot, mismatched, read_demonstrated, with_sketches
 from evaluators.score import Score
 from greenroom.checkpoints.loading import SavedPolicy
 from greenroom.config.compose import compose, resolved
@@ -17,9 +18,8 @@ from greenroom.config.recipes import checked_section
 from greenroom.config.schema import EvalSettings
 from greenroom.config.tasks import to_tasks
 from greenroom.config.validation import validated
-from greenroom.continual.lineage import parents_data
-from greenroom.few_shot import at_each_shot, mismatched, read_demonstrated, with_sketches
-from greenroom.run.checks import require_fit, try_robot
+from greenroom.planning.checks import require_fit, try_robot
+from greenroom.planning.lineage import parents_data
 from replay.datasets.settings import DataSettings
 from robots.demonstrated_task import DemonstratedTask
 from robots.errors import InputError, RunError

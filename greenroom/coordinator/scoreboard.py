@@ -6,7 +6,7 @@ from dataclasses import replace
 from greenroom.checkpoints.run_state import Candidate
 from greenroom.checkpoints.store import CheckpointStore
 from greenroom.config.schema import Config
-from greenroom.run.evaluation import Evaluation, Scored
+from greenroom.coordinator.evaluation import Evaluation, Scored
 from greenroom.tracking.tracker import Tracker
 from policies.snapshot import Snapshot
 from robots.errors import InputError

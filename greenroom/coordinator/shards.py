@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from actors.simulation import ShardReport
 from greenroom.cluster.interface import Call, Worker, WorkerLost
 from greenroom.cluster.pool import Pool
-from greenroom.cluster.strikes import Strikes
+from greenroom.cluster.retries import Strikes
 from policies.snapshot import Snapshot
 from replay.queue import RolloutRef
 from robots.errors import RunError

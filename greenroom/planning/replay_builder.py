@@ -1,9 +1,9 @@
 """Builds a run's replay service, inside its worker."""
 
 from greenroom.config.schema import Config
-from greenroom.continual.rehearsal import load_rehearsal
-from greenroom.run.inputs import load_data
-from greenroom.run.plans import Plans
+from greenroom.planning.inputs import load_data
+from greenroom.planning.plans import Plans
+from greenroom.planning.rehearsal_data import load_rehearsal
 from replay.service import ReplayService, ReplayState
 from replay.table import DEMONSTRATIONS, REHEARSAL, VALIDATION, StepSource
 from robots.errors import InputError

@@ -9,9 +9,9 @@ import numpy as np
 from actors.link.feature import Delivery
 from actors.robot.actor import News
 from actors.robot.harvest import outcome_of, rollout_of
-from greenroom.attach.intake import Intake
-from greenroom.attach.robot_scores import RobotScores
+from actors.robot.intake import Intake
 from greenroom.config.schema import Config
+from greenroom.coordinator.robot_scores import RobotScores
 from greenroom.tracking.tracker import Tracker
 from policies.snapshot import Snapshot
 from robots.spec import RobotSpec

@@ -11,13 +11,13 @@ from typing import Any
 from actors.link.feature import Delivery
 from actors.robot.actor import RobotActor
 from actors.robot.seat import RobotPlan
-from greenroom.attach.attached_robots import AttachedRobots
 from greenroom.attach.cards import card_of
-from greenroom.attach.virtual_rig import VirtualRig
 from greenroom.checkpoints.loading import Origin
 from greenroom.cluster.interface import Call, Cluster, Role, Spawn, WorkerLost
-from greenroom.cluster.strikes import Strikes
+from greenroom.cluster.retries import Strikes
 from greenroom.config.schema import Config
+from greenroom.coordinator.robots import AttachedRobots
+from greenroom.coordinator.virtual_rig import VirtualRig
 from greenroom.tracking.tracker import Tracker
 from greenroom_link.address import KEY_VARIABLE
 from policies.snapshot import Snapshot

@@ -6,7 +6,7 @@ import os
 import numpy as np
 
 from greenroom.config.schema import Config
-from greenroom.run.sizes import check_round_size
+from greenroom.planning.sizes import check_round_size
 from greenroom_link.address import KEY_VARIABLE
 from policies.snapshot import Snapshot
 from robots.episodes import DEFAULT_TIME_LIMIT, Episodes, task_errors

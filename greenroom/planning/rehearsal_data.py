@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from greenroom.config.continual import Rehearsed
 from greenroom.config.schema import Config
-from greenroom.continual.settings import Rehearsed
 from replay.datasets.settings import DataSettings
 from robots.errors import InputError
 from robots.spec import RobotSpec

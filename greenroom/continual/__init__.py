@@ -1,1 +1,0 @@
-"""Learning a new task without losing the old."""
