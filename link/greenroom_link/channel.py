@@ -1,7 +1,9 @@
-"""One WebSocket, driven by its caller's thread, with a deadline on every wait.
+"""A WebSocket connection that its caller's thread drives, with a deadline on every wait.
 
-It is built on the protocol objects of the `websockets` library, whose ready-made connections would
-hand each message from one thread or task to another.
+The `websockets` library does the handshake and the framing, through its sans-I/O protocol objects,
+and this module moves their bytes. The library's threaded connection will not do, since its `send`
+blocks with no deadline, which a robot's control loop must never do. Its asyncio one would cost two
+hand-overs between threads for each step.
 """
 
 import logging
@@ -13,12 +15,11 @@ from collections import deque
 from contextlib import suppress
 from time import monotonic
 
-from websockets.frames import Frame, Opcode
+from websockets.frames import DATA_OPCODES, Frame, Opcode
 from websockets.http11 import Request, Response
-from websockets.protocol import Protocol, Side, State
+from websockets.protocol import Protocol, State
 
 from greenroom_link.errors import Disconnected, ProtocolError
-from greenroom_link.framing import Inbox, framed
 
 # At debug level the library logs the handshake, key and all. This logger has no parent from
 # which it could inherit that level.
@@ -26,6 +27,7 @@ SILENT = logging.Logger("greenroom_link.websockets", logging.CRITICAL)
 
 _NOT_READY = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 _MAX_UNSENT_BYTES = 2**26
+_READ_BYTES = 2**18  # above a TLS record's size, so that no part of one is left unseen by `poll`
 
 
 class Channel:
@@ -35,9 +37,7 @@ class Channel:
     has ended they raise Disconnected, after any messages that came before the end.
     """
 
-    def __init__(
-        self, sock: socket.socket, protocol: Protocol, peer: str, max_frame_bytes: int
-    ) -> None:
+    def __init__(self, sock: socket.socket, protocol: Protocol, peer: str) -> None:
         sock.setblocking(False)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
@@ -46,12 +46,10 @@ class Channel:
         self._socket = sock
         self._protocol = protocol
         self._lock = threading.RLock()
-        self._is_client = protocol.side is Side.CLIENT
-        self._inbox = Inbox(not self._is_client, max_frame_bytes)
+        self._read_buffer = memoryview(bytearray(_READ_BYTES))
         self._unsent = bytearray()
-        self._is_opening = True
-        self._opening: Request | Response | None = None
-        self._parts: bytearray | None = None  # of a message that comes in fragments
+        self._handshake: Request | Response | None = None
+        self._fragments = bytearray()
         self._messages: deque[bytes | None] = deque()  # None stands for a text frame
         self._broken: str | None = None
 
@@ -67,7 +65,9 @@ class Channel:
         """Queue messages, and write in one go as much as the socket takes."""
         with self._lock:
             self._raise_if_ended()
-            self._write(framed(messages, self._is_client))
+            for message in messages:
+                self._protocol.send_binary(message)
+            self.flush()
 
     def send(self, *messages: bytes, timeout: float) -> None:
         """Write messages. After a TimeoutError the rest of them stays queued."""
@@ -75,7 +75,6 @@ class Channel:
         self.post(*messages)
         while self._unsent:
             self._wait(deadline)
-            self._read()
 
     def poll(self, read: bool = True) -> bytes | None:
         """The next message if it is here, looking at the socket too when `read` is set."""
@@ -95,7 +94,6 @@ class Channel:
         deadline = monotonic() + timeout
         while (message := self.poll(read=False)) is None:
             self._wait(deadline)
-            self._read()
         return message
 
     def ping(self) -> None:
@@ -105,21 +103,33 @@ class Channel:
             self._protocol.send_ping(b"")
             self.flush()
 
-    def receive_opening(self, deadline: float) -> Request | Response:
+    def receive_handshake(self, deadline: float) -> Request | Response:
         """The peer's half of the opening handshake."""
         self.flush()
-        while self._opening is None:
+        while self._handshake is None:
             if self._protocol.handshake_exc or self._broken:
                 raise Disconnected(None, "the peer did not complete a WebSocket handshake")
             self._wait(deadline)
-            self._read()
-        opening, self._opening = self._opening, None
-        return opening
+        handshake, self._handshake = self._handshake, None  # it holds the key
+        return handshake
 
     def flush(self) -> None:
-        """Write what the protocol object has queued, and anything left over from before."""
+        """Write as much as the socket takes of what the protocol object has produced."""
         with self._lock:
-            self._write(b"".join(self._protocol.data_to_send()))
+            produced = self._protocol.data_to_send()
+            if produced and len(self._unsent) > _MAX_UNSENT_BYTES:
+                self._break("the peer does not read what it is sent")
+            if self._broken:
+                return
+            for data in produced:
+                self._unsent += data
+            try:
+                if self._unsent:
+                    del self._unsent[: self._socket.send(self._unsent)]
+            except _NOT_READY:
+                pass
+            except OSError:  # reading will tell why, and may yet find a close frame
+                self._unsent.clear()
 
     def close(self, code: int = 1000, reason: str = "", timeout: float = 2.0) -> None:
         """Say why, give the peer `timeout` to hear it, and release the socket. Never raises."""
@@ -135,13 +145,13 @@ class Channel:
                     with suppress(OSError):
                         socket.socket.shutdown(self._socket, socket.SHUT_WR)
                 self._wait(deadline)
-                self._read()
                 self._messages.clear()
         with self._lock:
             self._break("the connection was closed here")
             self._socket.close()
 
     def _wait(self, deadline: float) -> None:
+        """Wait up to a second for the socket, then read and write what it allows."""
         left = deadline - monotonic()
         if left <= 0:
             raise TimeoutError(f"{self.peer} did not answer in time")
@@ -152,68 +162,38 @@ class Channel:
                 poller.poll(min(left, 1.0) * 1000)
             else:
                 select.select([self._socket], [self._socket] * self.has_unsent, [], min(left, 1.0))
-
-    def _write(self, data: bytes) -> None:
-        if len(self._unsent) > _MAX_UNSENT_BYTES:
-            self._break("the peer does not read what it is sent")
-            return
-        if self._unsent:
-            self._unsent += data
-        waiting = self._unsent or data
-        try:
-            sent = self._socket.send(waiting) if waiting else 0
-        except _NOT_READY:
-            sent = 0
-        except OSError:
-            sent = len(waiting)  # reading will tell why, and may yet find a close frame
-        if self._unsent:
-            del self._unsent[:sent]
-        elif sent < len(data):
-            self._unsent += memoryview(data)[sent:]
+        self._read()
 
     def _read(self) -> None:
         with self._lock:
             if self._broken:
                 return
             try:
-                if self._inbox.read_from(self._socket):
+                if size := self._socket.recv_into(self._read_buffer):
                     self.last_heard = monotonic()
-                    self._sort_inbox()
+                    self._protocol.receive_data(self._read_buffer[:size])  # type: ignore[arg-type]
                 else:
                     self._break("the connection ended with no goodbye")
             except _NOT_READY:
                 pass
             except OSError as error:
                 self._break(f"the connection broke: {error}")
-            if self._unsent:
-                self.flush()
+            for event in self._protocol.events_received():
+                if not isinstance(event, Frame):
+                    self._handshake = event
+                elif event.opcode in DATA_OPCODES:
+                    self._assemble(event)
+            self.flush()
 
-    def _sort_inbox(self) -> None:
-        if self._protocol.eof_sent:  # refused or failed: nothing more is kept
-            self._inbox.clear()
-        while self._is_opening and (line := self._inbox.next_line()):
-            self._hand_to_library(line)
-        while found := self._inbox.next_frame(in_fragments=self._parts is not None):
-            is_message, data = found
-            if is_message and self._protocol.state is State.OPEN:
-                self._messages.append(data)
-            elif not is_message:
-                self._hand_to_library(data)
-
-    def _hand_to_library(self, data: bytes) -> None:
-        self._protocol.receive_data(data)
-        for event in self._protocol.events_received():
-            if not isinstance(event, Frame):
-                self._opening, self._is_opening = event, False
-            elif event.opcode is Opcode.TEXT:
-                self._messages.append(None)
-            elif event.opcode in (Opcode.BINARY, Opcode.CONT):
-                self._parts = self._parts or bytearray()
-                self._parts += event.data
-                if event.fin:
-                    self._messages.append(bytes(self._parts))
-                    self._parts = None
-        self.flush()
+    def _assemble(self, frame: Frame) -> None:
+        if frame.opcode is Opcode.TEXT:
+            self._messages.append(None)
+        elif not frame.fin:
+            self._fragments += frame.data
+        else:
+            whole = self._fragments + frame.data if self._fragments else frame.data
+            self._messages.append(bytes(whole))
+            self._fragments.clear()
 
     def _break(self, reason: str) -> None:
         self._broken = self._broken or reason

@@ -46,9 +46,9 @@ def connect(
     if header:
         request.headers["Authorization"] = header
     protocol.send_request(request)
-    channel = Channel(sock, protocol, str(where), _MAX_FRAME_BYTES)
+    channel = Channel(sock, protocol, str(where))
     try:
-        response = channel.receive_opening(deadline)
+        response = channel.receive_handshake(deadline)
         if protocol.handshake_exc and isinstance(response, Response):
             raise _refusal(response, where)
         first = unpack(channel.receive(deadline - monotonic()))

@@ -15,7 +15,7 @@ from websockets.server import ServerProtocol
 
 from greenroom_link.address import Address, authorization
 from greenroom_link.channel import SILENT, Channel
-from greenroom_link.errors import LinkError
+from greenroom_link.errors import Disconnected, LinkError
 from greenroom_link.port import PortSettings
 
 log = logging.getLogger(__name__)
@@ -95,9 +95,11 @@ class Listener:
                 sock.settimeout(_HANDSHAKE_SECONDS)
                 sock = self._tls.wrap_socket(sock, server_side=True)
             protocol = ServerProtocol(max_size=self._settings.max_frame_bytes, logger=SILENT)
-            channel = Channel(sock, protocol, peer, self._settings.max_frame_bytes)
-            request = channel.receive_opening(deadline)
+            channel = Channel(sock, protocol, peer)
+            request = channel.receive_handshake(deadline)
             assert isinstance(request, Request)
+            if protocol.eof_sent:  # the library has given up, and can send no response
+                raise Disconnected(None, "a bad frame came before the handshake had ended")
             with self._lock:
                 response = self._answer(protocol, request)
                 protocol.send_response(response)

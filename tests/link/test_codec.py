@@ -1,9 +1,7 @@
 """The decoder: what it must read, what it must refuse, and that nothing else can happen."""
 
-import io
 import pickle
 import random
-from types import SimpleNamespace
 
 import msgpack
 import numpy as np
@@ -11,12 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
-from websockets.frames import Frame, Opcode
-from websockets.protocol import Protocol, Side
 
 from greenroom_link.codec import MAX_VALUES, pack, unpack
 from greenroom_link.errors import ProtocolError, Refused
-from greenroom_link.framing import Inbox, framed
 from greenroom_link.messages import Field
 from greenroom_link.session import Infer, Session
 from greenroom_link.stencil import Stencil
@@ -186,19 +181,3 @@ def test_a_stencil_writes_and_reads_the_codecs_own_bytes(first, second):
         second.tobytes(),
     ]
     assert stencil.match(pack({"b": {"c": second}, "a": first, "n": 2})) is None
-
-
-@pytest.mark.parametrize("masked", [False, True])
-def test_frames_agree_with_the_websockets_library_however_they_are_split(masked):
-    rng = random.Random(0)
-    messages = [rng.randbytes(size) for size in (0, 125, 126, 65535, 65536, 300_000, 1)]
-    reader = Protocol(Side.SERVER if masked else Side.CLIENT)
-    reader.receive_data(framed(messages, masked))
-    assert [frame.data for frame in reader.events_received()] == messages
-
-    stream = io.BytesIO(b"".join(Frame(Opcode.BINARY, m).serialize(mask=masked) for m in messages))
-    dribble = SimpleNamespace(recv_into=lambda to: stream.readinto(to[: rng.choice([1, 3, 9000])]))
-    inbox, found = Inbox(masked, 2**20), []
-    while inbox.read_from(dribble):
-        found += iter(lambda: inbox.next_frame(in_fragments=False), None)
-    assert found == [(True, message) for message in messages]

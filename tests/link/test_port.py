@@ -6,7 +6,9 @@ import subprocess
 
 import numpy as np
 import pytest
+from websockets.client import ClientProtocol
 from websockets.exceptions import InvalidStatus
+from websockets.uri import parse_uri
 
 from actors.link.settings import LinkSettings
 from greenroom_link import LinkError
@@ -105,6 +107,29 @@ def test_a_silent_caller_takes_no_place(make_server):
     host, port = server.address().split(":")
     with socket.create_connection((host, int(port))):
         assert PlainClient(server.address()).metadata["protocol_version"] == 1
+
+
+def test_a_bad_frame_behind_the_request_takes_no_place(make_server, caplog):
+    server = make_server(link={"max_connections": 1})
+    request = ClientProtocol(parse_uri(f"ws://{server.address()}")).connect().serialize()
+    host, port = server.address().split(":")
+    with socket.create_connection((host, int(port))) as caller:
+        caller.sendall(request + b"\xff\xff")
+        wait_until(lambda: "a bad frame came" in caplog.text)
+        assert PlainClient(server.address()).metadata["protocol_version"] == 1
+
+
+def test_nothing_is_compressed_and_no_proxy_is_taken_from_the_environment(make_server, monkeypatch):
+    server = make_server()
+    offering = PlainClient(server.address(), compression="deflate")
+    assert offering.socket.protocol.extensions == []
+    with socket.create_server(("127.0.0.1", 0)) as silent_proxy:
+        for name in ("ws_proxy", "http_proxy", "https_proxy", "all_proxy"):
+            monkeypatch.setenv(name, f"http://127.0.0.1:{silent_proxy.getsockname()[1]}")
+        monkeypatch.setenv("no_proxy", "")
+        channel, metadata = connect(server.address())
+    assert metadata["protocol_version"] == 1
+    channel.close()
 
 
 def test_too_many_environments_are_refused_even_a_few_at_a_time(make_server):
