@@ -11,8 +11,8 @@ from actors.link.ledger import Ledger
 from actors.link.remote_envs import RemoteEnvs, wire_fields
 from greenroom_link import messages as wire
 from greenroom_link.errors import ProtocolError
-from greenroom_link.session import Feedback, Infer, Session, metadata
-from greenroom_link.switchboard import Peer, Switchboard
+from greenroom_link.router import ConnectionRouter, Peer
+from greenroom_link.server_session import Feedback, Infer, ServerSession, metadata
 from policies.inference import predictor_for
 from policies.predictor import Prediction, Predictor
 from policies.snapshot import Snapshot
@@ -40,17 +40,17 @@ class Dispatcher:
         self._fields = wire_fields(spec)
         self._rng = derive_rng(seed, "link", snapshots.latest.version)  # a resume gets new noise
         self._serials = count()
-        self._envs: dict[Session, RemoteEnvs] = {}
+        self._envs: dict[ServerSession, RemoteEnvs] = {}
         self._asking: dict[Peer, Infer] = {}
         self._loaded: tuple[Snapshot, Predictor] | None = None
 
-    def greet(self, max_envs: int, features: Sequence[str]) -> tuple[Session, bytes]:
+    def greet(self, max_envs: int, features: Sequence[str]) -> tuple[ServerSession, bytes]:
         horizon = self._policy()[1].chunk
-        session = Session(self._fields, max_envs, keep_text=len(self._tasks) > 1)
+        session = ServerSession(self._fields, max_envs, keep_text=len(self._tasks) > 1)
         self._envs[session] = RemoteEnvs(session, next(self._serials), self._tasks)
         return session, metadata(self._fields, horizon, self._spec.action.shape[0], features)
 
-    def listen(self, board: Switchboard) -> None:
+    def listen(self, board: ConnectionRouter) -> None:
         """Take in whatever has come, waiting a little for something."""
         for peer, event in board.poll(timeout=1.0):
             if event is None:
@@ -64,7 +64,7 @@ class Dispatcher:
             elif len(event.slots):
                 self._record(board, peer, event)
 
-    def answer(self, board: Switchboard) -> None:
+    def answer(self, board: ConnectionRouter) -> None:
         asking, self._asking = self._asking, {}
         for peer in [peer for peer, infer in asking.items() if not len(infer.slots)]:
             del asking[peer]
@@ -77,7 +77,7 @@ class Dispatcher:
             for peer in asking:
                 board.dismiss(peer, *wire.SERVER_FAULT)
 
-    def _record(self, board: Switchboard, peer: Peer, feedback: Feedback) -> None:
+    def _record(self, board: ConnectionRouter, peer: Peer, feedback: Feedback) -> None:
         try:
             self._ledger.add(*self._envs[peer.session].complete(feedback))
         except ProtocolError as error:
@@ -90,7 +90,7 @@ class Dispatcher:
             self._loaded = snapshot, predictor_for(snapshot)
         return self._loaded
 
-    def _act(self, board: Switchboard, asking: dict[Peer, Infer]) -> None:
+    def _act(self, board: ConnectionRouter, asking: dict[Peer, Infer]) -> None:
         snapshot, predictor = self._policy()
         parts = [
             self._envs[peer.session].inputs(infer, snapshot.inputs, predictor.history)

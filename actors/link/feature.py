@@ -1,6 +1,6 @@
-"""The seam through which a server offers more than PlugRL's turn-taking.
+"""Further protocols on a link server's port, beside PlugRL's infer, action and feedback.
 
-A `Feature` is listed in `metadata.features`. A client asks for it with its first message,
+A `ProtocolFeature` is listed in `metadata.features`. A client asks for it with its first message,
 `{"message_type": "use-feature", "feature": NAME, ...}`. By then it has passed TLS, the key and the
 limit on connections, and its frames stay limited in size. The connection is then the feature's
 alone: no turn-taking, feedback timeout or pacing applies to it. On the client's side:
@@ -43,7 +43,7 @@ class Snapshots:
     best: Snapshot | None = None  # None until one has been evaluated
 
 
-class Feature(Protocol):
+class ProtocolFeature(Protocol):
     name: str
 
     def serve(self, channel: Channel, opening: dict[str, Any], snapshots: Snapshots) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from greenroom_link.errors import ProtocolError
 from greenroom_link.layout import STATE_NAMES
 from greenroom_link.messages import Field
-from greenroom_link.session import Feedback, Infer, Session, grown
+from greenroom_link.server_session import Feedback, Infer, ServerSession, grown
 from policies.predictor import Prediction
 from replay.rollout import Outcome
 from robots.spec import IMAGE_PREFIX, STATE, Arrays, RobotSpec
@@ -32,7 +32,7 @@ def wire_fields(spec: RobotSpec) -> dict[str, Field]:
 class RemoteEnvs:
     """Holds each environment's recent observations, and its action until the feedback comes."""
 
-    def __init__(self, session: Session, serial: int, tasks: Sequence[Task]) -> None:
+    def __init__(self, session: ServerSession, serial: int, tasks: Sequence[Task]) -> None:
         self._session = session
         self._first_stream = serial << 32
         self._tasks = tasks

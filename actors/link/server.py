@@ -13,14 +13,14 @@ from typing import Any
 import gymnasium
 
 from actors.link.dispatcher import Dispatcher
-from actors.link.feature import Delivery, Feature, Snapshots
+from actors.link.feature import Delivery, ProtocolFeature, Snapshots
 from actors.link.ledger import Ledger
 from actors.link.settings import LinkSettings
 from greenroom_link import messages as wire
 from greenroom_link.address import KEY_VARIABLE, authorization
 from greenroom_link.channel import Channel
 from greenroom_link.errors import Disconnected, LinkError, ProtocolError, Refused
-from greenroom_link.switchboard import Switchboard
+from greenroom_link.router import ConnectionRouter
 from policies.snapshot import Snapshot
 from robots.errors import InputError, RunError
 from robots.spec import RobotSpec
@@ -47,7 +47,7 @@ class LinkServer:
         seed: int,
         snapshot: Snapshot,
         round_steps: int = 2**16,
-        features: Sequence[Feature] = (),
+        features: Sequence[ProtocolFeature] = (),
     ) -> None:
         self._settings, self._spec, self._round_steps = settings, spec, round_steps
         self._features = features
@@ -60,7 +60,7 @@ class LinkServer:
         greet = partial(self._dispatcher.greet, settings.max_envs, [f.name for f in features])
         hand_overs = {feature.name: partial(self._hand_over, feature) for feature in features}
         try:
-            self._board = Switchboard(settings, key, greet, hand_overs)
+            self._router = ConnectionRouter(settings, key, greet, hand_overs)
         except LinkError as error:
             raise InputError(str(error)) from None
         self._needs_key = authorization(key) is not None
@@ -68,11 +68,11 @@ class LinkServer:
         self._thread.start()
 
     def address(self) -> str:
-        return self._board.listener.address.host_and_port
+        return self._router.listener.address.host_and_port
 
     def instructions(self) -> list[str]:
         """Commands that start a client."""
-        address = self._board.listener.address
+        address = self._router.listener.address
         if ipaddress.ip_address(address.host).is_unspecified:
             address = replace(address, host=socket.gethostname())
         elif address.tls:  # a certificate vouches for a name
@@ -90,7 +90,7 @@ class LinkServer:
             self._snapshots.best = snapshot
         else:
             self._snapshots.latest, self._awaits_weights = snapshot, False
-            self._board.wake()
+            self._router.wake()
 
     def waiting_steps(self) -> int:
         self._raise_if_failed()
@@ -106,14 +106,14 @@ class LinkServer:
         own = self._ledger.take(oldest_version)
         if not own.rollouts:  # no update need follow
             self._awaits_weights = False
-        self._board.wake()
-        dispatcher, listener = self._dispatcher, self._board.listener
+        self._router.wake()
+        dispatcher, listener = self._dispatcher, self._router.listener
         figures = {
             "link/clients": len(listener.channels()),
-            "link/envs": sum(peer.session.size for peer in self._board.peers.copy()),
+            "link/envs": sum(peer.session.size for peer in self._router.peers.copy()),
             "link/batch_mean": dispatcher.rows / max(dispatcher.calls, 1),
             "link/interrupted_episodes": dispatcher.interrupted_episodes,
-            "link/protocol_errors": self._board.faults,
+            "link/protocol_errors": self._router.faults,
             "link/refused_connections": listener.refused,
         }
         others = [feature.take(oldest_version) for feature in self._features]
@@ -123,27 +123,29 @@ class LinkServer:
         """With `finished`, clients hear that the run is over; without, they keep dialling."""
         if not self._closed:
             self._closed = True
-            self._board.wake()
+            self._router.wake()
             self._thread.join(timeout=10)
-            self._board.close(*(wire.STOP if finished else wire.RESYNC))
+            self._router.close(*(wire.STOP if finished else wire.RESYNC))
 
     def _serve(self) -> None:
         try:
             while not self._closed:
-                self._dispatcher.listen(self._board)
+                self._dispatcher.listen(self._router)
                 is_full = self._ledger.steps >= self._round_steps
                 if not (is_full or self._awaits_weights):
-                    self._dispatcher.answer(self._board)
+                    self._dispatcher.answer(self._router)
         except Exception as error:
             log.exception("The link's server has failed.")
             self._failure = error
-            self._board.listener.close(*wire.SERVER_FAULT)
+            self._router.listener.close(*wire.SERVER_FAULT)
 
     def _raise_if_failed(self) -> None:
         if self._failure:
             raise RunError(f"The link's server has failed: {self._failure!r}") from self._failure
 
-    def _hand_over(self, feature: Feature, channel: Channel, opening: dict[str, Any]) -> None:
+    def _hand_over(
+        self, feature: ProtocolFeature, channel: Channel, opening: dict[str, Any]
+    ) -> None:
         def serve() -> None:
             ending = (1000, "")
             try:

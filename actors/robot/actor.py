@@ -58,7 +58,7 @@ class RobotActor(LinkServer):
         """The command that attaches a robot, if the policy is for one that takes joint goals."""
         if not self._takes_goals:
             return super().instructions()
-        address = self._board.listener.address
+        address = self._router.listener.address
         host = socket.gethostname() if address.host in ("0.0.0.0", "::") else self._settings.host
         words = ["python", "-m", "launch", "attach", f"link.address={replace(address, host=host)}"]
         if self._settings.cert_file:

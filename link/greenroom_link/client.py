@@ -8,11 +8,10 @@ import gymnasium
 from gymnasium.vector import VectorEnv
 
 from greenroom_link import messages as wire
-from greenroom_link.client_messages import ClientMessages
+from greenroom_link.client_session import ClientSession
 from greenroom_link.dial import connect
-from greenroom_link.environments import Environments
+from greenroom_link.environments import VectorAdapter
 from greenroom_link.errors import Disconnected, LinkError
-from greenroom_link.turns import Turns
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +37,7 @@ def serve(
     A server that is silent for `timeout` seconds is dialled again, and every episode then starts
     afresh. After `patience` seconds with no step accepted, LinkError is raised.
     """
-    envs = Environments(env)
+    envs = VectorAdapter(env)
     steps, pause, give_up = 0, _FIRST_PAUSE, monotonic() + patience
     while True:
         try:
@@ -47,15 +46,15 @@ def serve(
             ending = error
         else:
             log.info("Connected to %s with %d environments.", address, envs.size)
-            turns = Turns(channel, envs, timeout, patience)
+            session = ClientSession(channel, envs, timeout, patience)
             try:
-                turns.play(ClientMessages(envs, text, metadata, reuse), seed)
+                session.play(seed, text, metadata, reuse)
             except (Disconnected, TimeoutError) as error:
                 ending = error
             finally:
                 channel.close()
-            steps, seed = steps + turns.steps, None
-            if turns.answers > 1:  # only a second action shows that feedback was accepted
+            steps, seed = steps + session.steps, None
+            if session.answers > 1:  # only a second action shows that feedback was accepted
                 pause, give_up = _FIRST_PAUSE, monotonic() + patience
         if _is_end_of_run(ending, address):
             return steps

@@ -13,7 +13,7 @@ from greenroom_link.layout import Layout
 from greenroom_link.messages import Arrays
 
 
-class Stepped(NamedTuple):
+class VectorStep(NamedTuple):
     observation: Arrays  # [B, ...] final where an episode ended; good until the next call
     rewards: np.ndarray  # [B]
     terminated: np.ndarray
@@ -21,7 +21,9 @@ class Stepped(NamedTuple):
     info: dict[str, Any]
 
 
-class Environments:
+class VectorAdapter:
+    """A Gymnasium `Env` or `VectorEnv`, with observations as the arrays that the wire carries."""
+
     def __init__(self, env: gymnasium.Env | VectorEnv) -> None:
         if not isinstance(env, VectorEnv):
             single = env
@@ -37,7 +39,7 @@ class Environments:
         declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self._mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
         # Such an environment spends a step on each reset, and ignores that step's action.
-        self.rests = self._mode is AutoresetMode.NEXT_STEP and not isinstance(
+        self.resets_by_stepping = self._mode is AutoresetMode.NEXT_STEP and not isinstance(
             env.unwrapped, SyncVectorEnv | AsyncVectorEnv
         )
         self.idle_action = deepcopy(self._actions).sample()  # ignored, yet it must be valid
@@ -62,7 +64,7 @@ class Environments:
             return actions.copy()  # an environment may write to its action
         return actions.astype(self._dtype)
 
-    def step(self, actions: np.ndarray) -> Stepped:
+    def step(self, actions: np.ndarray) -> VectorStep:
         batch, rewards, terminated, truncated, info = self._env.step(actions)
         observation = self._latest = self.layout.to_arrays(batch)
         if self._mode is AutoresetMode.SAME_STEP and "final_obs" in info:
@@ -72,11 +74,11 @@ class Environments:
                 observation[key][rows] = value
             info = info.get("final_info", {})
         flags = np.asarray(terminated, bool), np.asarray(truncated, bool)
-        return Stepped(observation, np.asarray(rewards, np.float64), *flags, info)
+        return VectorStep(observation, np.asarray(rewards, np.float64), *flags, info)
 
     def restart(self, ended: np.ndarray) -> Arrays:
-        """Everyone's observation once those that `ended` have begun again, unless they rest."""
-        if self.rests or self._mode is AutoresetMode.SAME_STEP:
+        """All observations once those that `ended` have been reset, unless that takes a step."""
+        if self.resets_by_stepping or self._mode is AutoresetMode.SAME_STEP:
             return self._latest
         return self.layout.to_arrays(self._env.reset(options={"reset_mask": ended.copy()})[0])
 

@@ -1,4 +1,4 @@
-"""The door of a server: TLS, the key and the limit on connections."""
+"""A server's listening socket, with its checks: TLS, the key and the limit on connections."""
 
 import hmac
 import logging
@@ -83,12 +83,12 @@ class Listener:
                     continue
                 if self._handshakes.acquire(blocking=False):
                     arguments = (sock, str(Address(*peer[:2])))
-                    threading.Thread(target=self._greet, args=arguments, daemon=True).start()
+                    threading.Thread(target=self._handshake, args=arguments, daemon=True).start()
                 else:
                     self.refused += 1
                     sock.close()
 
-    def _greet(self, sock: socket.socket, peer: str) -> None:
+    def _handshake(self, sock: socket.socket, peer: str) -> None:
         deadline = monotonic() + _HANDSHAKE_SECONDS
         try:
             if self._tls:
@@ -101,7 +101,7 @@ class Listener:
             if protocol.eof_sent:  # the library has given up, and can send no response
                 raise Disconnected(None, "a bad frame came before the handshake had ended")
             with self._lock:
-                response = self._answer(protocol, request)
+                response = self._respond(protocol, request)
                 protocol.send_response(response)
                 channel.flush()
                 if response.status_code == HTTPStatus.SWITCHING_PROTOCOLS:
@@ -116,7 +116,7 @@ class Listener:
         finally:
             self._handshakes.release()
 
-    def _answer(self, protocol: ServerProtocol, request: Request) -> Response:
+    def _respond(self, protocol: ServerProtocol, request: Request) -> Response:
         offered = "".join(request.headers.get_all("Authorization")).encode(errors="replace")
         # Digests have one length, so the comparison gives away not even that of the key.
         if self._digest and not hmac.compare_digest(sha256(offered).digest(), self._digest):

@@ -1,20 +1,23 @@
 """Connected clients as a Gymnasium vector environment."""
 
+import json
 from pathlib import Path
-from typing import Any, Literal
+from time import time
+from typing import Any, Literal, TextIO
 
 import numpy as np
 from gymnasium import Space
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space, iterate
 
-from greenroom_link.episode_log import EpisodeLog
+from greenroom_link.client_pool import ClientPool, PoolClient
 from greenroom_link.errors import LinkError
 from greenroom_link.layout import Layout
 from greenroom_link.messages import Arrays
 from greenroom_link.port import PortSettings
-from greenroom_link.seats import Guest, Seats
-from greenroom_link.session import Episode
+from greenroom_link.server_session import EpisodeSummary
+
+_LOG_FORMAT = 1
 
 
 class LinkVectorEnv(VectorEnv):
@@ -59,38 +62,40 @@ class LinkVectorEnv(VectorEnv):
         self.action_space = batch_space(action_space, num_envs)
         self._one_row = batch_space(observation_space, 1)
         self._action_shape = (num_envs, *action_space.shape)
-        self._rests = mode is AutoresetMode.NEXT_STEP
+        self._next_step_reset = mode is AutoresetMode.NEXT_STEP
         self._on_lost = on_lost
         self._layout = Layout(observation_space)
         limit = min(port_settings.pop("max_envs", PortSettings.max_envs), num_envs)
-        settings = PortSettings(port=port, max_envs=1 if self._rests else limit, **port_settings)
+        settings = PortSettings(
+            port=port, max_envs=1 if self._next_step_reset else limit, **port_settings
+        )
         settings.check(key)
-        self._log = None if episode_log is None else EpisodeLog(episode_log)
+        self._log = None if episode_log is None else _open_log(Path(episode_log))
         action_dim = int(np.prod(action_space.shape))
-        self._seats = Seats(num_envs, self._layout.fields, action_dim, settings, key, patience)
+        self._pool = ClientPool(num_envs, self._layout.fields, action_dim, settings, key, patience)
         self._seen: Arrays | None = None  # what the trainer was last shown
-        self._resting = np.zeros(num_envs, bool)
-        self._playing: list[Guest] = []
+        self._resetting = np.zeros(num_envs, bool)
+        self._stepping: list[PoolClient] = []
         self._steps = 0
 
     @property
     def address(self) -> str:
         """What a client connects to."""
-        return str(self._seats.address)
+        return str(self._pool.address)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         """Wait for clients, making any in mid-episode reconnect. Seeds are theirs to choose."""
-        with self._seats.lock:
-            self._seats.await_turn()
-            for guest in self._seats.seated:
-                if guest.peer.session.lengths.any():
-                    self._log_unfinished(guest, "lost" if guest.is_gone else "reset")
-                    self._seats.dismiss(guest)
-            self._seats.fill()
-            self._seen = self._seats.observation()
-        self._resting = np.zeros(self.num_envs, bool)
+        with self._pool.lock:
+            self._pool.await_requests()
+            for client in self._pool.active:
+                if client.peer.session.lengths.any():
+                    self._log_unfinished(client, "lost" if client.is_gone else "reset")
+                    self._pool.dismiss(client)
+            self._pool.fill()
+            self._seen = self._pool.observation()
+        self._resetting = np.zeros(self.num_envs, bool)
         return self._layout.from_arrays(self._seen), {}
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
@@ -103,43 +108,43 @@ class LinkVectorEnv(VectorEnv):
             raise LinkError("Call reset() before step().")
         if actions.shape != self._action_shape:
             raise LinkError(f"The actions have shape {actions.shape}, not {self._action_shape}.")
-        self._playing = [
-            guest
-            for guest in self._seats.seated
-            if not (self._rests and self._resting[guest.rows].any())
+        self._stepping = [
+            client
+            for client in self._pool.active
+            if not (self._next_step_reset and self._resetting[client.rows].any())
         ]
-        with self._seats.lock:
-            self._seats.play(self._playing, actions)
+        with self._pool.lock:
+            self._pool.play(self._stepping, actions)
 
     def step_wait(self) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         rewards = np.zeros(self.num_envs)
         terminated, truncated = np.zeros(self.num_envs, bool), np.zeros(self.num_envs, bool)
         infos: dict[str, Any] = {}
         finals: dict[int, Arrays] = {}  # by row, for episodes that have ended
-        with self._seats.lock:
-            self._seats.await_turn()
-            for guest in self._playing:
-                if feedback := guest.feedback:
+        with self._pool.lock:
+            self._pool.await_requests()
+            for client in self._stepping:
+                if feedback := client.feedback:
                     self._steps += len(feedback.slots)
-                    rewards[guest.rows] = feedback.rewards
-                    terminated[guest.rows] = feedback.terminated
-                    truncated[guest.rows] = feedback.truncated
+                    rewards[client.rows] = feedback.rewards
+                    terminated[client.rows] = feedback.terminated
+                    truncated[client.rows] = feedback.truncated
                     for episode in feedback.episodes:
                         ending = "terminated" if feedback.terminated[episode.slot] else "truncated"
-                        row = self._note_episode(guest, episode, ending, infos)
+                        row = self._note_episode(client, episode, ending, infos)
                         finals[row] = _row_of(feedback.observation, episode.slot)
-                if guest.is_gone:
-                    self._cut_short(guest, finals, infos)
-                    truncated[guest.rows] |= ~terminated[guest.rows]
-            self._seats.fill()
-            self._seen = self._with_finals(self._seats.observation(), finals, infos)
-        if self._rests:
-            self._resting = terminated | truncated
+                if client.is_gone:
+                    self._cut_short(client, finals, infos)
+                    truncated[client.rows] |= ~terminated[client.rows]
+            self._pool.fill()
+            self._seen = self._with_finals(self._pool.observation(), finals, infos)
+        if self._next_step_reset:
+            self._resetting = terminated | truncated
         return self._layout.from_arrays(self._seen), rewards, terminated, truncated, infos
 
     def close_extras(self, finished: bool = True, **kwargs: Any) -> None:
         """With `finished`, clients hear that the run is over; without, they keep dialling."""
-        self._seats.close(finished)
+        self._pool.close(finished)
         if self._log:
             self._log.close()
 
@@ -147,10 +152,10 @@ class LinkVectorEnv(VectorEnv):
         self, seen: Arrays, finals: dict[int, Arrays], infos: dict[str, Any]
     ) -> Arrays:
         """Put final observations where this autoreset mode wants them."""
-        if self._rests and finals:
+        if self._next_step_reset and finals:
             seen = {key: value.copy() for key, value in seen.items()}
         for row, final in finals.items():
-            if self._rests:
+            if self._next_step_reset:
                 for key, value in final.items():
                     seen[key][row] = value[0]
             else:
@@ -158,44 +163,66 @@ class LinkVectorEnv(VectorEnv):
                 self._add_info(infos, {"final_obs": single}, row)
         return seen
 
-    def _cut_short(self, guest: Guest, finals: dict[int, Arrays], infos: dict[str, Any]) -> None:
-        self._log_unfinished(guest, "lost")
+    def _cut_short(
+        self, client: PoolClient, finals: dict[int, Arrays], infos: dict[str, Any]
+    ) -> None:
+        self._log_unfinished(client, "lost")
         assert self._seen is not None
-        if guest.feedback is None and self._on_lost == "raise":
+        if client.feedback is None and self._on_lost == "raise":
             self._seen = None
             raise LinkError(
-                f"{guest.peer.channel.peer} was lost in mid-step. Call reset() to go on."
+                f"{client.peer.channel.peer} was lost in mid-step. Call reset() to go on."
             )
-        for slot in guest.slots.tolist():
-            row = self._seats.row_of(guest, slot)
-            if guest.feedback:
-                finals[row] = _row_of(guest.feedback.observation, slot)
+        for slot in client.slots.tolist():
+            row = self._pool.row_of(client, slot)
+            if client.feedback:
+                finals[row] = _row_of(client.feedback.observation, slot)
             else:
                 finals[row] = _row_of(self._seen, row)
                 self._add_info(infos, {"lost": True}, row)
 
     def _note_episode(
-        self, guest: Guest, episode: Episode, ending: str, infos: dict[str, Any]
+        self, client: PoolClient, episode: EpisodeSummary, ending: str, infos: dict[str, Any]
     ) -> int:
-        row = self._write(guest, episode, ending)
+        row = self._log_episode(client, episode, ending)
         info: dict[str, Any] = {"episode": {"r": episode.total_reward, "l": episode.length}}
         if episode.success is not None:
             info["is_success"] = episode.success
         self._add_info(infos, info, row)
         return row
 
-    def _log_unfinished(self, guest: Guest, ending: str) -> None:
-        session = guest.peer.session
+    def _log_unfinished(self, client: PoolClient, ending: str) -> None:
+        session = client.peer.session
         for slot in np.flatnonzero(session.lengths).tolist():
             total_reward, length = float(session.total_rewards[slot]), int(session.lengths[slot])
-            self._write(guest, Episode(slot, total_reward, length, None), ending)
+            self._log_episode(client, EpisodeSummary(slot, total_reward, length, None), ending)
         session.lengths[:] = 0
 
-    def _write(self, guest: Guest, episode: Episode, ending: str) -> int:
-        row = self._seats.row_of(guest, episode.slot)
+    def _log_episode(self, client: PoolClient, episode: EpisodeSummary, ending: str) -> int:
+        row = self._pool.row_of(client, episode.slot)
         if self._log:
-            self._log.write(episode, ending, self._steps, row, guest.peer.channel.peer)
+            line = {
+                "format": _LOG_FORMAT,
+                "time": round(time(), 3),
+                "step": self._steps,
+                "env": row,
+                "client": client.peer.channel.peer,
+                "return": episode.total_reward,
+                "length": episode.length,
+                "success": episode.success,
+                "ending": ending,
+            }
+            self._log.write(json.dumps(line) + "\n")
         return row
+
+
+def _open_log(path: Path) -> TextIO:
+    """For appending, with each line written at once, so that a killed trainer loses nothing."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path.open("a", encoding="utf-8", buffering=1)
+    except OSError as error:
+        raise LinkError(f"episode_log {path} cannot be written: {error}") from error
 
 
 def _row_of(arrays: Arrays, row: int) -> Arrays:

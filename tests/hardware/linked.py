@@ -48,7 +48,7 @@ class Run:
 
     def kill(self):
         """What is in the actor's memory is lost, and nobody is told goodbye."""
-        for channel in self.actor._board.listener.channels():
+        for channel in self.actor._router.listener.channels():
             channel._socket.shutdown(socket.SHUT_RDWR)
         self.actor.close(finished=False)
 

@@ -13,8 +13,8 @@ from hypothesis.extra import numpy as arrays
 from greenroom_link.codec import MAX_VALUES, pack, unpack
 from greenroom_link.errors import ProtocolError, Refused
 from greenroom_link.messages import Field
-from greenroom_link.session import Infer, Session
-from greenroom_link.stencil import Stencil
+from greenroom_link.server_session import Infer, ServerSession
+from greenroom_link.templates import MessageTemplate
 from tests.link.rig import encode, feedback, infer
 
 DTYPES = st.one_of(
@@ -105,7 +105,7 @@ def conversation():
 
 def read_all(frames, shortcuts=True):
     """What a session makes of each frame. All that it lets through must be fit for a policy."""
-    session, results = Session(FIELDS, max_envs=4, keep_text=True), []
+    session, results = ServerSession(FIELDS, max_envs=4, keep_text=True), []
     for frame in frames:
         try:
             event = session.read(frame) if shortcuts else session._read_any(frame)
@@ -171,13 +171,13 @@ def test_fuzzed_frames_are_read_or_refused_alike_with_and_without_shortcuts():
 
 
 @given(ARRAYS, ARRAYS)
-def test_a_stencil_writes_and_reads_the_codecs_own_bytes(first, second):
+def test_a_template_writes_and_reads_the_codecs_own_bytes(first, second):
     blanks = [np.zeros_like(first), np.zeros_like(second)]
-    stencil = Stencil({"b": {"c": blanks[1]}, "a": blanks[0], "n": 1}, blanks)
+    template = MessageTemplate({"b": {"c": blanks[1]}, "a": blanks[0], "n": 1}, blanks)
     frame = pack({"b": {"c": second}, "a": first, "n": 1})
-    assert stencil.fill([first, second]) == frame
-    assert [array.tobytes() for array in stencil.match(frame)] == [
+    assert template.fill([first, second]) == frame
+    assert [array.tobytes() for array in template.match(frame)] == [
         first.tobytes(),
         second.tobytes(),
     ]
-    assert stencil.match(pack({"b": {"c": second}, "a": first, "n": 2})) is None
+    assert template.match(pack({"b": {"c": second}, "a": first, "n": 2})) is None

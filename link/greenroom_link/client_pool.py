@@ -1,4 +1,4 @@
-"""A fixed number of rows, filled by the environments of whichever clients are connected."""
+"""The rows of a fixed-size vector environment, filled by whichever clients are connected."""
 
 import logging
 import threading
@@ -13,14 +13,16 @@ from greenroom_link import messages as wire
 from greenroom_link.errors import LinkError, Refused
 from greenroom_link.messages import Arrays, Field
 from greenroom_link.port import PortSettings
-from greenroom_link.session import Feedback, Infer, Session, metadata
-from greenroom_link.switchboard import Peer, Switchboard
+from greenroom_link.router import ConnectionRouter, Peer
+from greenroom_link.server_session import Feedback, Infer, ServerSession, metadata
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
-class Guest:
+class PoolClient:
+    """A client, and the rows that its environments fill."""
+
     peer: Peer
     slots: np.ndarray  # [n] as its first infer listed them
     rows: np.ndarray | slice | None = None  # None while it waits for room
@@ -29,11 +31,12 @@ class Guest:
     is_gone: bool = False
 
 
-class Seats:
-    """Works in its caller's thread, which saves a hand-over on every step.
+class ClientPool:
+    """Gives rows to clients as they arrive, and keeps the others waiting as spares.
 
-    While the caller is away learning, a second thread greets clients and answers their pings.
-    Hold `lock` around every call but `close`.
+    It works in its caller's thread, which saves a hand-over on every step. While the caller is
+    away learning, a second thread greets clients and answers their pings. Hold `lock` around every
+    call but `close`.
     """
 
     def __init__(
@@ -45,28 +48,28 @@ class Seats:
         key: str | None,
         patience: float,
     ) -> None:
-        self.seated: list[Guest] = []
+        self.active: list[PoolClient] = []  # those that have rows
         self._size, self._fields, self._patience = size, fields, patience
         self._free = list(range(size))
-        self._guests: dict[Peer, Guest] = {}  # those connected, in order of arrival
+        self._clients: dict[Peer, PoolClient] = {}  # those connected, in order of arrival
         greeting = metadata(fields, 1, action_dim)
-        self._board = Switchboard(
-            settings, key, lambda: (Session(fields, settings.max_envs), greeting)
+        self._router = ConnectionRouter(
+            settings, key, lambda: (ServerSession(fields, settings.max_envs), greeting)
         )
-        self.address = self._board.listener.address
+        self.address = self._router.listener.address
         self.lock = threading.Lock()
         self._closed = threading.Event()
         threading.Thread(target=self._keep_alive, name="link-keep-alive", daemon=True).start()
 
-    def play(self, guests: list[Guest], actions: np.ndarray) -> None:
-        """Send these guests their rows of `[size, ...]`."""
-        for guest in guests:
-            guest.infer = guest.feedback = None
-            self._board.answer(guest.peer, actions[None, guest.rows])
+    def play(self, clients: list[PoolClient], actions: np.ndarray) -> None:
+        """Send these clients their rows of `[size, ...]`."""
+        for client in clients:
+            client.infer = client.feedback = None
+            self._router.answer(client.peer, actions[None, client.rows])
 
-    def await_turn(self) -> None:
-        """Wait until everyone seated has asked again or gone. The port's deadlines bound this."""
-        while not all(guest.infer or guest.is_gone for guest in self.seated):
+    def await_requests(self) -> None:
+        """Wait until every active client has asked again, gone or passed its deadline."""
+        while not all(client.infer or client.is_gone for client in self.active):
             self._listen(0.25)
 
     def fill(self) -> None:
@@ -74,11 +77,11 @@ class Seats:
 
         One who goes during the wait keeps its rows, so that the next step ends its episodes.
         """
-        for guest in [guest for guest in self.seated if guest.is_gone]:
-            self.seated.remove(guest)
-            self._free = sorted([*self._free, *np.arange(self._size)[guest.rows].tolist()])
+        for client in [client for client in self.active if client.is_gone]:
+            self.active.remove(client)
+            self._free = sorted([*self._free, *np.arange(self._size)[client.rows].tolist()])
         start = reminded = monotonic()
-        while self._free and not self._seat():
+        while self._free and not self._assign_rows():
             lacking = f"{len(self._free)} of {self._size} environments"
             if monotonic() - start > self._patience:
                 raise LinkError(f"{lacking} have no client after {self._patience:g} s.")
@@ -87,15 +90,15 @@ class Seats:
                 reminded = monotonic()
             self._listen(0.25)
 
-    def dismiss(self, guest: Guest) -> None:
+    def dismiss(self, client: PoolClient) -> None:
         """Make a client begin its episodes again, which it does by reconnecting."""
-        self._board.dismiss(guest.peer, *wire.RESYNC)
-        guest.is_gone = True
+        self._router.dismiss(client.peer, *wire.RESYNC)
+        client.is_gone = True
 
     def observation(self) -> Arrays:
-        """`[size, ...]`, what everyone seated has asked about. Not to be written to."""
-        infers = [(guest.rows, guest.infer) for guest in self.seated if guest.infer]
-        if len(self.seated) == 1:
+        """`[size, ...]`, what the active clients have asked about. Not to be written to."""
+        infers = [(client.rows, client.infer) for client in self.active if client.infer]
+        if len(self.active) == 1:
             return infers[0][1].observation
         whole = {key: np.empty((self._size, *f.shape), f.dtype) for key, f in self._fields.items()}
         for rows, infer in infers:
@@ -103,45 +106,45 @@ class Seats:
                 whole[key][rows] = value
         return whole
 
-    def row_of(self, guest: Guest, slot: int) -> int:
-        return int(np.arange(self._size)[guest.rows][slot])
+    def row_of(self, client: PoolClient, slot: int) -> int:
+        return int(np.arange(self._size)[client.rows][slot])
 
     def close(self, finished: bool) -> None:
         if not self._closed.is_set():
             self._closed.set()
             with self.lock:
-                self._board.close(*(wire.STOP if finished else wire.RESYNC))
+                self._router.close(*(wire.STOP if finished else wire.RESYNC))
 
-    def _seat(self) -> bool:
-        for guest in self._guests.values():
-            count = len(guest.slots)
-            if guest.rows is None and not guest.is_gone and count <= len(self._free):
+    def _assign_rows(self) -> bool:
+        for client in self._clients.values():
+            count = len(client.slots)
+            if client.rows is None and not client.is_gone and count <= len(self._free):
                 rows, self._free = self._free[:count], self._free[count:]
                 is_run = rows[-1] - rows[0] == count - 1  # a slice is the faster index
-                guest.rows = slice(rows[0], rows[-1] + 1) if is_run else np.array(rows)
-                self.seated.append(guest)
+                client.rows = slice(rows[0], rows[-1] + 1) if is_run else np.array(rows)
+                self.active.append(client)
         return not self._free
 
     def _listen(self, timeout: float) -> None:
         if self._closed.is_set():
             raise LinkError("This environment has been closed.")
-        for peer, event in self._board.poll(timeout):
+        for peer, event in self._router.poll(timeout):
             if event is None:
-                if peer in self._guests:
-                    self._guests.pop(peer).is_gone = True
+                if peer in self._clients:
+                    self._clients.pop(peer).is_gone = True
                 continue
-            guest = self._guests.get(peer) or self._guests.setdefault(
-                peer, Guest(peer, event.slots)
+            client = self._clients.get(peer) or self._clients.setdefault(
+                peer, PoolClient(peer, event.slots)
             )
-            is_same = event.slots is guest.slots or np.array_equal(event.slots, guest.slots)
+            is_same = event.slots is client.slots or np.array_equal(event.slots, client.slots)
             if not (is_same and len(event.slots)):
                 refusal = "this trainer needs all of a client's environments in every message"
-                self._board.reject(peer, Refused(refusal))
-                guest.is_gone = True
+                self._router.reject(peer, Refused(refusal))
+                client.is_gone = True
             elif isinstance(event, Infer):
-                guest.infer = event
+                client.infer = event
             else:
-                guest.feedback = event
+                client.feedback = event
 
     def _keep_alive(self) -> None:
         while not self._closed.wait(0.1):

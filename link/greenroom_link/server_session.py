@@ -1,4 +1,8 @@
-"""A server's memory of one connection: whose turn it is, and what each environment last saw."""
+"""The server's state for one connection: which message is due, and each environment's episode.
+
+Messages come in the order infer, action, feedback. A client numbers its environments as it likes;
+here each has a *slot*, counted from 0 in the order in which they first appeared.
+"""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -11,11 +15,13 @@ from greenroom_link import messages as wire
 from greenroom_link.codec import pack, unpack
 from greenroom_link.errors import ProtocolError, Refused
 from greenroom_link.messages import Arrays, Field
-from greenroom_link.routine import Answers, UsualFeedback
+from greenroom_link.templates import ActionEncoder, FeedbackTemplate
 
 
 @dataclass(frozen=True)
-class Episode:
+class EpisodeSummary:
+    """The return and length of one environment's episode."""
+
     slot: int
     total_reward: float
     length: int
@@ -23,19 +29,21 @@ class Episode:
 
 
 class Infer(NamedTuple):
-    slots: np.ndarray  # [n] environments, numbered from 0 as they first appeared
+    """A client's request for actions."""
+
+    slots: np.ndarray  # [n]
     observation: Arrays  # [n, ...] with reused rows filled in
 
 
 class Feedback(NamedTuple):
-    """Only for environments that had an action outstanding."""
+    """What came of the last actions, for the environments that had one outstanding."""
 
     slots: np.ndarray  # [m]
     observation: Arrays  # [m, ...]
     rewards: np.ndarray  # [m] float64
     terminated: np.ndarray  # [m]
     truncated: np.ndarray  # [m]
-    episodes: list[Episode]  # those that ended here
+    episodes: list[EpisodeSummary]  # those that ended here
 
 
 def metadata(
@@ -52,8 +60,8 @@ def metadata(
     return pack({"message_type": "metadata", "data": data})
 
 
-class Session:
-    """Reads a client's messages in turn. It is of no use after a ProtocolError or Refused."""
+class ServerSession:
+    """Decodes and checks a client's messages. It is of no use after a ProtocolError or Refused."""
 
     def __init__(self, fields: Mapping[str, Field], max_envs: int, keep_text: bool = False) -> None:
         self.expects: str | None = "infer"  # None while the server owes an action
@@ -73,41 +81,41 @@ class Session:
         # then serves as it is, so it is copied into `_last` only when that turns out otherwise.
         self._fresh: Feedback | None = None
         self._unanswered: np.ndarray | None = None  # the slots that `_outstanding` does not show
-        self._usual: UsualFeedback | None = None
-        self._usual_misses = 0
-        self._usual_infer: bytes | None = None  # the last one, if it reused everything
-        self._answers = Answers()
+        self._template: FeedbackTemplate | None = None
+        self._template_misses = 0
+        self._repeated_infer: bytes | None = None  # the last one, if it reused everything
+        self._action_encoder = ActionEncoder()
 
     @property
     def size(self) -> int:
         return len(self._slots)
 
     def read(self, frame: bytes) -> Infer | Feedback:
-        return self._read_usual(frame) or self._read_any(frame)
+        return self._read_from_template(frame) or self._read_any(frame)
 
     def answer(self, actions: np.ndarray) -> bytes:
         """The reply to the last infer: `[horizon, n, ...]`."""
         self.expects = "feedback"
-        return self._answers.write(self._asked, actions)
+        return self._action_encoder.write(self._asked, actions)
 
-    def _read_usual(self, frame: bytes) -> Infer | Feedback | None:
-        """The same environments as before, in mid-episode. None for anything else."""
-        usual, fresh = self._usual, self._fresh
-        if not (usual and usual.slots is self._unanswered):
+    def _read_from_template(self, frame: bytes) -> Infer | Feedback | None:
+        """The fast path: the same environments as before, in mid-episode. Otherwise None."""
+        template, fresh = self._template, self._fresh
+        if not (template and template.slots is self._unanswered):
             return None
         if self.expects == "infer":
-            is_same = fresh and fresh.slots is usual.slots and frame == self._usual_infer
+            is_same = fresh and fresh.slots is template.slots and frame == self._repeated_infer
             if not (fresh and is_same) or _any_ended(fresh):
                 return None
             self.expects = None
-            return Infer(usual.slots, fresh.observation)
-        if self.expects != "feedback" or not (found := usual.read(frame)):
+            return Infer(template.slots, fresh.observation)
+        if self.expects != "feedback" or not (found := template.read(frame)):
             return None
-        self._outstanding[usual.rows] = False
-        self.total_rewards[usual.rows] += found[1]
-        self.lengths[usual.rows] += 1
+        self._outstanding[template.rows] = False
+        self.total_rewards[template.rows] += found[1]
+        self.lengths[template.rows] += 1
         self._fresh, self.expects = (
-            Feedback(usual.slots, *found, usual.nobody, usual.nobody, []),
+            Feedback(template.slots, *found, template.none_ended, template.none_ended, []),
             "infer",
         )
         return self._fresh
@@ -125,14 +133,14 @@ class Session:
             self._asked = indices
             reuse = wire.read_flags(message, "reuse", len(slots)) if "reuse" in message else None
             infer = self._infer(slots, data, reuse)
-            self._usual_infer = frame if self._fresh else None
+            self._repeated_infer = frame if self._fresh else None
             return infer
         feedback = self._feedback(slots, data)
         if len(slots) and feedback.slots is slots and not (feedback.episodes or data["info"]):
-            self._usual_misses += 1
-            if self._usual_misses.bit_count() == 1:  # ever more rarely, if it does not pay
+            self._template_misses += 1
+            if self._template_misses.bit_count() == 1:  # ever more rarely, if it does not pay
                 with suppress(ValueError):  # nested too deeply to be written again
-                    self._usual = UsualFeedback(message, self._fields, slots)
+                    self._template = FeedbackTemplate(message, self._fields, slots)
         return feedback
 
     def _look_up(self, indices: np.ndarray) -> np.ndarray:
@@ -225,12 +233,14 @@ class Session:
         self._fresh, self.expects = sent, "infer"
         return feedback
 
-    def _end(self, slot: int, reported: Mapping[str, float]) -> Episode:
+    def _end(self, slot: int, reported: Mapping[str, float]) -> EpisodeSummary:
         # The client's own count is better: it sees every step of a chunk.
         total_reward = reported.get("r", float(self.total_rewards[slot]))
         length = int(reported.get("l", self.lengths[slot]))
         self.total_rewards[slot] = self.lengths[slot] = 0
-        return Episode(slot, total_reward, length, bool(reported["s"]) if "s" in reported else None)
+        return EpisodeSummary(
+            slot, total_reward, length, bool(reported["s"]) if "s" in reported else None
+        )
 
 
 def _any_ended(feedback: Feedback) -> bool:

@@ -1,4 +1,4 @@
-"""Serving many connections from one thread, so that none can hold up another."""
+"""A server's event loop: one thread serves every connection, and none can hold up another."""
 
 import logging
 import selectors
@@ -19,7 +19,7 @@ from greenroom_link.codec import unpack
 from greenroom_link.errors import Disconnected, ProtocolError, Refused
 from greenroom_link.listener import Listener, close_soon
 from greenroom_link.port import PortSettings
-from greenroom_link.session import Feedback, Infer, Session
+from greenroom_link.server_session import Feedback, Infer, ServerSession
 
 log = logging.getLogger(__name__)
 
@@ -29,29 +29,31 @@ _IDLE_TIMEOUTS = 10
 
 @dataclass(eq=False)
 class Peer:
+    """A connected client."""
+
     channel: Channel
-    session: Session
-    deadline: float = inf
-    is_writing: bool = False
+    session: ServerSession
+    deadline: float = inf  # for its next message
+    is_writing: bool = False  # the selector also waits for room to write
     has_spoken: bool = False
 
 
 Event = tuple[Peer, Infer | Feedback | None]  # None: that peer has gone
 
 
-class Switchboard:
-    """Turns a port into a stream of checked messages. A faulty peer is closed, and only it.
+class ConnectionRouter:
+    """ClientSession a port into a stream of checked messages. A faulty peer is closed, and only it.
 
-    `greet` gives each new connection its session and metadata. A connection that begins by asking
-    for one of `features` leaves through that callable, which must not block. Only `wake` and
-    `listener` may be used by two threads at once.
+    `greet` returns a new connection's session and its metadata message. A connection whose first
+    message asks for one of `features` is handed to that callable, which must not block. Only
+    `wake` and `listener` may be used by two threads at once.
     """
 
     def __init__(
         self,
         settings: PortSettings,
         key: str | None,
-        greet: Callable[[], tuple[Session, bytes]],
+        greet: Callable[[], tuple[ServerSession, bytes]],
         features: Mapping[str, Callable[[Channel, dict[str, Any]], None]] | None = None,
     ) -> None:
         self.peers: set[Peer] = set()
@@ -63,11 +65,11 @@ class Switchboard:
         self._events: list[Event] = []
         self._next_sweep = 0.0
         self._selector = selectors.DefaultSelector()
-        self._bell, self._button = socket.socketpair()
-        self._button.setblocking(False)
-        self._selector.register(self._bell, selectors.EVENT_READ)
+        self._wake_reader, self._wake_writer = socket.socketpair()
+        self._wake_writer.setblocking(False)
+        self._selector.register(self._wake_reader, selectors.EVENT_READ)
         try:
-            self.listener = Listener(settings, key, self._arrive)
+            self.listener = Listener(settings, key, self._enqueue)
         except BaseException:
             self._release()
             raise
@@ -75,15 +77,15 @@ class Switchboard:
     def wake(self) -> None:
         """Make `poll` return."""
         with suppress(OSError):
-            self._button.send(b"\0")
+            self._wake_writer.send(b"\0")
 
     def poll(self, timeout: float) -> list[Event]:
         """What has happened since the last call, waiting up to `timeout` for something."""
         for ready, _ in self._selector.select(0 if self._events else min(timeout, 0.25)):
             if ready.data is None:
-                self._bell.recv(4096)
+                self._wake_reader.recv(4096)
                 while self._arrivals:
-                    self._welcome(self._arrivals.popleft())
+                    self._register(self._arrivals.popleft())
             elif ready.data in self.peers:
                 self._read(ready.data)
         if (now := monotonic()) > self._next_sweep:
@@ -112,7 +114,7 @@ class Switchboard:
 
     def dismiss(self, peer: Peer, code: int, reason: str) -> None:
         if peer in self.peers:
-            self._forget(peer)
+            self._unregister(peer)
             close_soon(peer.channel, code, reason)
 
     def close(self, code: int, reason: str) -> None:
@@ -121,14 +123,14 @@ class Switchboard:
 
     def _release(self) -> None:
         self._selector.close()
-        self._bell.close()
-        self._button.close()
+        self._wake_reader.close()
+        self._wake_writer.close()
 
-    def _arrive(self, channel: Channel) -> None:
+    def _enqueue(self, channel: Channel) -> None:
         self._arrivals.append(channel)
         self.wake()
 
-    def _welcome(self, channel: Channel) -> None:
+    def _register(self, channel: Channel) -> None:
         session, metadata = self._greet()
         peer = Peer(channel, session, monotonic() + self._timeout * _IDLE_TIMEOUTS)
         self.peers.add(peer)
@@ -136,7 +138,7 @@ class Switchboard:
         log.info("Link client %s has connected.", channel.peer)
         self._post(peer, metadata)
 
-    def _forget(self, peer: Peer) -> None:
+    def _unregister(self, peer: Peer) -> None:
         self.peers.remove(peer)
         self._selector.unregister(peer.channel)
         self._events.append((peer, None))
@@ -184,7 +186,7 @@ class Switchboard:
             return False
         if not (type(name) is str and name in self._features):
             raise Refused(f"this server has no feature {name!r:.40}")
-        self._forget(peer)
+        self._unregister(peer)
         self._features[name](peer.channel, message)
         return True
 
