@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+ROOT = Path(__file__).resolve().parent.parent
+
 # Set before anything imports these libraries, and inherited by every process that a test starts.
 os.environ.update(
     WANDB_MODE="offline",
@@ -12,7 +14,7 @@ os.environ.update(
     RAY_USAGE_STATS_ENABLED="0",
     SDL_VIDEODRIVER="dummy",
     # Ahead of site-packages, where a dependency puts a `tests` package of its own.
-    PYTHONPATH=str(Path(__file__).resolve().parent.parent),
+    PYTHONPATH=os.pathsep.join([str(ROOT), str(ROOT / "link")]),
 )
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
