@@ -12,28 +12,29 @@ from threadpoolctl import threadpool_limits
 
 from greenroom.planning.plans import make_plans
 from greenroom.run.request import new_config
-from learner.ppo import PPO
-from learner.ppo_loss import Steps
+from learner.ppo import PPO, Steps
 from learner.service import Learner
 from robots.spec import STATE
 
 
-def learner(kernel: bool) -> PPO:
+def learner(kernel: bool) -> tuple[PPO, Steps]:
     config = new_config(["+exp=halfcheetah", f"learner.kernel={kernel}"])
     ppo, count = Learner(make_plans(config, None).learner).algorithm, config.rollout.round_steps
     assert isinstance(ppo, PPO)
     seen, actions = {STATE: torch.randn(count, 17)}, torch.randn(count, 6)
     with torch.no_grad():
-        log_probs = ppo.loss.log_probs(seen, actions)
-    ppo.loss.load(Steps(seen, actions, log_probs, torch.randn(count), torch.randn(count)))
-    return ppo
+        log_probs = ppo.policy.distribution(seen).log_prob(actions)
+    data = Steps(seen, actions, log_probs, torch.randn(count), torch.randn(count))
+    if ppo.kernel:
+        ppo.kernel.load(**vars(data))
+    return ppo, data
 
 
-def milliseconds(ppo: PPO, steps: int = 100) -> float:
+def milliseconds(ppo: PPO, data: Steps, steps: int = 100) -> float:
     rows = np.random.default_rng(0).permutation(4096)[: ppo.settings.minibatch_size]
     start = time.perf_counter()
     for _ in range(steps):
-        ppo.loss.backward(rows)
+        ppo.kernel.backward(rows) if ppo.kernel else ppo._backward(data, rows)
         ppo.critic_adam.step(1e-6)
         ppo.policy_adam.step(1e-6)
     return 1e3 * (time.perf_counter() - start) / steps
@@ -42,7 +43,7 @@ def milliseconds(ppo: PPO, steps: int = 100) -> float:
 def main() -> None:
     learners = learner(True), learner(False)
     with threadpool_limits(1):
-        pairs = [list(map(milliseconds, learners)) for _ in range(9)]
+        pairs = [[milliseconds(*each) for each in learners] for _ in range(9)]
     kernel, eager = map(statistics.median, zip(*pairs, strict=True))
     print(f"kernel {kernel:.2f} ms, eager torch {eager:.2f} ms: {kernel / eager:.2f} of its time")
 

@@ -7,7 +7,6 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,24 +16,18 @@ from learner.settings import BCSettings
 from policies.policy import LossKind, Policy, StochasticPolicy, Tensors, to_tensors
 from replay.table import DEMONSTRATIONS, VALIDATION, Batch, Draw
 
-type Rows = slice | np.ndarray
-
 
 def imitation_draw(policy: Policy, size: int, every: int | None = None) -> Draw:
     return Draw(size, policy.history, policy.horizon, every=every)
 
 
-def imitation_loss(
-    policy: Policy, batch: Batch, rows: Rows, kind: LossKind, device: torch.device
-) -> Tensor:
-    actions, padding = (
-        torch.tensor(a[rows], device=device) for a in (batch.actions, batch.padding)
-    )
-    return policy.imitation_loss(_inputs(policy, batch, rows, device), actions, padding, kind)
+def imitation_loss(policy: Policy, batch: Batch, kind: LossKind, device: torch.device) -> Tensor:
+    actions, padding = (torch.tensor(a, device=device) for a in (batch.actions, batch.padding))
+    return policy.imitation_loss(_inputs(policy, batch, device), actions, padding, kind)
 
 
-def _inputs(policy: Policy, batch: Batch, rows: Rows, device: torch.device) -> Tensors:
-    return to_tensors({key: batch.observations[key][rows] for key in policy.inputs}, device)
+def _inputs(policy: Policy, batch: Batch, device: torch.device) -> Tensors:
+    return to_tensors({key: batch.observations[key] for key in policy.inputs}, device)
 
 
 class BC(Algorithm):
@@ -61,9 +54,9 @@ class BC(Algorithm):
         lr, size, total = self._learning_rate(round.progress), self.settings.batch_size, 0.0
         batch = round.batches[DEMONSTRATIONS]
         if self.settings.update_normalisers and isinstance(self.policy, StochasticPolicy):
-            self.policy.update_normalisers(_inputs(self.policy, batch, slice(size), self.device))
+            self.policy.update_normalisers(_inputs(self.policy, batch[:size], self.device))
         for first in range(0, len(batch), size):
-            loss = self._loss(batch, slice(first, first + size))
+            loss = self._loss(batch[first : first + size])
             loss.backward()
             self.adam.step(lr)
             total += loss.item()
@@ -72,17 +65,16 @@ class BC(Algorithm):
             metrics["validation_loss"] = self._validate(round.batches[VALIDATION])
         return Result(metrics)
 
-    def _loss(self, batch: Batch, rows: slice) -> Tensor:
-        return imitation_loss(self.policy, batch, rows, self.settings.loss, self.device)
+    def _loss(self, batch: Batch) -> Tensor:
+        return imitation_loss(self.policy, batch, self.settings.loss, self.device)
 
     @torch.no_grad()
     def _validate(self, batch: Batch) -> float:
         torch.manual_seed(0)  # a loss that draws noise, as diffusion's does, draws the same again
         self.policy.eval()
-        total, size = 0.0, self.settings.batch_size
-        for first in range(0, len(batch), size):
-            rows = slice(first, min(first + size, len(batch)))
-            total += self._loss(batch, rows).item() * (rows.stop - first)
+        size = self.settings.batch_size
+        parts = (batch[first : first + size] for first in range(0, len(batch), size))
+        total = sum(self._loss(part).item() * len(part) for part in parts)
         self.policy.train()
         return total / len(batch)
 

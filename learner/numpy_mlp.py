@@ -16,6 +16,13 @@ class NumpyBackprop:
     memory.
     """
 
+    @staticmethod
+    def fits(layers: nn.Module) -> bool:
+        kinds = [type(layer) for layer in layers.children()]
+        known = set(kinds[1::2]) <= {nn.Tanh} or set(kinds[1::2]) == {nn.ReLU}
+        plain = type(layers) is nn.Sequential and len(kinds) % 2 and set(kinds[::2]) == {nn.Linear}
+        return bool(plain and known) and next(layers.parameters()).is_cpu
+
     def __init__(self, layers: nn.Sequential) -> None:
         linear = [layer for layer in layers if isinstance(layer, nn.Linear)]
         self._tanh = any(isinstance(layer, nn.Tanh) for layer in layers)

@@ -3,39 +3,44 @@
 Rollouts may come from an older policy, so that collection can overlap learning. The decoupled
 objective (Hilton, Cobbe and Schulman, 2022) makes that cheap: it clips against the policy at the
 start of the update, and weights each step by that policy's capped ratio to the one that acted.
-
-With demonstrations, a decaying cloning term keeps the policy near them while it is still weak
-(as in Rajeswaran et al., 2018). Rehearsed data has the same term at a constant weight, since
-nothing else speaks for the earlier tasks.
 """
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any, cast
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from learner.adam import Adam
-from learner.advantages import advantages
+from learner.advantages import advantages as gae
 from learner.algorithm import Algorithm, Result, Round, Setup
-from learner.bc import imitation_draw, imitation_loss
-from learner.critic import Critic
-from learner.ppo_kernel import KernelLoss
-from learner.ppo_loss import FIGURES, Steps, TorchLoss
+from learner.critics import Critic
+from learner.finetuning import Cloning, CriticWarmup, Rehearsal, WarmStart, has_step_likelihood
+from learner.hooks import Hooks, Metrics, Minibatch, mean_metrics
+from learner.ppo_kernel import MAX_LOG_RATIO, METRICS, PPOKernel
 from learner.settings import PPOSettings
-from policies.network import NetworkPolicy
-from policies.network_settings import NetworkSettings
 from policies.policy import StochasticPolicy, Tensors, to_tensors
-from policies.residual import ResidualPolicy, with_residual
 from replay.rollout import Rollout
-from replay.table import DEMONSTRATIONS, REHEARSAL, Draw
+from replay.table import Draw
 from robots.errors import InputError
 
 _ADAPTIVE_FACTOR = 1.5
 _ADAPTIVE_RANGE = (1e-6, 1e-2)
+
+
+@dataclass(frozen=True)
+class Steps:
+    """One round's steps, flat: every tensor is `[N, ...]`."""
+
+    observations: Tensors
+    actions: Tensor
+    log_probs: Tensor  # under the policy that the update stays close to
+    advantages: Tensor  # times each step's importance weight
+    targets: Tensor  # returns, in the critic's units
 
 
 class PPO(Algorithm):
@@ -44,138 +49,131 @@ class PPO(Algorithm):
 
     def __init__(self, setup: Setup, **settings: Any) -> None:
         super().__init__(setup)
-        self.settings = PPOSettings(**settings)
-        self.policy = policy = self._trainable(setup)
-        self.corrects = isinstance(policy, ResidualPolicy)
-        self.inherited = setup.inherited
-        if self.inherited:  # a clone's noise was never tuned for exploring
-            policy.limit_noise(*self.settings.starting_noise)
-        self.clones = DEMONSTRATIONS in setup.tables and self._bc_weight(0) + self._bc_weight(1) > 0
-        self.clones &= not self.corrects  # the frozen policy is what keeps it near them
-        share = 0 if self.corrects else setup.rehearsal_share
-        self.rehearsal_weight = self.settings.rehearsal_weight * share / (1 - share)
-        shape = policy.settings if isinstance(policy, NetworkPolicy) else NetworkSettings()
-        shape = replace(shape, hidden=self.settings.critic_hidden or shape.hidden)
-        self.critic = Critic(policy.spec, self.settings.critic_observations, shape).to(self.device)
-        self.policy_adam = Adam(policy.parameters(), self.settings.max_grad_norm, epsilon=1e-5)
-        self.critic_adam = Adam(self.critic.parameters(), self.settings.max_grad_norm, epsilon=1e-5)
-        self.register_buffer("adaptive_lr", torch.tensor(self.settings.lr, dtype=torch.float64))
-        self.loss: TorchLoss | KernelLoss = TorchLoss(policy, self.critic, self.settings)
-        if self.settings.kernel and KernelLoss.fits(policy, self.critic):
-            self.loss = KernelLoss(cast(NetworkPolicy, policy), self.critic, self.settings)
-
-    def draws(self) -> Mapping[str, Draw]:
-        shown = imitation_draw(self.policy, self.settings.bc_steps)
-        cloned = {DEMONSTRATIONS: self.clones, REHEARSAL: self.rehearsal_weight}
-        return {"rollouts": Draw()} | {table: shown for table, used in cloned.items() if used}
-
-    def update(self, round: Round) -> Result:
-        settings = self.settings
-        steps, explained_variance = self._prepare(round.rollouts["rollouts"])
-        self.loss.load(steps)
-        lr = self._learning_rate(round.progress)
-        # A trained policy waits for its new critic, whose first advantages are noise.
-        warming_up = self.inherited and round.index < settings.critic_warmup_rounds
-        count = len(steps.actions)
-        minibatches = max(1, count // settings.minibatch_size)
-        bc_weight = self._bc_weight(round.progress) if self.clones and not warming_up else 0.0
-        rehearsal_weight = 0.0 if warming_up else self.rehearsal_weight
-        held = warming_up
-        for _ in range(settings.epochs):
-            figures, bc_loss, rehearsal_loss = np.zeros(len(FIGURES)), 0.0, 0.0
-            for rows in np.array_split(round.rng.permutation(count), minibatches):
-                found = self.loss.backward(rows)
-                figures += found / minibatches
-                held = held or found[FIGURES.index("kl")] > (settings.max_kl or math.inf)
-                if bc_weight:
-                    bc_loss += self._clone(round, DEMONSTRATIONS, bc_weight, minibatches)
-                if rehearsal_weight:
-                    rehearsal_loss += self._clone(round, REHEARSAL, rehearsal_weight, minibatches)
-                self.critic_adam.step(lr)
-                if held:
-                    self.policy_adam.discard()
-                else:
-                    self.policy_adam.step(lr)
-        metrics = dict(zip(FIGURES, figures.tolist(), strict=True))  # of the last epoch
-        if bc_weight:
-            metrics |= {"bc_loss": bc_loss, "bc_weight": bc_weight}
-        if rehearsal_weight:
-            metrics |= {"rehearsal_loss": rehearsal_loss, "rehearsal_weight": rehearsal_weight}
-        if settings.schedule == "adaptive" and not warming_up:
-            self._adapt_learning_rate(metrics["kl"])
-        return Result(metrics | {"lr": lr, "explained_variance": explained_variance})
-
-    def _trainable(self, setup: Setup) -> StochasticPolicy:
-        """The policy itself if each of its steps has a likelihood, or else a residual on it."""
-        policy, settings = setup.policy, self.settings
-        if isinstance(policy, ResidualPolicy):
-            return policy
-        if isinstance(policy, StochasticPolicy) and policy.history == policy.chunk == 1:
-            return policy
-        if not setup.inherited:
+        self.settings = own = PPOSettings(**settings)
+        self.hooks = Hooks(
+            setup,
+            {
+                "warmup": partial(CriticWarmup, rounds=own.critic_warmup_rounds),
+                "warm_start": partial(WarmStart, settings=own),
+                "cloning": partial(Cloning, settings=own),
+                "rehearsal": partial(Rehearsal, settings=own),
+            },
+        )
+        policy, self.inherited = self.hooks.setup.policy, self.hooks.setup.inherited
+        if not (isinstance(policy, StochasticPolicy) and has_step_likelihood(policy)):
             raise InputError(
                 "PPO needs a policy with a likelihood, policy.history=1 and policy.chunk=1. Clone "
                 "any other first: given as init_from, it is frozen and PPO trains a residual on it."
             )
-        spec = setup.spec or policy.spec
-        residual = with_residual(policy, spec, settings.residual_hidden, settings.residual_limit)
-        return residual.to(self.device)
+        self.policy, self.critic = policy, Critic(policy, own).to(self.device)
+        self.policy_adam = Adam(policy.parameters(), own.max_grad_norm, epsilon=1e-5)
+        self.critic_adam = Adam(self.critic.parameters(), own.max_grad_norm, epsilon=1e-5)
+        self.register_buffer("adaptive_lr", torch.tensor(own.lr, dtype=torch.float64))
+        self.kernel = PPOKernel.of(policy, self.critic, own)
 
-    def _clone(self, round: Round, table: str, weight: float, minibatches: int) -> float:
-        """Add the cloning term's gradient to that of the loss, whether kernel or torch made it."""
-        batch = round.batches[table]
-        rows = round.rng.integers(len(batch), size=math.ceil(len(batch) / minibatches))
-        loss = imitation_loss(self.policy, batch, rows, "mse", self.device)
-        (weight * loss).backward()
-        return loss.item() / minibatches
+    def draws(self) -> Mapping[str, Draw]:
+        return self.hooks.draws() | {"rollouts": Draw()}
 
-    def _bc_weight(self, progress: float) -> float:
-        first, last = self.settings.bc_weight, self.settings.bc_final_weight
-        return first + (last - first) * min(1.0, progress / self.settings.bc_decay_share)
+    def update(self, round: Round) -> Result:
+        settings, lr = self.settings, self._learning_rate(round.progress)
+        steps, explained_variance = self._prepare(round.rollouts["rollouts"])
+        if self.kernel:
+            self.kernel.load(**vars(steps))
+        count = len(steps.actions)
+        minibatches = max(1, count // settings.minibatch_size)
+        held = stopped = self.hooks.hold_policy(round, int(self.critic_adam.steps))
+        for _ in range(settings.epochs):
+            epoch = []
+            for rows in np.array_split(round.rng.permutation(count), minibatches):
+                epoch.append(
+                    self.kernel.backward(rows) if self.kernel else self._backward(steps, rows)
+                )
+                if not held:
+                    epoch[-1] |= self.hooks.backward(Minibatch(round, minibatches))
+                stopped = stopped or epoch[-1]["kl"] > (settings.max_kl or math.inf)
+                self.critic_adam.step(lr)
+                if stopped:
+                    self.policy_adam.discard()
+                else:
+                    self.policy_adam.step(lr)
+        metrics = mean_metrics(epoch)  # of the last one
+        if settings.schedule == "adaptive" and not held:
+            self._adapt_learning_rate(metrics["kl"])
+        return Result(metrics | {"lr": lr, "explained_variance": explained_variance})
+
+    def _backward(self, steps: Steps, rows: np.ndarray) -> Metrics:
+        """Add the gradient of the clipped objective and the value loss on these steps."""
+        clip, index = self.settings.clip, torch.as_tensor(rows, device=self.device)
+        observations = {key: value[index] for key, value in steps.observations.items()}
+        distribution = self.policy.distribution(observations)
+        log_ratio = distribution.log_prob(steps.actions[index]) - steps.log_probs[index]
+        log_ratio = log_ratio.clamp(max=MAX_LOG_RATIO)
+        ratio, advantages = log_ratio.exp(), steps.advantages[index]
+        clipped = ratio.clamp(1 - clip, 1 + clip)
+        policy_loss = -torch.minimum(ratio * advantages, clipped * advantages).mean()
+        value_loss = 0.5 * (self.critic(observations) - steps.targets[index]).square().mean()
+        entropy = distribution.entropy().mean()
+        (policy_loss + value_loss - self.settings.entropy_weight * entropy).backward()
+        kl, clip_share = (ratio - 1 - log_ratio).mean(), (clipped != ratio).float().mean()
+        values = torch.stack([policy_loss, value_loss, entropy, kl, clip_share])
+        return dict(zip(METRICS, values.tolist(), strict=True))
 
     @torch.no_grad()
     def _prepare(self, rollouts: Sequence[Rollout]) -> tuple[Steps, float]:
         seen = [{key: v[:-1] for key, v in r.observations.items()} | r.extras for r in rollouts]
         observations = {key: self._flat([arrays[key] for arrays in seen]) for key in seen[0]}
         self.critic.encoder.update(observations)
-        if self.corrects or not self.inherited:  # they would change how a trained policy acts
+        if not self.inherited:  # new statistics would change how a trained policy acts
             self.policy.update_normalisers(observations)
 
-        values, estimates = zip(*map(self._estimate, rollouts), strict=True)
-        gains = self._flat(estimates)
-        returns = self._flat(values) + gains
-        explained_variance = float(1 - gains.var(0, False) / (returns.var(0, False) + 1e-12))
+        values, advantages = map(self._flat, zip(*map(self._estimate, rollouts), strict=True))
+        returns = values + advantages
+        explained_variance = float(1 - advantages.var(0, False) / (returns.var(0, False) + 1e-12))
         if self.settings.normalise_rewards:
             self.critic.rescale(returns)
-        gains = (gains - gains.mean()) / (gains.std(0, False) + 1e-8)
+        advantages = (advantages - advantages.mean()) / (advantages.std(0, False) + 1e-8)
 
         actions = self._flat([rollout.sampled_actions for rollout in rollouts])
         log_probs = self._flat([rollout.log_probs for rollout in rollouts])
         by_person = self._flat([rollout.interventions for rollout in rollouts])
         if self.settings.decoupled or by_person.any():
-            now = self.loss.log_probs(observations, actions)
-            acted = torch.where(by_person, now, log_probs)
-            log_probs = now if self.settings.decoupled else acted
-            gains *= (log_probs - acted).exp().clamp(max=self.settings.max_importance) * ~by_person
-        steps = Steps(observations, actions, log_probs, gains, returns / self.critic.scale)
+            proximal = self._log_probs(observations, actions)
+            behaviour = torch.where(by_person, proximal, log_probs)
+            log_probs = proximal if self.settings.decoupled else behaviour
+            importance = (log_probs - behaviour).exp().clamp(max=self.settings.max_importance)
+            advantages *= importance * ~by_person
+        steps = Steps(observations, actions, log_probs, advantages, returns / self.critic.scale)
         return steps, explained_variance
 
     def _estimate(self, rollout: Rollout) -> tuple[np.ndarray, np.ndarray]:
-        """Values and advantages, `[T, B]`, in the rewards' own units."""
+        """Values and GAE's advantages, `[T, B]`, in the rewards' own units."""
         length, width = rollout.rewards.shape
-        inputs: Tensors = to_tensors(
-            {
-                key: np.concatenate([_merged(rollout.observations[key]), final])
-                for key, final in rollout.final_observations.items()
-                if key in self.critic.inputs
-            },
-            self.device,
-        )
-        flat = self.loss.values(inputs).cpu().numpy() * self.critic.scale
+        inputs = {
+            key: np.concatenate([_merged(rollout.observations[key]), final])
+            for key, final in rollout.final_observations.items()
+            if key in self.critic.inputs
+        }
+        flat = self._values(to_tensors(inputs, self.device)).cpu().numpy() * self.critic.scale
         values, final_values = np.split(flat, [(length + 1) * width])
         values = values.reshape(length + 1, width)
         gamma, lam = self.settings.gamma, self.settings.gae_lambda
-        return values[:-1], advantages(rollout, values, final_values, gamma, lam)
+        return values[:-1], gae(rollout, values, final_values, gamma, lam)
+
+    def _values(self, observations: Tensors) -> Tensor:
+        if self.kernel:
+            return self.kernel.values(observations)
+        return torch.cat([self.critic(part) for part in self._parts(observations)])
+
+    def _log_probs(self, observations: Tensors, actions: Tensor) -> Tensor:
+        if self.kernel:
+            return self.kernel.log_probs(observations, actions)
+        parts = self._parts(observations | {"action": actions})
+        return torch.cat([self.policy.distribution(p).log_prob(p["action"]) for p in parts])
+
+    def _parts(self, steps: Tensors) -> list[Tensors]:
+        size = max(self.settings.minibatch_size, 512)  # a whole round of images may not fit
+        columns = [value.split(size) for value in steps.values()]
+        return [dict(zip(steps, part, strict=True)) for part in zip(*columns, strict=True)]
 
     def _flat(self, arrays: Sequence[np.ndarray]) -> Tensor:
         return torch.tensor(np.concatenate([_merged(a) for a in arrays]), device=self.device)

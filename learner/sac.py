@@ -8,6 +8,7 @@ import math
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,18 +17,17 @@ from torch import nn
 
 from learner.adam import Adam
 from learner.algorithm import Algorithm, Result, Round, Setup
-from learner.q_ensemble import QEnsemble
-from learner.sac_kernel import KernelLoss
-from learner.sac_loss import Networks, TorchLoss
+from learner.critics import CriticEncoder, QEnsemble
+from learner.finetuning import CriticWarmup
+from learner.hooks import Hooks, Metrics, mean_metrics
+from learner.sac_kernel import SACKernel
 from learner.settings import SACSettings
-from learner.transitions import Transitions
-from policies.encoder import Encoder
-from policies.policy import Tensors
+from policies.policy import Tensors, to_tensors
 from policies.squashed import SquashedPolicy
 from replay.table import DEMONSTRATIONS, Batch, Draw
-from robots.errors import InputError, suggest
+from robots.errors import InputError
 
-TRANSITIONS = "transitions"
+TRANSITIONS = "transitions"  # the replay buffer
 
 
 class SAC(Algorithm):
@@ -44,31 +44,26 @@ class SAC(Algorithm):
                 else "Set policy=squashed."
             )
             raise InputError(f"SAC cannot train a {type(policy).__name__}. {remedy}")
-        self.settings = SACSettings(**settings)
+        self.settings = own = SACSettings(**settings)
+        self.hooks = Hooks(
+            setup, {"warmup": partial(CriticWarmup, steps=own.critic_warmup_updates)}
+        )
         self.inherited = setup.inherited
         self._tables = [TRANSITIONS, *setup.tables & {DEMONSTRATIONS}]
-        offered, seen = policy.spec.observations, self.settings.critic_observations or policy.inputs
-        for key in set(seen) - offered.keys():
-            raise InputError(
-                f"learner.critic_observations: {policy.spec.name} has no {key}. "
-                f"{suggest(key, offered)}"
-            )
-        self._inputs = sorted({*seen, *policy.inputs})
-        self.encoder = Encoder({key: offered[key] for key in seen}, policy.settings)
-        sizes = self.encoder.size, len(policy.log_std)
-        self.critics = QEnsemble(self.settings.critics, *sizes, self.settings.critic_hidden)
+        # Of the critics and their targets alike, as in DrQ-v2.
+        self.encoder = CriticEncoder(policy, own.critic_observations or policy.inputs)
+        self._inputs = sorted({*self.encoder.inputs, *policy.inputs})
+        self.critics = QEnsemble(own, self.encoder.size, len(policy.log_std))
         self.target_critics = deepcopy(self.critics).requires_grad_(False)
-        start = math.log(self.settings.initial_temperature)
-        self.log_temperature = nn.Parameter(torch.tensor(start))
+        self.log_temperature = nn.Parameter(torch.tensor(math.log(own.initial_temperature)))
         self.to(self.device)
         self.policy_adam = Adam([*policy.parameters(), self.log_temperature])
         self.critic_adam = Adam(
-            [*self.encoder.parameters(), *self.critics.parameters()],
-            weight_decay=self.settings.weight_decay,
+            [*self.encoder.parameters(), *self.critics.parameters()], weight_decay=own.weight_decay
         )
-        networks = Networks(policy, self.encoder, self.critics, self.target_critics)
-        by_hand = self.settings.kernel and KernelLoss.fits(networks)
-        self.loss = KernelLoss(networks) if by_hand else TorchLoss(networks)
+        networks = policy, self.encoder, self.critics, self.target_critics
+        by_hand = own.kernel and SACKernel.fits(policy, self.encoder)
+        self.loss = SACKernel(*networks) if by_hand else SACLoss(*networks)
 
     def draws(self) -> Mapping[str, Draw]:
         return dict.fromkeys(self._tables, Draw(self.settings.batch_size, transitions=True))
@@ -83,62 +78,73 @@ class SAC(Algorithm):
         return batch.rewards
 
     def update(self, round: Round) -> Result:
-        settings, updates = self.settings, round.updates
-        steps = self._transitions(round)
-        size = len(steps.rewards) // updates
-        self._update_normalisers({key: value[:size] for key, value in steps.observations.items()})
-        self.loss.load(steps)
+        settings, updates, batch = self.settings, round.updates, self._interleaved(round)
+        size = len(batch) // updates
+        self._load(batch, size)
         lr = settings.lr * (1 - round.progress if settings.schedule == "linear" else 1)
-        errors, figures = [], []
+        errors, policy_metrics = [], []
         for update in range(updates):
             rows = slice(update * size, (update + 1) * size)
-            errors.append(self.loss.critics_backward(rows, self._targets(steps, rows, round.rng)))
+            held = self.hooks.hold_policy(round, int(self.critic_adam.steps))
+            errors.append(self.loss.critics_backward(rows, self._targets(batch, rows, round.rng)))
             self.critic_adam.step(lr)
-            done = int(self.critic_adam.steps)
-            if done % settings.policy_every == 0:
-                kept = (1 - settings.target_rate) ** settings.policy_every
-                self.target_critics.follow(self.critics, 1 - kept)
-                # A trained policy waits for its new critics, whose first slopes are noise.
-                if not self.inherited or done > settings.critic_warmup_updates:
-                    figures.append(self._policy_backward(rows, round.rng))
+            if int(self.critic_adam.steps) % settings.policy_every == 0:
+                tau = 1 - (1 - (settings.target_rate or settings.tau)) ** settings.policy_every
+                self.target_critics.polyak_update(self.critics, tau)
+                if not held:
+                    policy_metrics.append(self._policy_backward(rows, round.rng))
                     self.policy_adam.step(lr)
-        error = np.abs(errors)  # [updates, critics, N]
-        metrics = {"critic_loss": np.square(error).mean(), "temperature": self._temperature}
-        if figures:
-            metrics["value"], metrics["entropy"] = np.mean(figures, axis=0)
-        priorities = {}
-        if round.batches[TRANSITIONS].weights is not None:
-            priorities[TRANSITIONS] = error[..., : settings.batch_size].mean(1).ravel()
-        return Result(metrics | {"lr": lr, "updates": updates}, priorities)
+        td_errors = np.abs(errors)  # [updates, critics, N]
+        metrics = {"critic_loss": np.square(td_errors).mean(), "temperature": self._temperature}
+        metrics |= mean_metrics(policy_metrics) | {"lr": lr, "updates": updates}
+        if round.batches[TRANSITIONS].weights is None:
+            return Result(metrics)
+        return Result(metrics, {TRANSITIONS: td_errors[..., : settings.batch_size].mean(1).ravel()})
 
-    def _transitions(self, round: Round) -> Transitions:
+    def _interleaved(self, round: Round) -> Batch:
+        """The tables' steps in the order of use: an update's are its share of each in turn."""
+        shares = []
         # The demonstrations may be empty until a person first intervenes.
-        batches = [round.batches[name] for name in self._tables if name in round.batches]
-        for key in set(self._inputs) - batches[-1].observations.keys():
-            raise InputError(
-                f"SAC reads {key}, which the demonstrations lack. Leave it out of "
-                "policy.observations and learner.critic_observations."
-            )
-        batches = [replace(batch, rewards=self.rewards(batch)) for batch in batches]
-        return Transitions.of(batches, self._inputs, round.updates, self.device)
+        for batch in (round.batches[name] for name in self._tables if name in round.batches):
+            for key in set(self._inputs) - batch.observations.keys():
+                raise InputError(
+                    f"SAC reads {key}, which the demonstrations lack. Leave it out of "
+                    "policy.observations and learner.critic_observations."
+                )
+            weights = np.ones(len(batch)) if batch.weights is None else batch.weights
+            # With a mean of 1, so that priorities do not tilt the balance between the tables.
+            weights = (weights / weights.mean()).astype(np.float32)
+            batch = replace(batch, rewards=self.rewards(batch).astype(np.float32), weights=weights)
+            shares.append(batch.map(lambda rows: rows.reshape(round.updates, -1, *rows.shape[1:])))
+        return Batch.joined(shares, axis=1).map(lambda rows: rows.reshape(-1, *rows.shape[2:]))
 
-    def _update_normalisers(self, observations: Tensors) -> None:
-        self.encoder.update(observations)
+    def _load(self, batch: Batch, size: int) -> None:
+        """Hand the round's steps to the loss, having taken `size` of them into the normalisers."""
+        observations, following = (
+            to_tensors({key: group[key] for key in self._inputs}, self.device)
+            for group in (batch.observations, batch.next_observations or {})
+        )
+        sample = {key: value[:size] for key, value in observations.items()}
+        self.encoder.update(sample)
         if not self.inherited:  # new statistics would change how a trained policy acts
-            self.policy.update_normalisers(observations)
+            self.policy.update_normalisers(sample)
+        executed = torch.tensor(batch.actions[:, 0], device=self.device)
+        actions = self.policy.own_actions(observations, executed)
+        self.loss.load(observations, actions, following, np.asarray(batch.weights))
 
-    def _targets(self, steps: Transitions, rows: slice, rng: np.random.Generator) -> np.ndarray:
+    def _targets(self, batch: Batch, rows: slice, rng: np.random.Generator) -> np.ndarray:
+        assert batch.rewards is not None and batch.terminated is not None
         pair = rng.permutation(self.settings.critics)[:2]  # as in REDQ (Chen et al., 2021)
         values, log_probs = self.loss.next_values(rows, self._noise(rows, rng), pair)
         following = values.min(0) - self.settings.entropy_backup * self._temperature * log_probs
-        return steps.rewards[rows] + self.settings.gamma * following * ~steps.terminated[rows]
+        return batch.rewards[rows] + self.settings.gamma * following * ~batch.terminated[rows]
 
-    def _policy_backward(self, rows: slice, rng: np.random.Generator) -> tuple[float, float]:
+    def _policy_backward(self, rows: slice, rng: np.random.Generator) -> Metrics:
         noise = self._noise(rows, rng)
         value, entropy = self.loss.policy_backward(rows, noise, self._temperature)
         assert self.log_temperature.grad is not None
         self.log_temperature.grad += entropy - self.settings.target_entropy * noise.shape[1]
-        return value, entropy
+        return {"value": value, "entropy": entropy}
 
     def _noise(self, rows: slice, rng: np.random.Generator) -> np.ndarray:
         shape = (rows.stop - rows.start, *self.policy.spec.action.shape)
@@ -147,3 +153,56 @@ class SAC(Algorithm):
     @property
     def _temperature(self) -> float:
         return float(np.exp(self.log_temperature.item()))
+
+
+class SACLoss:
+    """The losses under autograd. `noise` is standard normal, `[N, action]`."""
+
+    def __init__(
+        self, policy: SquashedPolicy, encoder: CriticEncoder, critics: QEnsemble, targets: QEnsemble
+    ) -> None:
+        self._policy, self._encoder, self._critics, self._targets = (
+            policy,
+            encoder,
+            critics,
+            targets,
+        )
+
+    def load(
+        self, observations: Tensors, actions: torch.Tensor, following: Tensors, weights: np.ndarray
+    ) -> None:
+        self._observations, self._following = observations, following
+        self._actions, self._weights = actions, actions.new_tensor(weights)
+
+    @torch.no_grad()
+    def next_values(
+        self, rows: slice, noise: np.ndarray, members: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Those targets' values of the policy's next actions, and the actions' log-densities."""
+        following = _rows(self._following, rows)
+        actions, log_probs = self._policy.sample(following, self._actions.new_tensor(noise))
+        values = self._targets(self._encoder(following), actions, members.tolist())
+        return values.cpu().numpy(), log_probs.cpu().numpy()
+
+    def critics_backward(self, rows: slice, targets: np.ndarray) -> np.ndarray:
+        """Add the gradient of half of each critic's weighted mean square error; the errors."""
+        features = self._encoder(_rows(self._observations, rows))
+        errors = self._critics(features, self._actions[rows]) - features.new_tensor(targets)
+        (0.5 * errors.square() * self._weights[rows]).mean(1).sum().backward()
+        return errors.detach().cpu().numpy()
+
+    def policy_backward(
+        self, rows: slice, noise: np.ndarray, temperature: float
+    ) -> tuple[float, float]:
+        """Add the gradient of -(value + temperature * entropy); those two, each a mean."""
+        observations = _rows(self._observations, rows)
+        actions, log_probs = self._policy.sample(observations, self._actions.new_tensor(noise))
+        with torch.no_grad():
+            features = self._encoder(observations)
+        value, entropy = self._critics(features, actions).mean(), -log_probs.mean()
+        (-value - temperature * entropy).backward(inputs=list(self._policy.parameters()))
+        return value.item(), entropy.item()
+
+
+def _rows(observations: Tensors, rows: slice) -> Tensors:
+    return {key: value[rows] for key, value in observations.items()}

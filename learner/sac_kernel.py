@@ -1,14 +1,13 @@
-"""SAC's losses differentiated by hand, for MLPs on a CPU. `sac_loss` is the reference."""
+"""SAC's losses differentiated by hand, for MLPs on a CPU. `sac.SACLoss` is the reference."""
 
 import math
 
 import numpy as np
 import torch
 
+from learner.critics import NORM_EPSILON, CriticEncoder, QEnsemble
 from learner.numpy_mlp import NumpyBackprop, shared
-from learner.q_ensemble import NORM_EPSILON, QEnsemble
-from learner.sac_loss import Networks
-from learner.transitions import Transitions
+from policies.policy import Tensors
 from policies.squashed import SquashedPolicy
 from policies.squashed_predictor import LOG_STD_RANGE
 
@@ -51,7 +50,7 @@ class _Ensemble:
             if depth:
                 delta = self._through(depth, delta)
 
-    def slopes(self, delta: np.ndarray, count: int) -> np.ndarray:
+    def input_grads(self, delta: np.ndarray, count: int) -> np.ndarray:
         """The loss's gradient at the last `count` inputs, `[count, N]`."""
         direct = delta[:, None] * self._outputs[:, 1:]
         delta = delta[:, None] * self._factors
@@ -79,31 +78,29 @@ def _mean_product(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.einsum("mfn,mfn->mn", x, y)[:, None] / x.shape[1]
 
 
-class KernelLoss:
-    """Has the methods of `TorchLoss`, and gives its results to rounding."""
+class SACKernel:
+    """Has the methods of `SACLoss`, and gives its results to rounding."""
 
     @staticmethod
-    def fits(networks: Networks) -> bool:
-        policy = networks.policy
-        return (
-            type(policy) is SquashedPolicy
-            and not (policy.encoder.learns or networks.encoder.learns)
-            and policy.log_std.device.type == "cpu"
-        )
+    def fits(policy: SquashedPolicy, encoder: CriticEncoder) -> bool:
+        plain = type(policy) is SquashedPolicy and NumpyBackprop.fits(policy.trunk)
+        return plain and not (policy.encoder.learns or encoder.learns)
 
-    def __init__(self, networks: Networks) -> None:
-        self._networks, policy = networks, networks.policy
-        self._policy = NumpyBackprop(policy.trunk)
+    def __init__(
+        self, policy: SquashedPolicy, encoder: CriticEncoder, critics: QEnsemble, targets: QEnsemble
+    ) -> None:
+        self._policy, self._encoder, self._mlp = policy, encoder, NumpyBackprop(policy.trunk)
         self._log_std, self._log_std_gradient = shared(policy.log_std), shared(policy.log_std.grad)
-        self._critics, self._targets = _Ensemble(networks.critics), _Ensemble(networks.targets)
+        self._critics, self._targets = _Ensemble(critics), _Ensemble(targets)
 
-    def load(self, steps: Transitions) -> None:
-        policy, both = self._networks.policy, (steps.observations, steps.next_observations)
+    def load(
+        self, observations: Tensors, actions: torch.Tensor, following: Tensors, weights: np.ndarray
+    ) -> None:
+        policy, both = self._policy, (observations, following)
         self._seen, self._next_seen = (policy.encoder(each).numpy().T for each in both)
-        self._features, self._next_features = (self._networks.encoder(o).numpy().T for o in both)
-        self._actions = policy.own_actions(steps.observations, steps.actions).numpy().T
+        self._features, self._next_features = (self._encoder(each).numpy().T for each in both)
         self._range, self._next_range = (torch.stack(policy.own_range(o)).mT.numpy() for o in both)
-        self._weights = steps.weights
+        self._actions, self._weights = actions.numpy().T, weights
 
     def next_values(
         self, rows: slice, noise: np.ndarray, members: np.ndarray
@@ -126,22 +123,22 @@ class KernelLoss:
         actions, log_probs = self._sample(self._seen[:, rows], noise.T)
         executed = actions.clip(*self._range[..., rows])
         values = self._critics.forward(np.concatenate([self._features[:, rows], executed]))
-        slopes = self._critics.slopes(np.full_like(values, -1 / values.size), len(actions))
-        price = temperature / len(log_probs)
-        by_mean = slopes * (executed == actions) * (1 - np.square(actions)) + 2 * price * actions
-        by_log_std = (by_mean * self._offsets - price) * self._unclipped
-        self._log_std_gradient += by_log_std.sum(1)
-        self._policy.backward(np.concatenate([by_mean, by_log_std]))
+        grads = self._critics.input_grads(np.full_like(values, -1 / values.size), len(actions))
+        alpha = temperature / len(log_probs)
+        mean_grads = grads * (executed == actions) * (1 - np.square(actions)) + 2 * alpha * actions
+        log_std_grads = (mean_grads * self._offsets - alpha) * self._unclipped
+        self._log_std_gradient += log_std_grads.sum(1)
+        self._mlp.backward(np.concatenate([mean_grads, log_std_grads]))
         return float(values.mean()), -float(log_probs.mean())
 
     def _sample(self, seen: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`SquashedPolicy.sample`, with arrays `[action, N]`."""
-        outputs, width = self._policy.forward(seen), len(noise)
+        outputs, width = self._mlp.forward(seen), len(noise)
         wanted = outputs[width:] + self._log_std[:, None]
         log_std = np.minimum(np.maximum(wanted, LOG_STD_RANGE[0]), LOG_STD_RANGE[1])
         self._unclipped, self._offsets = log_std == wanted, np.exp(log_std) * noise
         raw = outputs[:width] + self._offsets
         size = np.abs(raw)
-        log_slope = 2 * (math.log(2) - size - np.log(1 + np.exp(-2 * size)))
-        surprise = 0.5 * (np.square(noise) + math.log(math.tau)) + log_std + log_slope
-        return np.tanh(raw), -surprise.sum(0)
+        log_jacobian = 2 * (math.log(2) - size - np.log(1 + np.exp(-2 * size)))
+        log_probs = -(0.5 * (np.square(noise) + math.log(math.tau)) + log_std + log_jacobian)
+        return np.tanh(raw), log_probs.sum(0)

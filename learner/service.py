@@ -1,13 +1,12 @@
 """The learner: any algorithm, with seeding, devices, saving and a guard against divergence."""
 
 import time
-from collections import defaultdict
-from operator import itemgetter
 
 import numpy as np
 import torch
 
 from learner.algorithm import Algorithm, Result, Round, Setup
+from learner.hooks import mean_metrics
 from learner.plan import LearnerPlan, LearnerState, Readiness, UpdateResult
 from policies.policy import build_policy, restore_policy, to_arrays, to_tensors
 from replay.queue import Handle
@@ -73,20 +72,18 @@ class Learner:
         """Each update is a round to the algorithm, so how they are grouped changes no weight."""
         start = time.perf_counter()
         served, draws = data.open(), self.algorithm.draws()
-        figures = defaultdict(list)
+        results = []
         for position, update in enumerate(updates):
             batches = {}
             for name, batch in served.items():
                 assert isinstance(batch, Batch)
                 size = draws[name].size
                 if not draws[name].every:
-                    rows = slice(position * size, (position + 1) * size)
-                    batches[name] = batch.map(itemgetter(rows))
+                    batches[name] = batch[position * size : (position + 1) * size]
                 elif update == updates[-1]:
                     batches[name] = batch
-            for name, value in self._learn(update, update / budget, 1, {}, batches).metrics.items():
-                figures[f"learner/{name}"].append(float(value))
-        metrics = {name: float(np.mean(values)) for name, values in figures.items()}
+            results.append(self._learn(update, update / budget, 1, {}, batches).metrics)
+        metrics = {f"learner/{name}": value for name, value in mean_metrics(results).items()}
         return self._end_round(start, len(updates), metrics, {})
 
     def state(self) -> LearnerState:

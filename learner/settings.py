@@ -3,7 +3,7 @@
 The files under `conf/learner` and `conf/discriminator` hold the defaults and explain each.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from annotated_types import Ge, Gt, Le
@@ -12,6 +12,7 @@ from robots.errors import InputError
 
 type Share = Annotated[float, Ge(0), Le(1)]
 type Positive = Annotated[float, Gt(0)]
+type Rate = Annotated[float, Gt(0), Le(1)]
 type Count = Annotated[int, Gt(0)]
 
 
@@ -37,7 +38,7 @@ class PPOSettings:
     starting_noise: tuple[Positive, Positive]
     bc_weight: Annotated[float, Ge(0)]
     bc_final_weight: Annotated[float, Ge(0)]
-    bc_decay_share: Annotated[float, Gt(0), Le(1)]
+    bc_decay_share: Rate
     bc_steps: Count
     residual_hidden: tuple[Count, ...]
     residual_limit: Positive
@@ -75,13 +76,14 @@ class SACSettings:
     critics: Annotated[int, Ge(2)]
     critic_hidden: tuple[Count, ...]
     critic_observations: tuple[str, ...] | None
-    target_rate: Annotated[float, Gt(0), Le(1)]
     policy_every: Count
     initial_temperature: Positive
     target_entropy: float
     entropy_backup: bool
     critic_warmup_updates: Annotated[int, Ge(0)]
     kernel: bool
+    tau: Rate = 0.01
+    target_rate: Rate | None = None
 
 
 @dataclass(frozen=True)
@@ -104,12 +106,12 @@ class DiscriminatorSettings:
             )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class AdversarialPPOSettings(PPOSettings):
-    discriminator: DiscriminatorSettings = field(kw_only=True)
+    discriminator: DiscriminatorSettings
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class AdversarialSACSettings(SACSettings):
     discriminator: DiscriminatorSettings
     absorbing: bool

@@ -1,12 +1,14 @@
 """Several sources of steps read as one table."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import fields
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
-from replay.table import Batch, Draw, StepSource
+from replay.step_table import StepTable
+from replay.table import Batch, Draw, StepSource, TableSettings
+from robots.errors import InputError
+from robots.spec import Arrays
 
 
 class Pooled(StepSource):
@@ -23,9 +25,7 @@ class Pooled(StepSource):
         if len(batches) == 1:
             return batches[0]
         order = rng.permutation(updates * draw.size)  # so that each update sees every source
-        columns = {item.name: [getattr(b, item.name) for b in batches] for item in fields(Batch)}
-        joined = Batch(**{name: _joined(parts) for name, parts in columns.items()})
-        return joined.map(lambda array: array[order])
+        return Batch.joined(batches)[order]
 
     def prefetch(self, draw: Draw, updates: int, rng: np.random.Generator) -> None:
         for source, ask in self._shares(draw, updates, rng):
@@ -47,11 +47,51 @@ class Pooled(StepSource):
                 yield source, (Draw(count, draw.history, draw.horizon, draw.transitions), 1, own)
 
 
-def _joined(parts: list[Any]) -> Any:
-    """Only what every part has."""
-    if any(part is None for part in parts):
-        return None
-    if isinstance(parts[0], dict):
-        keys = [key for key in parts[0] if all(key in part for part in parts)]
-        return {key: np.concatenate([part[key] for part in parts]) for key in keys}
-    return np.concatenate(parts)
+class TaskTables(Pooled):
+    """One table for each task, with its share of the capacity and of the samples.
+
+    A step's id is its id in its task's table, times the number of tasks, plus the task.
+    """
+
+    def __init__(self, name: str, settings: TableSettings, weights: Sequence[float]) -> None:
+        self.name, self.settings = name, settings
+        self.parts = [
+            StepTable(f"{name}.{task}", _share_of(settings, weight / sum(weights)))
+            for task, weight in enumerate(weights)
+        ]
+        super().__init__(self.parts, weights)
+
+    @property
+    def inserted(self) -> int:
+        return sum(part.inserted for part in self.parts)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(part.nbytes for part in self.parts)
+
+    def insert(self, steps: Arrays) -> None:
+        for task in np.unique(steps["task"]).tolist():
+            part, rows = self.parts[task], steps["task"] == task
+            try:
+                part.insert({key: column[rows] for key, column in steps.items()})
+            except InputError:
+                setting = f"replay.tables.{self.name}"
+                raise InputError(
+                    f"Task {task} of tasks.train needs more than its share of the table "
+                    f"'{self.name}', {part.settings.capacity_bytes:,} bytes. Raise "
+                    f"{setting}.capacity_bytes, or set {setting}.per_task=false."
+                ) from None
+
+    def sample(self, draw: Draw, updates: int, rng: np.random.Generator) -> Batch:
+        batch = super().sample(draw, updates, rng)
+        return replace(batch, ids=batch.ids * len(self.parts) + batch.tasks)
+
+    def reprioritise(self, ids: np.ndarray, priorities: np.ndarray) -> None:
+        own, tasks = np.divmod(ids, len(self.parts))
+        for task in np.unique(tasks).tolist():
+            self.parts[task].reprioritise(own[tasks == task], priorities[tasks == task])
+
+
+def _share_of(settings: TableSettings, share: float) -> TableSettings:
+    capacity, least = int(settings.capacity_bytes * share), int(settings.min_steps * share)
+    return replace(settings, capacity_bytes=capacity, min_steps=least)

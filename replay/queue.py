@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol, Self
 
 from replay.rollout import Rollout
-from replay.settings import TableSettings
+from replay.table import TableSettings
 from robots.errors import InputError
 
 

@@ -2,17 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from operator import itemgetter
 
 import numpy as np
 
-from replay.pooled import Pooled
+from replay.pooled import Pooled, TaskTables
 from replay.queue import Queue, RolloutRef
 from replay.rollout import LABEL, Rollout
-from replay.settings import ReplaySettings
 from replay.step_table import StepTable, steps_of
-from replay.table import DEMONSTRATIONS, REHEARSAL, Batch, Draw, StepSource
-from replay.task_tables import TaskTables
+from replay.table import DEMONSTRATIONS, REHEARSAL, Batch, Draw, ReplaySettings, StepSource
 from robots.seeds import derive_rng
 from robots.spec import Arrays
 from robots.state import nest, unnest
@@ -107,7 +104,7 @@ class ReplayService:
         for name, draw in draws.items():
             batch = self._sample(name, self._source(name, draws), draw, block, index)
             rows = slice(first * draw.size, (first + len(updates)) * draw.size)
-            served[name] = batch if draw.every else batch.map(itemgetter(rows))
+            served[name] = batch if draw.every else batch[rows]
         return Serving(len(updates), {}), served
 
     def reprioritise(self, priorities: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> None:

@@ -1,12 +1,12 @@
-"""A table of single steps in a ring of columns, sampled uniformly or by priority."""
+"""The replay buffer: single steps in a ring of columns, sampled uniformly or by priority."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
 from replay.rollout import Rollout
-from replay.settings import TableSettings
-from replay.table import Batch, Draw, StepSource
+from replay.table import Batch, Draw, StepSource, TableSettings
 from robots.errors import InputError
 from robots.spec import Arrays
 from robots.state import nest, unnest
@@ -25,6 +25,20 @@ def steps_of(rollout: Rollout) -> Arrays:
         "task": rollout.tasks,
     }
     return {key: value.reshape(rollout.steps, *value.shape[2:]) for key, value in columns.items()}
+
+
+def batch_of(steps: Arrays) -> Batch:
+    """From the columns of `steps_of`."""
+    return Batch(
+        observations=unnest("observation", steps),
+        actions=steps["action"][:, None],
+        padding=np.zeros((len(steps["action"]), 1), bool),
+        tasks=steps["task"],
+        ids=np.arange(len(steps["action"])),
+        rewards=steps["reward"],
+        terminated=steps["terminated"],
+        next_observations=unnest("next", steps) or None,
+    )
 
 
 class StepTable(StepSource):
@@ -78,18 +92,9 @@ class StepTable(StepSource):
         else:
             slots = rng.integers(len(self), size=count)
         wanted = [key for key in self._columns if draw.transitions or not key.startswith("next/")]
-        rows = {key: self._columns[key][slots] for key in wanted}
-        return Batch(
-            observations=unnest("observation", rows),
-            actions=rows["action"][:, None],
-            padding=np.zeros((count, 1), bool),
-            tasks=rows["task"],
-            ids=self.removed + (slots - self.removed) % self._capacity,
-            weights=weights,
-            rewards=rows["reward"],
-            terminated=rows["terminated"],
-            next_observations=unnest("next", rows) if draw.transitions else None,
-        )
+        batch = batch_of({key: self._columns[key][slots] for key in wanted})
+        ids = self.removed + (slots - self.removed) % self._capacity
+        return replace(batch, ids=ids, weights=weights)
 
     def reprioritise(self, ids: np.ndarray, priorities: np.ndarray) -> None:
         if self._prioritised:

@@ -1,18 +1,49 @@
-"""The interface of the replay service's tables."""
+"""A table's settings (a sampler, a remover, a capacity, a rate limit), and what is read from it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from annotated_types import Ge, Gt, Le
 
+from robots.errors import InputError
 from robots.spec import Arrays
 
 # The tables that `data` gives a run: its training episodes, and those held out.
 DEMONSTRATIONS, VALIDATION = "demonstrations", "validation"
 # Earlier runs' data. An algorithm that does not draw from it finds it among its demonstrations.
 REHEARSAL = "rehearsal"
+
+
+@dataclass(frozen=True)
+class TableSettings:
+    sampler: Literal["queue", "uniform", "prioritised"]
+    capacity_bytes: Annotated[int, Gt(0)]
+    remover: Literal["oldest", "none"] = "oldest"  # none: a full table is an error
+    # Or only the steps that a person chose; or all, with an expert's action for the one taken.
+    keeps: Literal["all", "interventions", "labels"] = "all"
+    # Steps sampled for each one inserted. It sets the number of updates, and never blocks a robot.
+    samples_per_insert: Annotated[float, Gt(0)] | None = None
+    min_steps: Annotated[int, Ge(0)] = 0  # inserted before any is sampled
+    per_task: bool = True  # each training task has its own share of the capacity and the samples
+    # Alpha and beta of Schaul et al., "Prioritized experience replay".
+    priority_exponent: Annotated[float, Ge(0)] = 0.6
+    weight_exponent: Annotated[float, Ge(0), Le(1)] = 0.4
+
+    def __post_init__(self) -> None:
+        if self.keeps != "all" and self.sampler != "uniform":
+            raise InputError(
+                f"A table with keeps={self.keeps} needs sampler=uniform, not {self.sampler}."
+            )
+
+
+@dataclass(frozen=True)
+class ReplaySettings:
+    tables: Mapping[str, TableSettings]  # each receives every rollout
+    updates_per_round: Annotated[int, Gt(0)]  # with a rate limit, the most
+    round_bytes: Annotated[int, Gt(0)] = 1 << 28  # of a round's batches; it cuts the updates short
 
 
 @dataclass(frozen=True)
@@ -45,6 +76,9 @@ class Batch:
     def __len__(self) -> int:
         return len(self.ids)
 
+    def __getitem__(self, rows: slice | np.ndarray) -> "Batch":
+        return self.map(lambda array: array[rows])
+
     def map(self, change: Callable[[np.ndarray], np.ndarray]) -> "Batch":
         """The batch with `change` applied to every array."""
 
@@ -54,6 +88,20 @@ class Batch:
             return None if value is None else change(value)
 
         return Batch(**{item.name: apply(getattr(self, item.name)) for item in fields(self)})
+
+    @staticmethod
+    def joined(batches: Sequence["Batch"], axis: int = 0) -> "Batch":
+        """Their arrays end to end. Only what every one of them has is kept."""
+
+        def join(parts: list[Any]) -> Any:
+            if any(part is None for part in parts):
+                return None
+            if isinstance(parts[0], dict):
+                keys = [key for key in parts[0] if all(key in part for part in parts)]
+                return {key: join([part[key] for part in parts]) for key in keys}
+            return np.concatenate(parts, axis)
+
+        return Batch(**{f.name: join([getattr(b, f.name) for b in batches]) for f in fields(Batch)})
 
 
 class StepSource(ABC):

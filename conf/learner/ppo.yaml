@@ -12,7 +12,7 @@ entropy_weight: 0.0
 max_grad_norm: 1.0 # for the policy and the critic, each
 decoupled: true # clip against the policy at the start of the update, not the one that acted
 max_importance: 2.0 # the cap on the ratio between those two
-normalise_rewards: true # by the running spread of the returns
+normalise_rewards: true # by the running spread of the returns, with PopArt
 critic_hidden: null # as the policy's
 critic_observations: null # all, the privileged ones too
 critic_warmup_rounds: 10 # after init_from, only the critic learns for this long

@@ -13,7 +13,8 @@ gamma: 0.99
 critics: 2 # with more, each target takes the lower value of two drawn at random
 critic_hidden: [64, 64]
 critic_observations: null # as the policy's; may name privileged ones
-target_rate: 0.01 # how far the target critics follow in each update
+tau: 0.01 # of Polyak averaging: how far the target critics follow in each update
+target_rate: null # another name for tau, which counts if it is given
 policy_every: 2 # updates of the critics for each of the policy and the temperature
 initial_temperature: 0.1
 target_entropy: -1.0 # for each element of the action

@@ -1,4 +1,4 @@
-# Off-policy learning from the most recent steps.
+# Off-policy learning from a replay buffer of the most recent steps.
 updates_per_round: 1024 # at most; the rate limit sets the number
 tables:
   transitions:

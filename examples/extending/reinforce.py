@@ -29,10 +29,10 @@ class Reinforce(Algorithm):
             steps, width = rollout.rewards.shape
             returns = advantages(rollout, np.zeros((steps + 1, width)), np.zeros(1), self.gamma, 1)
             arrays = {key: value[:-1] for key, value in rollout.observations.items()}
-            arrays |= {"actions": rollout.sampled_actions, "gains": returns - returns.mean()}
+            arrays |= {"actions": rollout.sampled_actions, "advantages": returns - returns.mean()}
             rows = {k: v.flatten(0, 1) for k, v in to_tensors(arrays, self.device).items()}
             log_probs = self.policy.distribution(rows).log_prob(rows["actions"])
-            loss = loss - (rows["gains"] * log_probs).mean()
+            loss = loss - (rows["advantages"] * log_probs).mean()
         loss.backward()
         self.adam.step(self.lr)
         return Result({"loss": loss.item()})

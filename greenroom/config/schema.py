@@ -12,7 +12,7 @@ from greenroom.config.continual import ContinualSettings
 from greenroom.config.tasks import TaskSettings
 from greenroom.config.wandb import WandbSettings
 from replay.datasets.settings import DataSettings
-from replay.settings import ReplaySettings
+from replay.table import ReplaySettings
 from robots.errors import InputError
 from robots.recipe import Recipe
 

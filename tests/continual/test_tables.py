@@ -6,9 +6,8 @@ import pytest
 from replay.queue import RolloutRef
 from replay.rollout import Rollout
 from replay.service import ReplayService, ReplayState
-from replay.settings import ReplaySettings, TableSettings
 from replay.step_table import StepTable, steps_of
-from replay.table import DEMONSTRATIONS, REHEARSAL, Draw
+from replay.table import DEMONSTRATIONS, REHEARSAL, Draw, ReplaySettings, TableSettings
 from robots.errors import InputError
 
 STEP_BYTES = 21  # two observations, the action, the reward and the task, and the ending

@@ -5,9 +5,8 @@ import pytest
 import torch
 
 from greenroom.run.request import new_config
-from learner.adversarial import AdversarialSAC
+from learner.adversarial import REWARDS, AdversarialSAC, Discriminator
 from learner.algorithm import Setup
-from learner.discriminator import REWARDS, Discriminator, Moves
 from learner.settings import DiscriminatorSettings
 from policies.network import NetworkPolicy
 from policies.squashed import SquashedPolicy
@@ -23,7 +22,8 @@ SETTINGS = DiscriminatorSettings("airl", False, None, (16,), 1e-2, 150, 256, 0.0
 def moves(states, actions=None, terminated=False):
     states = np.asarray(states, np.float32).reshape(-1, 1)
     actions = np.zeros_like(states) if actions is None else actions
-    return Moves({STATE: states}, actions, {STATE: states}, np.full(len(states), terminated))
+    seen, ids, ends = {STATE: states}, np.arange(len(states)), np.full(len(states), terminated)
+    return Batch(seen, actions[:, None], ids, ids, ids, terminated=ends, next_observations=seen)
 
 
 def trained(shown, own, absorbing=False, spec=SPEC, **changes):

@@ -7,8 +7,6 @@ import torch
 from actors.shard import Shard
 from greenroom.planning.plans import make_plans
 from greenroom.run.request import new_config
-from learner.ppo_kernel import KernelLoss
-from learner.ppo_loss import TorchLoss
 from learner.service import Learner
 from replay.queue import LocalHandle, RolloutRef
 from robots.errors import RunError
@@ -74,25 +72,26 @@ def test_the_value_nears_1_on_the_last_step_of_a_true_ending():
     ids=["tanh", "relu", "choices"],
 )
 @pytest.mark.parametrize("overflows", [False, True])
-def test_the_kernel_gives_torchs_gradients_and_figures(words, overflows):
+def test_the_kernel_gives_torchs_gradients_and_metrics(words, overflows):
     bench = Bench(*words, "learner.entropy_weight=0.05", "learner.lr=0.003")
     ppo = bench.ppo
-    assert isinstance(ppo.loss, KernelLoss)
+    assert ppo.kernel
     bench.run(2)
     steps, _ = ppo._prepare([bench.collect()])
     steps.log_probs.add_(torch.linspace(-0.5, 0.5, 128))  # so that some ratios are clipped
     steps.log_probs[10:20] -= 200 * overflows
     results = []
-    for loss in (ppo.loss, TorchLoss(ppo.policy, ppo.critic, ppo.settings)):
+    ppo.kernel.load(**vars(steps))
+    for kernel in (ppo.kernel, None):
+        ppo.kernel, rows = kernel, np.arange(3, 100)
         with torch.no_grad():
             whole = (
-                loss.values(steps.observations),
-                loss.log_probs(steps.observations, steps.actions),
+                ppo._values(steps.observations),
+                ppo._log_probs(steps.observations, steps.actions),
             )
-        loss.load(steps)
-        figures = torch.tensor(loss.backward(np.arange(3, 100))).float()
+        found = kernel.backward(rows) if kernel else ppo._backward(steps, rows)
         gradients = [adam.gradient.clone() for adam in (ppo.policy_adam, ppo.critic_adam)]
-        results.append([figures, *whole, *gradients])
+        results.append([torch.tensor([*found.values()]), *whole, *gradients])
         ppo.policy_adam.discard()
         ppo.critic_adam.discard()
     assert 0 < results[0][0][-1] < 1

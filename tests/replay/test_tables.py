@@ -5,9 +5,8 @@ from hypothesis import strategies as st
 
 from replay.queue import Queue, RolloutRef
 from replay.service import ReplayService, ReplayState
-from replay.settings import ReplaySettings, TableSettings
 from replay.step_table import StepTable, steps_of
-from replay.table import Draw
+from replay.table import Draw, ReplaySettings, TableSettings
 from robots.errors import InputError
 from robots.spec import STATE
 from tests.rollouts import numbered_rollout

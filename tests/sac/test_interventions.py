@@ -8,9 +8,8 @@ import pytest
 from greenroom.run.request import new_config
 from replay.queue import RolloutRef
 from replay.service import ReplayService
-from replay.settings import TableSettings
 from replay.step_table import StepTable, steps_of
-from replay.table import Draw
+from replay.table import Draw, TableSettings
 from tests.rollouts import numbered_rollout
 
 CONFIG = new_config(["+exp=pendulum_sac", "replay.tables.transitions.min_steps=0"])

@@ -117,7 +117,7 @@ def test_the_hand_written_gradients_are_autograds(critics):
 
 @pytest.mark.parametrize(("terminated", "wanted"), [(True, 1), (False, 1 / (1 - 0.5))])
 def test_a_constant_reward_is_worth_its_geometric_sum_unless_the_episode_ends(terminated, wanted):
-    sac = new_sac(gamma=0.5, entropy_backup=False, target_rate=0.2)
+    sac = new_sac(gamma=0.5, entropy_backup=False, tau=0.2)
     update(sac, batch(150, terminated=terminated))
     assert value(sac) == pytest.approx(wanted, abs=0.1)
 
