@@ -13,8 +13,7 @@ from typing import NoReturn
 
 from greenroom import commands
 from greenroom.cluster.forks import head_start
-from greenroom.cluster.process import LOGGERS, shadowing
-from greenroom.garbage import collect_garbage_rarely
+from greenroom.cluster.process import LOGGERS, collect_garbage_rarely, shadowing
 
 DONE, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 
@@ -86,3 +85,7 @@ def show_log() -> None:
             logger.addHandler(_LogHandler())
             logger.setLevel(logging.INFO)
             logger.propagate = False
+
+
+if __name__ == "__main__":
+    main()

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -47,10 +46,3 @@ class UpdateResult:
     updates: int  # that the round made
     metrics: dict[str, float]
     priorities: dict[str, tuple[np.ndarray, np.ndarray]]  # step ids and priorities, by table
-
-
-def build_learner(plan: LearnerPlan, state: LearnerState | None) -> Any:
-    """Runs in the learner's process, which is the only one to import torch for it."""
-    from learner.service import Learner
-
-    return Learner(plan, state)

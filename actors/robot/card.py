@@ -1,7 +1,9 @@
 """A policy's description, which a run sends to each robot in its `welcome`."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -23,13 +25,22 @@ class PolicyCard:
     start: tuple[float, ...] | None = None  # its episodes' first pose, in the action's units
 
     @classmethod
-    def of(cls, snapshot: Snapshot) -> Self:
+    def of(
+        cls,
+        snapshot: Snapshot,
+        config: Mapping[str, Any] = {},
+        start: tuple[float, ...] | None = None,
+    ) -> Self:
+        """`config` is that of the run that trained it."""
         unusable = [
             name
             for name, values in snapshot.weights.items()
             if "normaliser" in name and not np.isfinite(values).all()
         ]
-        return cls(snapshot.spec, snapshot.inputs, tuple(unusable))
+        device, paths = config.get("learner", {}).get("device"), config.get("data", {}).get("paths")
+        datasets = {path: dataset_version(Path(path)) for path in paths or ()}
+        device = None if device == "auto" else device
+        return cls(snapshot.spec, snapshot.inputs, tuple(unusable), device, datasets, start)
 
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {"spec": self.spec.to_json()}
@@ -44,3 +55,10 @@ class PolicyCard:
     def needs(self, role: Role) -> tuple[str, ...]:
         """The features that a robot must have. Steps to train on need all that the run has."""
         return self.inputs if role == "evaluate" else tuple(self.spec.observations)
+
+
+def dataset_version(folder: Path) -> str | None:
+    try:
+        return str(json.loads((folder / "meta/info.json").read_bytes())["codebase_version"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return None

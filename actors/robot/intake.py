@@ -10,6 +10,7 @@ from replay.journal import JOURNAL_FILE, EpisodeJournal
 from robots.spec import RobotSpec
 
 FORMAT_VERSION = 1
+EPISODES_FOLDER = "robot_episodes"  # in a run's folder
 _FED_FILE = "fed.txt"
 _TRAINING_ROLES: tuple[Role, ...] = ("collect", "record")
 

@@ -3,9 +3,8 @@
 import math
 from pathlib import Path
 
-from actors.robot.card import PolicyCard
+from actors.robot.card import PolicyCard, dataset_version
 from actors.robot.protocol import Role
-from greenroom.attach.cards import dataset_version
 from greenroom.attach.findings import Findings
 from robots.hardware.settings import HardwareSettings
 from robots.spec import IMAGE_PREFIX, Feature, RobotSpec

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from actors.robot.card import PolicyCard
-from greenroom.attach.cards import card_of
 from greenroom.attach.findings import Findings
 from greenroom.attach.policy_trial import try_policy
 from greenroom.attach.settings import AttachSettings
@@ -37,7 +36,9 @@ def check_checkpoint(path: Path, settings: AttachSettings, findings: Findings) -
                 policy = replace(policy, card=card, snapshot=saved.snapshot)
     else:
         saved = with_provenance(load_saved_policy(path))
-        policy = CheckedPolicy(card_of(saved.snapshot, saved.origin), saved.snapshot)
+        policy = CheckedPolicy(
+            PolicyCard.of(saved.snapshot, saved.origin.config, saved.origin.start), saved.snapshot
+        )
     if policy.snapshot and not policy.card.missing_statistics:
         patience = settings.robot.safety.action_timeout if settings.robot else math.inf
         try_policy(policy.snapshot, settings.role == "collect", patience, findings)

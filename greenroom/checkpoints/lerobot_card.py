@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from actors.robot.card import PolicyCard
-from greenroom.attach.cards import dataset_version
+from actors.robot.card import PolicyCard, dataset_version
 from robots.errors import InputError
 from robots.spec import Arrays, Feature, RobotSpec
 

@@ -13,9 +13,8 @@ from typing import Any
 import ray
 from threadpoolctl import threadpool_limits
 
-from greenroom.cluster.interface import DataLost, Spawn
-from greenroom.cluster.process import LOGGERS
-from greenroom.garbage import collect_garbage_rarely
+from greenroom.cluster.interface import DataLost, WorkerSpec
+from greenroom.cluster.process import LOGGERS, collect_garbage_rarely
 from robots.errors import InputError, RunError
 
 
@@ -27,14 +26,14 @@ class Reply:
 
 
 @dataclass(frozen=True)
-class Whereabouts:
+class WorkerAddress:
     node: str
     host: str
     pid: int
 
 
 @dataclass(frozen=True)
-class Stored:
+class ObjectHandle:
     """A handle on a value in the object store of the node that made it."""
 
     reference: ray.ObjectRef
@@ -48,7 +47,7 @@ class Stored:
             raise DataLost(f"a result of {self.maker} is out of reach") from error
 
 
-class _Outbox(logging.Handler):
+class _LogBuffer(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
         self.messages: deque[tuple[int, str]] = deque(maxlen=100)
@@ -62,17 +61,17 @@ class Host:
         sys.path += [path for path in import_paths if path not in sys.path]
         collect_garbage_rarely()
         self._object: Any = None
-        self._outbox = _Outbox()
+        self._log = _LogBuffer()
         for logger in map(logging.getLogger, LOGGERS):
-            logger.addHandler(self._outbox)
+            logger.addHandler(self._log)
             logger.setLevel(logging.INFO)
             logger.propagate = False
 
-    def build(self, spawn: Spawn) -> Reply:
-        def construct() -> Whereabouts:
-            self._object = spawn.factory(*spawn.arguments)
+    def build(self, spec: WorkerSpec) -> Reply:
+        def construct() -> WorkerAddress:
+            self._object = spec.build()
             node = ray.get_runtime_context().get_node_id()
-            return Whereabouts(node, socket.gethostname(), os.getpid())
+            return WorkerAddress(node, socket.gethostname(), os.getpid())
 
         threadpool_limits(1, "blas")  # sums depend on it
         return self._reply(construct)
@@ -99,7 +98,7 @@ class Host:
         except Exception as error:  # sent as text: the driver may be unable to unpickle it
             failure = RunError(f"{type(error).__name__}: {error}")
             failure.add_note(traceback.format_exc().rstrip())
-        messages = self._outbox.messages
+        messages = self._log.messages
         return Reply(value, failure, [messages.popleft() for _ in range(len(messages))])
 
 

@@ -7,30 +7,27 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from greenroom.cluster.interface import Call, Cluster, Role, Spawn, Worker
+from greenroom.cluster.interface import BulkCall, Call, Cluster, Worker, WorkerRole, WorkerSpec
 from replay.queue import LocalHandle
 
 
-class InlineWorker(Worker):
-    def __init__(self, name: str, spawn: Spawn, cluster: "InlineCluster") -> None:
+class InlineWorker[T](Worker[T]):
+    def __init__(self, name: str, spec: WorkerSpec[T], cluster: "InlineCluster") -> None:
         super().__init__(name, "here")
         self._cluster = cluster
-        self._object = spawn.factory(*spawn.arguments)
-        self.started = Call()
+        self._object: Any = spec.build()
         self.started.end()
 
-    def call(self, method: str, *arguments: Any, bulk: bool = False, patience: float = 1) -> Call:
-        call = Call()
+    def _send(self, call: Call, method: str, arguments: tuple, patience: float) -> None:
         self._cluster.idle = False
         try:
             value = getattr(self._object, method)(*arguments)
         except Exception as error:
             call.end(error=error)
-            return call
-        if bulk:
+            return
+        if isinstance(call, BulkCall):
             value, call.bulk = value[0], LocalHandle(value[1])
         call.end(value)
-        return call
 
     def stop(self) -> None:
         ended, self._object = self._object, None
@@ -43,12 +40,12 @@ class InlineCluster(Cluster):
         self.workers: list[InlineWorker] = []
         self.idle = False  # no call since the last wait
 
-    def spawn(self, name: str, spawn: Spawn, node: str | None = None) -> Worker:
-        self.workers.append(InlineWorker(name, spawn, self))
+    def spawn[T](self, name: str, spec: WorkerSpec[T], node: str | None = None) -> Worker[T]:
+        self.workers.append(InlineWorker(name, spec, self))
         self.idle = False
         return self.workers[-1]
 
-    def places(self, role: Role, count: int | None, most: int) -> list[str]:
+    def places(self, role: WorkerRole, count: int | None, most: int) -> list[str]:
         return ["here"]
 
     def wait(self, seconds: float) -> None:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any
+from typing import Any, Protocol, cast
 
 from replay.queue import Handle
 
@@ -17,66 +17,85 @@ class DataLost(Exception):
     """A result was out of reach on the node that made it. It can be made again."""
 
 
-class Role(Enum):
+class WorkerRole(Enum):
     ACTOR = auto()
     EVALUATOR = auto()
-    LEARNER = auto()  # goes where the GPU is
+    LEARNER = auto()
     SERVICE = auto()  # stays on the driver's node, which has the datasets and the printed address
 
 
-class Call:
-    """A method call that may not have ended yet. Only `Cluster.wait` ends one."""
-
-    bulk: Handle[Any]  # with `bulk=True`, the second of the method's two results
+class Call[R]:
+    """The future of a worker's method call. Only `Cluster.wait` ends one."""
 
     def __init__(self) -> None:
         self.done = False
-        self._value: Any = None
+        self._value: R | None = None
         self._error: Exception | None = None
 
-    def end(self, value: Any = None, error: Exception | None = None) -> None:
+    def end(self, value: R | None = None, error: Exception | None = None) -> None:
         self.done, self._value, self._error = True, value, error
 
-    def result(self) -> Any:
+    def result(self) -> R:
         assert self.done
         if self._error:
             raise self._error
-        return self._value
+        return cast(R, self._value)
 
 
-class Worker(ABC):
-    """One plain object, wherever it lives. Its calls run in order."""
+class BulkCall[R, B](Call[R]):
+    """A call with a second, large result, which stays where it was made until it is opened."""
 
-    started: Call  # the object's constructor
+    bulk: Handle[B]
+
+
+class Finish(Protocol):
+    def __call__[R](self, call: Call[R]) -> R:
+        """Wait for a call's result while the rest of the run goes on."""
+
+
+class Worker[T](ABC):
+    """A plain object of the type `T`, in whichever process. Its calls run in order."""
 
     def __init__(self, name: str, node: str | None) -> None:
         self.name = name
         self.node = node  # that it was asked to start on
+        self.started: Call[Any] = Call()  # the object's constructor
         self.lost: WorkerLost | None = None
 
-    @abstractmethod
-    def call(self, method: str, *arguments: Any, bulk: bool = False, patience: float = 1) -> Call:
-        """`bulk` leaves a large second result where it is. `patience` stretches the deadlines."""
+    def call[*A, R](
+        self, method: Callable[[T, *A], R], *arguments: *A, patience: float = 1
+    ) -> Call[R]:
+        """As in `worker.call(Evaluator.play, ...)`. `patience` stretches the deadlines."""
+        self._send(call := Call[R](), method.__name__, arguments, patience)
+        return call
+
+    def call_bulk[*A, R, B](
+        self, method: Callable[[T, *A], tuple[R, B]], *arguments: *A, patience: float = 1
+    ) -> BulkCall[R, B]:
+        self._send(call := BulkCall[R, B](), method.__name__, arguments, patience)
+        return call
 
     @abstractmethod
     def stop(self) -> None:
         """End it for good."""
 
+    @abstractmethod
+    def _send(self, call: Call, method: str, arguments: tuple, patience: float) -> None: ...
+
 
 @dataclass(frozen=True)
-class Spawn:
-    role: Role
-    factory: Callable[..., Any]
-    arguments: tuple[Any, ...]
+class WorkerSpec[T]:
+    role: WorkerRole
+    build: Callable[[], T]  # runs in the worker's process
 
 
 class Cluster(ABC):
     @abstractmethod
-    def spawn(self, name: str, spawn: Spawn, node: str | None = None) -> Worker:
-        """Start building `factory(*arguments)`."""
+    def spawn[T](self, name: str, spec: WorkerSpec[T], node: str | None = None) -> Worker[T]:
+        """Start a worker, without waiting for it."""
 
     @abstractmethod
-    def places(self, role: Role, count: int | None, most: int) -> list[str]:
+    def places(self, role: WorkerRole, count: int | None, most: int) -> list[str]:
         """A node for each worker that there should be now. No `count` means one for each core."""
 
     @abstractmethod

@@ -6,23 +6,23 @@ import time
 from collections import Counter
 from collections.abc import Container
 
-from greenroom.cluster.interface import Cluster, Spawn, Worker
-from greenroom.cluster.retries import Strikes
+from greenroom.cluster.interface import Cluster, Worker, WorkerSpec
+from greenroom.cluster.retries import RetryCounter
 
 log = logging.getLogger(__name__)
 
 _PLACING_SECONDS = 0.5
 
 
-class Pool:
+class Pool[T]:
     def __init__(
-        self, cluster: Cluster, spawn: Spawn, count: int | None, most: int, retries: int
+        self, cluster: Cluster, spec: WorkerSpec[T], count: int | None, most: int, retries: int
     ) -> None:
         """`count` is what was asked for; more than `most` would have nothing to do."""
-        self.ready: list[Worker] = []
-        self._starting: list[Worker] = []
-        self._cluster, self._spawn, self._count, self._most = cluster, spawn, count, most
-        self._strikes = Strikes(retries)
+        self.ready: list[Worker[T]] = []
+        self._starting: list[Worker[T]] = []
+        self._cluster, self._spec, self._count, self._most = cluster, spec, count, most
+        self._retries = RetryCounter(retries)
         self._numbers = itertools.count()
         self._wanted: Counter[str | None] = Counter()
         self._placed = -_PLACING_SECONDS
@@ -34,14 +34,14 @@ class Pool:
             log.warning("%s. It is replaced, and its work is done again.", worker.lost)
         # Workers that fail to start together, as when their node goes, are one failure.
         for node, error in {w.node: w.lost for w in lost if w.lost and w in self._starting}.items():
-            self._strikes.add(node, error)
+            self._retries.add(node, error)
         self.ready = [worker for worker in self.ready if not worker.lost]
         self._starting = [worker for worker in self._starting if not worker.lost]
         if lost or time.monotonic() - self._placed > _PLACING_SECONDS:
             self._place()
         for worker in [worker for worker in self._starting if worker.started.done]:
             worker.started.result()
-            self._strikes.clear(worker.node)
+            self._retries.clear(worker.node)
             self._starting.remove(worker)
             self.ready.append(worker)
         if len(self.ready) > self._wanted.total() and not self._starting:
@@ -49,13 +49,13 @@ class Pool:
 
     def _place(self) -> None:
         self._placed = time.monotonic()
-        self._wanted = Counter(self._cluster.places(self._spawn.role, self._count, self._most))
+        self._wanted = Counter(self._cluster.places(self._spec.role, self._count, self._most))
         self._stop_surplus(self._starting, ())
         for node in (self._wanted - self._present()).elements():
-            name = f"{self._spawn.role.name.lower()} {next(self._numbers)}"
-            self._starting.append(self._cluster.spawn(name, self._spawn, node))
+            name = f"{self._spec.role.name.lower()} {next(self._numbers)}"
+            self._starting.append(self._cluster.spawn(name, self._spec, node))
 
-    def _stop_surplus(self, workers: list[Worker], busy: Container[Worker]) -> None:
+    def _stop_surplus(self, workers: list[Worker[T]], busy: Container[Worker]) -> None:
         for worker in list(workers):
             if worker not in busy and (self._present() - self._wanted)[worker.node]:
                 workers.remove(worker)

@@ -1,5 +1,6 @@
-"""Greenroom's top-level names are generic, so a user's own file can hide one."""
+"""What each of Greenroom's processes needs first. It imports nothing that is slow to load."""
 
+import gc
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -9,7 +10,7 @@ INSTALL_ROOT = Path(__file__).resolve().parents[2]
 
 
 def shadowing() -> str | None:
-    """A message naming each file that hides a package of ours, if there is any."""
+    """Our top-level names are generic. This names each file of a user's that hides one."""
     lines = []
     for name in PACKAGES:
         found = find_spec(name)
@@ -20,3 +21,8 @@ def shadowing() -> str | None:
                 "another folder."
             )
     return "\n".join(lines) or None
+
+
+def collect_garbage_rarely() -> None:
+    """At its default threshold, the collector takes a tenth of the time of importing torch."""
+    gc.set_threshold(20_000)

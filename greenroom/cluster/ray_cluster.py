@@ -11,7 +11,7 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from greenroom.cluster.host import host_class
-from greenroom.cluster.interface import Cluster, Role, Spawn, Worker
+from greenroom.cluster.interface import Cluster, Worker, WorkerRole, WorkerSpec
 from greenroom.cluster.ray_worker import RayWorker
 from greenroom.config.schema import FaultSettings
 
@@ -63,9 +63,11 @@ class RayCluster(Cluster):
         self._shunned: dict[str, float] = {}  # until when, by node
         self._watched = self._surveyed = time.monotonic()
 
-    def spawn(self, name: str, spawn: Spawn, node: str | None = None) -> Worker:
-        options: dict[str, Any] = {"num_cpus": self._actor_cpus if spawn.role is Role.ACTOR else 0}
-        if spawn.role is Role.LEARNER and self._gpu:
+    def spawn[T](self, name: str, spec: WorkerSpec[T], node: str | None = None) -> Worker[T]:
+        options: dict[str, Any] = {
+            "num_cpus": self._actor_cpus if spec.role is WorkerRole.ACTOR else 0
+        }
+        if spec.role is WorkerRole.LEARNER and self._gpu:
             options["num_gpus"] = 1
         else:
             options["scheduling_strategy"] = NodeAffinitySchedulingStrategy(
@@ -73,18 +75,18 @@ class RayCluster(Cluster):
             )
         title = "".join(w.title() for w in name.removeprefix("the ").split() if w.isalpha())
         host = host_class(title).options(**options).remote(sys.path if self._embedded else [])
-        if self._embedded and spawn.role is Role.LEARNER and not self._workers:
+        if self._embedded and spec.role is WorkerRole.LEARNER and not self._workers:
             # Ray gives any new process to any waiting actor, and the first one has torch.
             ray.wait([host.pulse.remote()], timeout=_HEAD_START_SECONDS)
-        self._workers.append(RayWorker(name, node, host, spawn, self._faults))
+        self._workers.append(RayWorker(name, node, host, spec, self._faults))
         return self._workers[-1]
 
-    def places(self, role: Role, count: int | None, most: int) -> list[str]:
+    def places(self, role: WorkerRole, count: int | None, most: int) -> list[str]:
         now = time.monotonic()
         usable = [node for node in self._nodes if node.cpus] or self._nodes
         nodes = [node for node in usable if self._shunned.get(node.id, 0) < now] or usable
         nodes.sort(key=lambda node: (node.id != self._home, node.address, node.id))
-        if role is Role.ACTOR and self._actor_cpus:
+        if role is WorkerRole.ACTOR and self._actor_cpus:
             room = sum(int(node.cpus / self._actor_cpus) for node in nodes)
             count = min(count or room, room)
         return spread(nodes, max(1, min(count or int(sum(node.cpus for node in nodes)), most)))
@@ -126,7 +128,7 @@ class RayCluster(Cluster):
 
     def _forget_ended(self) -> None:
         for worker in self._workers:
-            node = worker.whereabouts.node if worker.whereabouts else worker.node
+            node = worker.address.node if worker.address else worker.node
             if worker.unreachable and node and node != self._home:
                 self._shunned[node] = time.monotonic() + _SHUN_SECONDS
         self._workers = [worker for worker in self._workers if not worker.stopped]

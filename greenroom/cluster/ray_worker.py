@@ -5,8 +5,8 @@ from typing import Any
 
 import ray
 
-from greenroom.cluster.host import Reply, Stored, Whereabouts
-from greenroom.cluster.interface import Call, Role, Spawn, Worker, WorkerLost
+from greenroom.cluster.host import ObjectHandle, Reply, WorkerAddress
+from greenroom.cluster.interface import BulkCall, Call, Worker, WorkerLost, WorkerRole, WorkerSpec
 from greenroom.config.schema import FaultSettings
 
 log = logging.getLogger(__name__)
@@ -15,36 +15,35 @@ _PULSE_SECONDS = 1.0
 _CENTRAL_PATIENCE = 5  # giving up on the learner or a service costs a checkpoint, not a rollout
 
 
-class RayWorker(Worker):
+class RayWorker[T](Worker[T]):
     def __init__(
-        self, name: str, node: str | None, host: Any, spawn: Spawn, faults: FaultSettings
+        self, name: str, node: str | None, host: Any, spec: WorkerSpec[T], faults: FaultSettings
     ) -> None:
         super().__init__(name, node)
-        self.whereabouts: Whereabouts | None = None
+        self.address: WorkerAddress | None = None
         self.unreachable = False  # lost without a word, so its node may be gone too
         self.stopped = False
         self._host, self._faults = host, faults
-        self._central = spawn.role in (Role.LEARNER, Role.SERVICE)
+        self._central = spec.role in (WorkerRole.LEARNER, WorkerRole.SERVICE)
         self._patience: float = _CENTRAL_PATIENCE if self._central else 1
-        self.started = Call()
-        self.awaited: dict[ray.ObjectRef, Call | None] = {host.build.remote(spawn): self.started}
+        self.awaited: dict[ray.ObjectRef, Call | None] = {host.build.remote(spec): self.started}
         self._pulse: int | None = None
         self._asked = False  # a pulse is awaited; it is the entry with no call
         self._silent = self._stalled = 0.0  # seconds
 
-    def call(self, method: str, *arguments: Any, bulk: bool = False, patience: float = 1) -> Call:
-        call = Call()
+    def _send(self, call: Call, method: str, arguments: tuple, patience: float) -> None:
         if self.lost:
             call.end(error=self.lost)
-            return call
+            return
         self._patience = _CENTRAL_PATIENCE if self._central else patience
-        if bulk:
+        if isinstance(call, BulkCall):
             reply, stored = self._host.call_bulk.remote(method, arguments)
-            call.bulk = Stored(stored, self._faults.silent_seconds * self._patience, self.name)
+            call.bulk = ObjectHandle(
+                stored, self._faults.silent_seconds * self._patience, self.name
+            )
         else:
             reply = self._host.call.remote(method, arguments)
         self.awaited[reply] = call
-        return call
 
     def stop(self) -> None:
         self.stopped = True
@@ -97,11 +96,11 @@ class RayWorker(Worker):
         for level, message in reply.log:
             log.log(level, "%s", message)
         if call is self.started:
-            self.whereabouts = reply.value
+            self.address = reply.value
         call.end(reply.value, reply.error)
 
     def _lose(self, what: str) -> None:
-        place = self.whereabouts and f" (process {self.whereabouts.pid} on {self.whereabouts.host})"
+        place = self.address and f" (process {self.address.pid} on {self.address.host})"
         self.lost = WorkerLost(f"{self.name}{place or ''} {what}")
         for call in filter(None, self.awaited.values()):
             call.end(error=self.lost)

@@ -6,18 +6,18 @@ from collections.abc import Hashable
 from robots.errors import RunError
 
 
-class Strikes:
+class RetryCounter:
     def __init__(self, retries: int) -> None:
-        self._retries = retries
+        self._most = retries
         self._errors: dict[Hashable, list[Exception]] = defaultdict(list)
 
     def add(self, work: Hashable, error: Exception) -> None:
         """Raises the first error once the retries are spent: later ones tend to be its echoes."""
         errors = self._errors[work]
         errors.append(error)
-        if len(errors) > self._retries:
+        if len(errors) > self._most:
             raise RunError(
-                f"gave up after {len(errors)} failures in a row (faults.retries={self._retries}). "
+                f"gave up after {len(errors)} failures in a row (faults.retries={self._most}). "
                 f"The first: {errors[0]}"
             )
 

@@ -1,81 +1,198 @@
-"""Has snapshots scored, one at a time and in order, on whichever evaluators there are."""
+"""Evaluation during training: when it is due, who plays it, the best policy and early stopping."""
 
 import logging
 from collections import deque
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
-from evaluators.evaluator import Played
+from evaluators.evaluator import EvaluationPlan, Evaluator, Played
 from evaluators.score import Score
 from greenroom.checkpoints.run_state import Candidate
-from greenroom.cluster.interface import Call, Worker, WorkerLost
+from greenroom.checkpoints.store import CheckpointStore
+from greenroom.cluster.interface import Call, Cluster, Worker, WorkerLost, WorkerRole, WorkerSpec
 from greenroom.cluster.pool import Pool
-from greenroom.cluster.retries import Strikes
-from robots.errors import RunError
+from greenroom.cluster.retries import RetryCounter
+from greenroom.config.schema import Config
+from greenroom.tracking.tracker import Tracker
+from policies.snapshot import Snapshot
+from robots.errors import InputError, RunError
 
 log = logging.getLogger(__name__)
 
+# With a target no snapshot may be skipped, so training waits rather than let them pile up.
+_MOST_PENDING = 8
+
+
+def crossed(before: int, after: int, every: int | None) -> bool:
+    """Whether a multiple of `every` lies in (before, after]."""
+    return bool(every and after // every > before // every)
+
 
 @dataclass(frozen=True)
-class Scored:
+class EvaluationResult:
     candidate: Candidate
     score: Score
-    video: bytes | None
 
 
 class Evaluation:
-    def __init__(self, pool: Pool, strikes: Strikes, blocks: list[range], skips: bool) -> None:
-        """With `skips`, a snapshot that is still waiting gives way to a newer one."""
-        self.skipped = 0
-        self._pool, self._strikes, self._blocks, self._skips = pool, strikes, blocks, skips
-        self._queue: deque[tuple[Candidate, bool]] = deque()  # the first is being scored
-        self._jobs: dict[Worker, tuple[int, Call]] = {}
-        self._played: dict[int, Played] = {}  # by block
+    """Scores snapshots one at a time and in order, logs their scores and keeps the best.
+
+    With no `plan`, nothing is ever scored.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        plan: EvaluationPlan | None,
+        cluster: Cluster,
+        tracker: Tracker,
+        store: CheckpointStore,
+    ) -> None:
+        self._config, self._settings = config, config.eval
+        self._tracker, self._store = tracker, store
+        self._evaluators = _Evaluators(config, plan, cluster) if plan else None
         self._warned = False
 
+    def restore(self, candidates: Sequence[Candidate]) -> None:
+        """Begin, with the candidates of the checkpoint that the run goes on from."""
+        self.latest: EvaluationResult | None = None
+        self.ended_run = False  # at `latest`, and nothing is scored after it
+        self.best = self._saved = self._store.load_best()
+        self._queue: deque[tuple[Candidate, bool]] = deque()  # and whether to film each
+        self._skipped = 0
+        if self._evaluators:
+            self._evaluators.forget()
+        for candidate in candidates:
+            if candidate.score is None:
+                self.offer(candidate.step, candidate.snapshot, self._films_last(candidate.step))
+            else:
+                self._rank(candidate)
+
     @property
-    def pending(self) -> list[Candidate]:
-        return [candidate for candidate, _ in self._queue]
+    def candidates(self) -> list[Candidate]:
+        """What a checkpoint has to keep: an unsaved best, and those yet to be scored."""
+        unsaved = [self.best] if self.best and self.best is not self._saved else []
+        return unsaved + [candidate for candidate, _ in self._queue]
 
-    def offer(self, candidate: Candidate, video: bool) -> None:
-        if self._skips and len(self._queue) > 1:
+    @property
+    def idle(self) -> bool:
+        return self.ended_run or not self._queue
+
+    @property
+    def full(self) -> bool:
+        return len(self._queue) >= _MOST_PENDING
+
+    def advance(self, before: int, step: int, snapshot: Snapshot) -> None:
+        """Training has gone from `before` to `step`."""
+        video = crossed(before, step, self._settings.video_every) or self._films_last(step)
+        if video or crossed(before, step, self._settings.every) or step >= self._config.budget:
+            self.offer(step, snapshot, video)
+
+    def offer(self, step: int, snapshot: Snapshot, video: bool = False) -> None:
+        """Have a snapshot scored, unless it is already."""
+        known = [candidate.step for candidate, _ in self._queue]
+        if not self._evaluators or step in [*known, self.latest and self.latest.candidate.step]:
+            return
+        if self._settings.target is None and len(self._queue) > 1:  # the waiting one gives way
             video |= self._queue.pop()[1]
-            self.skipped += 1
-        self._queue.append((candidate, video))
+            self._skipped += 1
+        self._queue.append((Candidate(step, snapshot), video))
 
-    def poll(self) -> Scored | None:
-        if not self._queue:  # so evaluators start only when first needed
-            return None
-        for evaluator, (block, call) in list(self._jobs.items()):
-            if call.done:
-                del self._jobs[evaluator]
-                self._receive(evaluator, block, call)
-        if len(self._played) == len(self._blocks):
-            return self._finish()
-        self._pool.tend(busy=self._jobs)
-        candidate, video = self._queue[0]
-        begun = self._played.keys() | {block for block, _ in self._jobs.values()}
-        idle = [evaluator for evaluator in self._pool.ready if evaluator not in self._jobs]
-        left = [block for block in range(len(self._blocks)) if block not in begun]
-        for evaluator, block in zip(idle, left, strict=False):
-            arguments = (candidate.snapshot, self._blocks[block], video and block == 0)
-            patience = self._strikes.patience(("block", block))
-            self._jobs[evaluator] = block, evaluator.call("play", *arguments, patience=patience)
-        return None
+    def poll(self) -> None:
+        """Evaluators start only when they are first needed."""
+        while self._evaluators and not self.idle:
+            if not (played := self._evaluators.play(*self._queue[0])):
+                return
+            self._record(self._queue.popleft()[0], played)
 
-    def _receive(self, evaluator: Worker, block: int, call: Call) -> None:
-        try:
-            self._played[block] = call.result()
-        except WorkerLost as error:
-            self._strikes.add(("block", block), error)
-        except RunError as error:
-            raise error.at(f"{evaluator.name}, scoring step {self._queue[0][0].step}") from None
-        else:
-            self._strikes.clear(("block", block))
+    def save_best(self) -> None:
+        if self.best and self.best is not self._saved:
+            self._store.save_best(self.best)
+            self._saved = self.best
 
-    def _finish(self) -> Scored:
-        played = [self._played.pop(block) for block in range(len(self._blocks))]
-        if played[0].video_error and not self._warned:
+    def summary(self) -> dict[str, Any]:
+        """Entries for `summary.json`."""
+        reached = self._settings.target is None or self.ended_run
+        summary: dict[str, Any] = {"status": "success" if reached else "failed"}
+        if self.latest:
+            summary["eval"] = self.latest.score.to_json()
+            log.info("Final policy: %s.", self.latest.score)
+        if self.best:
+            summary["best"] = {"step": self.best.step, "score": self.best.score}
+        return summary
+
+    def _films_last(self, step: int) -> bool:
+        return self._settings.video and step >= self._config.budget
+
+    def _record(self, candidate: Candidate, played: list[Played]) -> None:
+        step, settings = candidate.step, self._settings
+        score = Score([outcome for block in played for outcome in block.outcomes])
+        self.latest = EvaluationResult(candidate, score)
+        self._tracker.log(step, score.metrics("eval") | {"eval/skipped_rounds": self._skipped})
+        if played[0].video:
+            path = self._config.run_dir / "videos" / f"step_{step:012d}.mp4"
+            path.parent.mkdir(exist_ok=True)
+            path.write_bytes(played[0].video)
+            self._tracker.log_video(step, path)
+        elif played[0].video_error and not self._warned:
             self._warned = True
             log.warning("No video: %s", played[0].video_error)
-        score = Score([outcome for block in played for outcome in block.outcomes])
-        return Scored(self._queue.popleft()[0], score, played[0].video)
+        value = getattr(score, settings.metric)
+        if value is None:
+            raise InputError(
+                "eval.metric=success_rate, but the task never says what success is. Have it put "
+                "is_success in its info, or use return_mean."
+            )
+        self._rank(replace(candidate, score=value))
+        if settings.target is not None and value >= settings.target:
+            self.ended_run = True
+            log.info("Reached eval.target at step %d, which is the run's result.", step)
+
+    def _rank(self, candidate: Candidate) -> None:
+        """Of equals the later wins. One that comes too soon after a save is kept for later."""
+        best, gap = self.best, self._config.checkpoint.best_gap
+        if best is None or (candidate.score, candidate.step) > (best.score, best.step):
+            self.best = candidate
+        if not (self._store.busy or (self._saved and candidate.step - self._saved.step < gap)):
+            self.save_best()
+
+
+class _Evaluators:
+    """Spreads one snapshot's blocks of episodes over whichever evaluators there are."""
+
+    def __init__(self, config: Config, plan: EvaluationPlan, cluster: Cluster) -> None:
+        self._blocks, retries = plan.blocks(), config.faults.retries
+        spec = WorkerSpec(WorkerRole.EVALUATOR, partial(Evaluator, plan))
+        self._pool = Pool(cluster, spec, config.eval.actors, len(self._blocks), retries)
+        self._retries = RetryCounter(retries)
+        self.forget()
+
+    def forget(self) -> None:
+        self._jobs: dict[Worker, tuple[range, Call[Played]]] = {}
+        self._played: dict[range, Played] = {}
+
+    def play(self, candidate: Candidate, video: bool) -> list[Played] | None:
+        """Call it until it gives every block's result."""
+        for evaluator in [e for e, (_, call) in self._jobs.items() if call.done]:
+            block, call = self._jobs.pop(evaluator)
+            try:
+                self._played[block] = call.result()
+                self._retries.clear(block)
+            except WorkerLost as error:
+                self._retries.add(block, error)
+            except RunError as error:
+                raise error.at(f"{evaluator.name}, scoring step {candidate.step}") from None
+        if len(self._played) == len(self._blocks):
+            return [self._played.pop(block) for block in self._blocks]
+        self._pool.tend(busy=self._jobs)
+        begun = self._played.keys() | {block for block, _ in self._jobs.values()}
+        idle = [evaluator for evaluator in self._pool.ready if evaluator not in self._jobs]
+        left = [block for block in self._blocks if block not in begun]
+        for evaluator, block in zip(idle, left, strict=False):
+            arguments = (candidate.snapshot, block, video and block.start == 0)
+            patience = self._retries.patience(block)
+            call = evaluator.call(Evaluator.play, *arguments, patience=patience)
+            self._jobs[evaluator] = block, call
+        return None

@@ -1,22 +1,26 @@
 """The learner and the replay service as one unit: they are saved, lost and restored together."""
 
 import logging
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
+
+import numpy as np
 
 from greenroom.checkpoints.run_state import RunState
-from greenroom.cluster.interface import Call, Cluster, Role, Spawn
+from greenroom.cluster.interface import Cluster, Finish, WorkerRole, WorkerSpec
 from greenroom.config.schema import Config
-from greenroom.coordinator.pacing import Pacing
 from greenroom.planning.plans import Plans
 from greenroom.planning.replay_builder import build_replay
-from learner.plan import LearnerState, Readiness, UpdateResult, build_learner
+from learner.interface import LearnerInterface, build_learner
+from learner.plan import LearnerState, UpdateResult
 from policies.snapshot import Snapshot
 from replay.queue import RolloutRef
-from replay.service import ReplayState, Serving
-from replay.table import DEMONSTRATIONS, REHEARSAL
+from replay.service import ReplayService, ReplayState
+from replay.table import DEMONSTRATIONS, REHEARSAL, Draw
 from robots.errors import RunError
+from robots.spec import Feature
 
 log = logging.getLogger(__name__)
 
@@ -27,22 +31,19 @@ class Learning:
         config: Config,
         plans: Plans,
         cluster: Cluster,
-        finish: Callable[[Call], Any],
+        finish: Finish,
         state: RunState | None,
     ) -> None:
-        """`finish` waits for a call's result while the rest of the run goes on."""
         self._config, self._plans, self._finish = config, plans, finish
-        learner = (plans.learner, state.learner if state else None)
-        self._learner = cluster.spawn("the learner", Spawn(Role.LEARNER, build_learner, learner))
-        replay = (config, plans, state.replay if state else None)
-        self._replay = cluster.spawn(
-            "the replay service", Spawn(Role.SERVICE, build_replay, replay)
-        )
+        learner = partial(build_learner, plans.learner, state.learner if state else None)
+        self._learner = cluster.spawn("the learner", WorkerSpec(WorkerRole.LEARNER, learner))
+        replay = partial(build_replay, config, plans, state.replay if state else None)
+        self._replay = cluster.spawn("the replay service", WorkerSpec(WorkerRole.SERVICE, replay))
 
     def start(self) -> Snapshot:
         self._finish(self._learner.started)
         self._finish(self._replay.started)
-        ready: Readiness = self._finish(self._learner.call("ready"))
+        ready = self._finish(self._learner.call(LearnerInterface.ready))
         self._pacing = Pacing(self._config, self._plans, ready.draws)
         log.info("The learner is on %s.", ready.device)
         if self._plans.rehearsal and not ready.draws.keys() & {REHEARSAL, DEMONSTRATIONS}:
@@ -51,30 +52,75 @@ class Learning:
 
     def learn(self, round_index: int, refs: Sequence[RolloutRef], step: int) -> UpdateResult:
         """One round. After DataLost, the same round can be asked for again."""
-        pacing, budget = self._pacing, self._config.budget
+        learner, replay = self._learner, self._replay
+        draws, most, budget = self._pacing.draws, self._pacing.most, self._config.budget
         if self._config.offline:
-            updates, draws = pacing.offline_round(step)
-            data = self._replay.call("serve_offline", draws, updates, pacing.most, bulk=True)
-            serving: Serving = self._finish(data)
-            call = self._learner.call("update_offline", data.bulk, updates, budget)
+            updates, draws = self._pacing.offline_round(step)
+            data = replay.call_bulk(ReplayService.serve_offline, draws, updates, most)
+            serving = self._finish(data)
+            call = learner.call(LearnerInterface.update_offline, data.bulk, updates, budget)
         else:
-            asked = (round_index, refs, pacing.draws, pacing.most)
-            serving = self._finish(data := self._replay.call("exchange", *asked, bulk=True))
-            call = self._learner.call("update", data.bulk, serving.updates, step / budget)
+            data = replay.call_bulk(ReplayService.exchange, round_index, refs, draws, most)
+            serving = self._finish(data)
+            call = learner.call(LearnerInterface.update, data.bulk, serving.updates, step / budget)
         try:
-            update: UpdateResult = self._finish(call)
+            update = self._finish(call)
         except RunError as error:
             if not call.done:  # an actor's, met while waiting
                 raise
             raise error.at(f"the learner, after step {step}") from None
         if update.priorities:
-            self._finish(self._replay.call("reprioritise", update.priorities))
+            self._finish(replay.call(ReplayService.reprioritise, update.priorities))
         return replace(update, metrics=update.metrics | serving.metrics)
 
     def state(self) -> tuple[LearnerState, ReplayState]:
-        calls = self._learner.call("state"), self._replay.call("state")
+        calls = self._learner.call(LearnerInterface.state), self._replay.call(ReplayService.state)
         return self._finish(calls[0]), self._finish(calls[1])
 
     def stop(self) -> None:
         self._learner.stop()
         self._replay.stop()
+
+
+class Pacing:
+    """How many updates a round has: few enough for `replay.round_bytes`, and ending where an
+    evaluation, a checkpoint or a validation is due."""
+
+    def __init__(self, config: Config, plans: Plans, draws: Mapping[str, Draw]) -> None:
+        self._config = config
+        features = plans.spec.observations
+        sampled = plans.data.features if plans.data and config.offline else features
+        observation = sum(_bytes(features[key]) for key in sampled)
+        room, needed = config.replay.round_bytes, 0
+        self.draws = dict(draws)
+        for name, draw in draws.items():
+            step = observation * draw.history * (1 + draw.transitions)
+            step += _bytes(plans.spec.action) * draw.horizon
+            if draw.every:
+                self.draws[name] = replace(draw, size=min(draw.size, max(1, room // step)))
+            else:
+                needed += draw.size * step
+        self.most = min(config.replay.updates_per_round, max(1, room // max(1, needed)))
+        if self.most < config.replay.updates_per_round and not config.offline:
+            log.warning(
+                "A round has at most %d updates: no more batches fit in replay.round_bytes=%d.",
+                self.most,
+                room,
+            )
+
+    def offline_round(self, done: int) -> tuple[range, dict[str, Draw]]:
+        """The updates of the round that follows `done` of them, and what it draws."""
+        config = self._config
+        periods = [self.most, config.eval.every, config.eval.video_every, config.checkpoint.every]
+        periods += [draw.every for draw in self.draws.values()]
+        end = min(config.budget, *((done // period + 1) * period for period in periods if period))
+        due = {
+            name: draw
+            for name, draw in self.draws.items()
+            if not draw.every or end % draw.every == 0 or end == config.budget
+        }
+        return range(done, end), due
+
+
+def _bytes(feature: Feature) -> int:
+    return math.prod(feature.shape) * np.dtype(feature.dtype).itemsize

@@ -1,67 +1,80 @@
-"""The coordinator's side of attached robots: their episodes, their scores and their figures."""
+"""Experience from attached robots, and the scores that they give snapshots."""
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from actors.link.feature import Delivery
-from actors.robot.actor import News
+from actors.robot.actor import News, RobotActor
+from actors.robot.chunks import NO_VERSION
 from actors.robot.harvest import outcome_of, rollout_of
-from actors.robot.intake import Intake
+from actors.robot.intake import EPISODES_FOLDER, Intake
+from evaluators.score import Score
+from greenroom.checkpoints.run_state import RunState
 from greenroom.config.schema import Config
-from greenroom.coordinator.robot_scores import RobotScores
+from greenroom.coordinator.link import LinkClients
+from greenroom.coordinator.source import ExperienceSource, Publication, RoundData
+from greenroom.coordinator.virtual_rig import VirtualRig
 from greenroom.tracking.tracker import Tracker
 from policies.snapshot import Snapshot
+from replay.episode import Episode
+from replay.queue import RolloutRef
+from replay.rollout import Outcome
 from robots.spec import RobotSpec
 
 log = logging.getLogger(__name__)
 
-EPISODES_FOLDER = "robot_episodes"
+
 _POLL_SECONDS = 0.1
 
 
-class AttachedRobots:
+class AttachedRobots(ExperienceSource):
     def __init__(
-        self,
-        config: Config,
-        spec: RobotSpec,
-        tracker: Tracker,
-        ask: Callable[[Sequence[str], Snapshot | None], News],
+        self, config: Config, spec: RobotSpec, tracker: Tracker, link: LinkClients
     ) -> None:
-        """`ask` calls `RobotActor.news`."""
-        self._config, self._spec, self._ask = config, spec, ask
+        self._config, self._spec, self._tracker, self._link = config, spec, tracker, link
+        self._rig: VirtualRig | None = None
         self._intake = Intake(config.run_dir / EPISODES_FOLDER, spec)
         self.scores = RobotScores(config.eval.robot_episodes, tracker)
         self._news = News([], {}, 0, 0)
         self._final: Snapshot | None = None
         self._next_poll = 0.0
-        self._used = self._dropped = 0
-        self._last: tuple[int, Delivery] | None = None
+        self._step = self._used = self._dropped = 0
+        self._last: tuple[int, RoundData] | None = None
 
-    def rewind(self, step: int) -> None:
-        self._intake.rewind(step)
+    def restore(self, state: RunState | None) -> None:
+        self._intake.rewind(step := state.step if state else 0)
         self.scores.forget_after(step)
         self._last = self._final = None
 
+    def publish(self, publication: Publication) -> None:
+        self.scores.steps[publication.latest.version] = self._step = publication.step
+        if (words := self._config.virtual_arm) is not None and not self._rig:
+            self._rig = VirtualRig(self._config.run_dir / "virtual_arm", self._link.address, words)
+
     def poll(self) -> None:
+        """Store the episodes that have arrived, and only then acknowledge them."""
         if time.monotonic() < self._next_poll:
             return
-        self._news = self._ask([], self._final)
+        if self._rig:
+            self._rig.tend()
+        self._news = self._link.ask(RobotActor.news, (), self._final)
         while arrivals := self._news.arrivals:
             for arrival in arrivals:
                 if self._intake.add(arrival) and arrival.role == "evaluate":
                     self.scores.add(arrival.episode)
-            self._news = self._ask([arrival.episode.id for arrival in arrivals], self._final)
+            stored = [arrival.episode.id for arrival in arrivals]
+            self._news = self._link.ask(RobotActor.news, stored, self._final)
         self._next_poll = time.monotonic() + _POLL_SECONDS
 
     def waiting_steps(self) -> int:
         self.poll()
         return sum(len(arrival.episode) for arrival in self._intake.waiting)
 
-    def take(self, step: int, oldest_version: int | None) -> Delivery:
-        """For the round that begins at `step`. A policy's steps that are too old are counted."""
+    def take(self, step: int, oldest_version: int | None) -> RoundData:
         self.poll()
         if self._last and self._last[0] == step and self._last[1].rollouts:
             return self._last[1]  # that round is being made again
@@ -79,7 +92,7 @@ class AttachedRobots:
                 self._dropped += int((~usable).sum())
                 if not arrival.episode.interrupted:
                     outcomes.append(outcome_of(arrival.episode, arrival.role))
-        self._last = step, Delivery(rollouts, outcomes, self.metrics())
+        self._last = step, RoundData([*map(RolloutRef.of, rollouts)], outcomes, self.metrics())
         return self._last[1]
 
     def metrics(self) -> dict[str, float]:
@@ -97,9 +110,20 @@ class AttachedRobots:
             "robot/dropped_steps": self._dropped,
         }
 
-    def score_final(self, final: Snapshot, expected: bool, wait: Callable[[], None]) -> None:
-        """Have robots score it for as long as any makes progress, or one is still `expected`."""
-        wanted = self._config.eval.robot_episodes
+    def conclude(self, final: Snapshot, wait: Callable[[], None]) -> dict[str, Any]:
+        self._score_final(final, wait)
+        if metrics := self.metrics():
+            self._tracker.log(self.scores.steps.get(final.version, self._step), metrics)
+        summary = self.scores.summary(final.version)
+        return {"robot_eval": summary} if summary else {}
+
+    def close(self, finished: bool) -> None:
+        if self._rig:
+            self._rig.close(patiently=finished)
+
+    def _score_final(self, final: Snapshot, wait: Callable[[], None]) -> None:
+        """Robots score it for as long as any makes progress, or a virtual arm is still expected."""
+        wanted, expected = self._config.eval.robot_episodes, self._rig is not None
         self._final, self._next_poll = final if wanted else None, 0
         self.poll()
         if wanted and (expected or self._news.scorers):
@@ -116,3 +140,51 @@ class AttachedRobots:
 
     def _periods(self) -> int:
         return sum(tally.periods for tally in self._news.tallies.values())
+
+
+class RobotScores:
+    """The episodes that robots played with each snapshot, which become `robot_eval`."""
+
+    def __init__(self, round_episodes: int, tracker: Tracker) -> None:
+        self._round_episodes, self._tracker = round_episodes, tracker
+        self.steps: dict[int, int] = {}  # at which each version was published
+        self._outcomes: defaultdict[int, list[Outcome]] = defaultdict(list)  # by version
+        self._interrupted: Counter[int] = Counter()
+
+    def add(self, episode: Episode) -> None:
+        assert episode.versions is not None
+        if (version := int(episode.versions.max())) == NO_VERSION:  # a person drove all of it
+            version = self._in_play()
+        if version not in self.steps:  # a snapshot from before a resume
+            return
+        if episode.interrupted:
+            self._interrupted[version] += 1
+            return
+        outcomes = self._outcomes[version]
+        outcomes.append(outcome_of(episode, "evaluate"))
+        if len(outcomes) % max(self._round_episodes, 1) == 0:
+            self._tracker.log(self.steps[version], Score(outcomes).metrics("robot_eval"))
+            log.info("On the robot, at step %d: %s.", self.steps[version], Score(outcomes))
+
+    def count(self, version: int) -> int:
+        return len(self._outcomes.get(version, ()))
+
+    def forget_after(self, step: int) -> None:
+        """Those version numbers will be given to other weights."""
+        for version in [version for version, at in self.steps.items() if at > step]:
+            del self.steps[version], self._interrupted[version]
+            self._outcomes.pop(version, None)
+
+    def summary(self, final: int) -> dict[str, Any] | None:
+        """The score of version `final`, or failing that of the newest that has one."""
+        if not self._outcomes:
+            return None
+        version = final if final in self._outcomes else max(self._outcomes)
+        facts = {"step": self.steps[version], "interrupted": self._interrupted[version]}
+        return Score(self._outcomes[version]).to_json() | facts
+
+    def _in_play(self) -> int:
+        """The newest version whose round of episodes is open, or else the newest of all."""
+        per_round = max(self._round_episodes, 1)
+        unfinished = [version for version in self._outcomes if self.count(version) % per_round]
+        return max(unfinished or self.steps, default=NO_VERSION)

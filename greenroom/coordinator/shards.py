@@ -1,133 +1,160 @@
-"""Keeps the shards running on whichever actors there are, and hands over their rollouts."""
+"""Simulated experience: keeps the shards running on whichever actors there are."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
 
-from actors.simulation import ShardReport
-from greenroom.cluster.interface import Call, Worker, WorkerLost
+from actors.shard import ShardPlan
+from actors.simulation import ShardReport, SimulationActor
+from greenroom.checkpoints.run_state import RunState
+from greenroom.cluster.interface import (
+    BulkCall,
+    Cluster,
+    Worker,
+    WorkerLost,
+    WorkerRole,
+    WorkerSpec,
+)
 from greenroom.cluster.pool import Pool
-from greenroom.cluster.retries import Strikes
+from greenroom.cluster.retries import RetryCounter
+from greenroom.config.schema import Config
+from greenroom.coordinator.source import ExperienceSource, Publication, RoundData
 from policies.snapshot import Snapshot
 from replay.queue import RolloutRef
+from replay.rollout import Rollout
 from robots.errors import RunError
 from robots.spec import Arrays
 
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class _Job:
+    shard: int
+    version: int  # of the snapshot that it acts with
+    call: BulkCall[ShardReport, Rollout]
+
+
 @dataclass(frozen=True, eq=False)
-class Piece:
+class _Result:
     """One rollout of one shard."""
 
     shard: int
     version: int
-    actor: Worker
+    actor: Worker[SimulationActor]
     report: ShardReport
-    ref: RolloutRef
+    rollout: RolloutRef
 
 
-@dataclass(frozen=True)
-class _Job:
-    shard: int
-    version: int
-    call: Call
-
-
-class Collector:
+class Shards(ExperienceSource):
     """Round k is every shard's k-th rollout, made with snapshot k - lag.
 
     A shard stays with its actor where it can, because moving one may mean playing its episodes
     again.
     """
 
+    lockstep = True
+
     def __init__(
-        self,
-        pool: Pool,
-        strikes: Strikes,
-        states: Sequence[Arrays | None],
-        first_round: int,
-        lag: int,
+        self, config: Config, plan: ShardPlan, cluster: Cluster, retries: RetryCounter
     ) -> None:
-        self.states = list(states)  # of each shard, after the last rollout that was learned from
-        self._pool, self._strikes, self._lag = pool, strikes, lag
-        self._round = first_round  # the next to be learned from
-        self._waiting: list[Piece] = []  # in the order of arrival
-        self._taken: list[Piece] = []  # those of them that the learner has been given
-        self._jobs: dict[Worker, _Job] = {}
-        self._homes: dict[int, Worker] = {}
+        self._config, self._retries = config, retries
+        spec = WorkerSpec(WorkerRole.ACTOR, partial(SimulationActor, plan))
+        count, shards = config.actors.count, config.rollout.shards
+        self._pool = Pool(cluster, spec, count, shards, config.faults.retries)
+        self._states: list[Arrays | None] = []  # after each shard's last rollout learned from
+        self._snapshots: Mapping[int, Snapshot] = {}
+        self._round = self._rounds_left = 0  # the next to be learned from, and those to go
+        self._waiting: list[_Result] = []  # in the order of arrival
+        self._taken: list[_Result] = []  # those of them that the learner has been given
+        self._jobs: dict[Worker[SimulationActor], _Job] = {}
+        self._homes: dict[int, Worker[SimulationActor]] = {}
         self._warned = False
 
-    def poll(self, snapshots: Mapping[int, Snapshot], rounds_left: int) -> None:
-        """Take in what has finished, and give every idle actor work."""
+    def restore(self, state: RunState | None) -> None:
+        self._states = list(state.shards) if state else [None] * self._config.rollout.shards
+        self._waiting, self._taken, self._jobs, self._rounds_left = [], [], {}, 0
+        self._pool.tend()  # actors start while the learner imports torch
+
+    def save(self, state: RunState) -> RunState:
+        return replace(state, shards=list(self._states))
+
+    def publish(self, publication: Publication) -> None:
+        self._snapshots, self._round = publication.snapshots, publication.latest.version
+        steps_left = self._config.budget - publication.step
+        self._rounds_left = math.ceil(steps_left / self._config.rollout.round_steps)
+
+    def supply(self) -> None:
         for actor, job in list(self._jobs.items()):
             if job.call.done:
                 del self._jobs[actor]
                 self._receive(actor, job)
         # What a lost actor left may have gone with its node.
-        while lost := [p for p in self._waiting if p.actor.lost and p not in self._taken]:
+        while lost := [r for r in self._waiting if r.actor.lost and r not in self._taken]:
             self._discard_from(lost[0])
         self._pool.tend(busy=self._jobs)
         if self._pool.ready:
             self._balance()
             for actor in self._pool.ready:
                 if actor not in self._jobs:
-                    self._dispatch(actor, snapshots, rounds_left)
+                    self._dispatch(actor)
 
-    def take(self) -> list[Piece]:
-        """The next round if it is whole, else nothing. Follow it with `commit` or `redo`."""
-        firsts = {piece.shard: piece for piece in reversed(self._waiting)}
-        if len(firsts) == len(self.states):
-            self._taken = [firsts[shard] for shard in sorted(firsts)]
-        return self._taken
+    def waiting_steps(self) -> int:
+        return self._config.rollout.round_steps if self._next_round() else 0
 
-    def commit(self) -> None:
-        for piece in self._taken:
-            self._pass(piece)
+    def take(self, step: int, oldest_version: int | None) -> RoundData:
+        self._taken = self._next_round()
+        outcomes = [outcome for result in self._taken for outcome in result.report.outcomes]
+        return RoundData([result.rollout for result in self._taken], outcomes, self._metrics())
+
+    def settle(self, learned: bool) -> None:
+        if learned:
+            for result in self._taken:
+                self._pass(result)
+        else:
+            self._waiting, self._jobs = [], {}
         self._taken = []
-        self._round += 1
 
-    def redo(self) -> None:
-        """Forget all that has not been learned from, because some of it is out of reach."""
-        self._waiting, self._taken, self._jobs = [], [], {}
+    def _next_round(self) -> list[_Result]:
+        """Empty until it is whole."""
+        firsts = {result.shard: result for result in reversed(self._waiting)}
+        return [firsts[s] for s in sorted(firsts)] if len(firsts) == len(self._states) else []
 
-    def metrics(self) -> dict[str, float]:
-        """Of the round that was taken."""
-        figures = {}
-        for actor in {piece.actor for piece in self._taken}:
-            reports = [piece.report for piece in self._taken if piece.actor is actor]
+    def _metrics(self) -> dict[str, float]:
+        speeds = {}
+        for actor in {result.actor for result in self._taken}:
+            reports = [result.report for result in self._taken if result.actor is actor]
             rate = sum(r.steps for r in reports) / sum(r.busy_seconds for r in reports)
-            figures[f"speed/{actor.name.replace(' ', '_')}_steps_per_second"] = rate
-        busy = sum(piece.report.busy_seconds for piece in self._taken)
-        waited = sum(piece.report.waited_seconds for piece in self._taken)
-        lags = [self._round - piece.version for piece in self._taken]
-        return dict(sorted(figures.items())) | {
+            speeds[f"speed/{actor.name.replace(' ', '_')}_steps_per_second"] = rate
+        busy = sum(result.report.busy_seconds for result in self._taken)
+        waited = sum(result.report.waited_seconds for result in self._taken)
+        lags = [self._round - result.version for result in self._taken]
+        return dict(sorted(speeds.items())) | {
             "wait/actors_share": waited / (waited + busy),
             "lag/mean": sum(lags) / len(lags),
             "lag/max": max(lags),
         }
 
-    def _snapshot_for(
-        self, ahead: int, snapshots: Mapping[int, Snapshot], rounds_left: int
-    ) -> Snapshot | None:
+    def _snapshot_for(self, ahead: int) -> Snapshot | None:
         """For a shard that has `ahead` rollouts waiting. None if it has to wait."""
-        return (
-            snapshots.get(max(0, self._round + ahead - self._lag)) if ahead < rounds_left else None
-        )
+        version = max(0, self._round + ahead - self._config.learner.lag)
+        return self._snapshots.get(version) if ahead < self._rounds_left else None
 
-    def _pass(self, piece: Piece) -> None:
-        self.states[piece.shard] = piece.report.state
-        self._waiting.remove(piece)
+    def _pass(self, result: _Result) -> None:
+        self._states[result.shard] = result.report.state
+        self._waiting.remove(result)
 
-    def _receive(self, actor: Worker, job: _Job) -> None:
+    def _receive(self, actor: Worker[SimulationActor], job: _Job) -> None:
         try:
-            report: ShardReport = job.call.result()
+            report = job.call.result()
         except WorkerLost as error:
-            self._strikes.add(("shard", job.shard), error)
+            self._retries.add(("shard", job.shard), error)
             return
         except RunError as error:
             raise error.at(actor.name) from None
-        self._strikes.clear(("shard", job.shard))
+        self._retries.clear(("shard", job.shard))
         if not (report.restored or self._warned):
             self._warned = True
             log.warning(
@@ -135,18 +162,18 @@ class Collector:
                 "another way. Shards that move start new episodes, so this run cannot be repeated."
             )
         ref = RolloutRef(job.call.bulk, report.steps, report.nbytes)
-        self._waiting.append(Piece(job.shard, job.version, actor, report, ref))
+        self._waiting.append(_Result(job.shard, job.version, actor, report, ref))
 
-    def _discard_from(self, piece: Piece) -> None:
+    def _discard_from(self, result: _Result) -> None:
         """Drop a rollout, and whatever its shard has done since."""
-        index = self._waiting.index(piece)
-        self._waiting[index:] = [p for p in self._waiting[index:] if p.shard != piece.shard]
-        self._jobs = {actor: job for actor, job in self._jobs.items() if job.shard != piece.shard}
+        index = self._waiting.index(result)
+        self._waiting[index:] = [r for r in self._waiting[index:] if r.shard != result.shard]
+        self._jobs = {actor: job for actor, job in self._jobs.items() if job.shard != result.shard}
 
     def _balance(self) -> None:
         shards: dict[Worker, list[int]] = {actor: [] for actor in self._pool.ready}
         for shard in sorted(
-            range(len(self.states)), key=lambda s: self._homes.get(s) not in shards
+            range(len(self._states)), key=lambda s: self._homes.get(s) not in shards
         ):
             if self._homes.get(shard) not in shards:
                 self._homes[shard] = min(shards, key=lambda actor: len(shards[actor]))
@@ -159,51 +186,51 @@ class Collector:
             shards[idlest].append(moved := shards[busiest].pop())
             self._homes[moved] = idlest
 
-    def _dispatch(self, actor: Worker, snapshots: Mapping[int, Snapshot], rounds_left: int) -> None:
+    def _dispatch(self, actor: Worker[SimulationActor]) -> None:
         own = [shard for shard, home in self._homes.items() if home is actor]
         running = {job.shard for job in self._jobs.values()}
-        made = {s: [p for p in self._waiting if p.shard == s] for s in own if s not in running}
+        made = {s: [r for r in self._waiting if r.shard == s] for s in own if s not in running}
         if not made:
             return
-        shard = min(made, key=lambda s: (len(made[s]), _rollouts(self.states[s])))
-        if snapshot := self._snapshot_for(len(made[shard]), snapshots, rounds_left):
-            state = made[shard][-1].report.state if made[shard] else self.states[shard]
+        shard = min(made, key=lambda s: (len(made[s]), _rollouts(self._states[s])))
+        if snapshot := self._snapshot_for(len(made[shard])):
+            state = made[shard][-1].report.state if made[shard] else self._states[shard]
             # A round that could not be fetched may only have been too large for its deadline.
-            patience = max(map(self._strikes.patience, [("shard", shard), "learning"]))
-            call = actor.call("collect", shard, state, snapshot, own, bulk=True, patience=patience)
+            patience = max(map(self._retries.patience, [("shard", shard), "learning"]))
+            call = actor.call_bulk(
+                SimulationActor.collect, shard, state, snapshot, own, patience=patience
+            )
             self._jobs[actor] = _Job(shard, snapshot.version, call)
 
 
-class FreeRunningCollector(Collector):
+class FreeRunningShards(Shards):
     """A round is the first rollouts to arrive, from any shards, made with the newest snapshot.
 
-    `lag` is a bound here: older rollouts are dropped and counted.
+    Those older than `learner.max_lag` are dropped and counted.
     """
 
     _dropped_rollouts = 0
     _dropped_steps = 0
 
-    def take(self) -> list[Piece]:
-        for piece in [p for p in self._waiting if self._round - p.version > self._lag]:
+    def _next_round(self) -> list[_Result]:
+        oldest, size = self._round - self._config.learner.max_lag, len(self._states)
+        for result in [r for r in self._waiting if r.version < oldest]:
             self._dropped_rollouts += 1
-            self._dropped_steps += piece.report.steps
-            self._pass(piece)
-        if len(self._waiting) >= len(self.states):
-            self._taken = self._waiting[: len(self.states)]
-        return self._taken
+            self._dropped_steps += result.report.steps
+            self._pass(result)
+        return self._waiting[:size] if len(self._waiting) >= size else []
 
-    def metrics(self) -> dict[str, float]:
-        return super().metrics() | {
+    def _metrics(self) -> dict[str, float]:
+        return super()._metrics() | {
             "lag/dropped_rollouts": self._dropped_rollouts,
             "lag/dropped_steps": self._dropped_steps,
         }
 
-    def _snapshot_for(
-        self, ahead: int, snapshots: Mapping[int, Snapshot], rounds_left: int
-    ) -> Snapshot | None:
+    def _snapshot_for(self, ahead: int) -> Snapshot | None:
         # When the learner is the slow side, more rollouts would only go stale.
-        enough = len(self._waiting) >= len(self.states) * min(2, self._lag + 1, rounds_left)
-        return None if enough else snapshots[max(snapshots)]
+        rounds = min(2, self._config.learner.max_lag + 1, self._rounds_left)
+        enough = len(self._waiting) >= len(self._states) * rounds
+        return None if enough else self._snapshots[self._round]
 
 
 def _rollouts(state: Arrays | None) -> int:

@@ -5,6 +5,7 @@ Run as a module, it is one of those: the `greenroom` command, tied to a pipe of 
 
 import logging
 import os
+import runpy
 import subprocess
 import sys
 import threading
@@ -78,7 +79,5 @@ def _end_with_parent(tether: int) -> None:
 
 
 if __name__ == "__main__":
-    from greenroom.cli import main
-
     threading.Thread(target=_end_with_parent, args=(int(sys.argv.pop(1)),), daemon=True).start()
-    main()
+    runpy.run_module("greenroom.cli", run_name="__main__")

@@ -7,17 +7,18 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from actors.demonstrator import Demonstrator, RecordingPlan, episode_id
 from evaluators.score import Score
 from greenroom.checkpoints.loading import load_saved_policy
 from greenroom.checkpoints.run_folder import RunFolder, is_run
-from greenroom.cluster.interface import Call, Cluster, Role, Spawn, Worker, WorkerLost
+from greenroom.cluster.interface import Call, Cluster, Worker, WorkerLost, WorkerRole, WorkerSpec
 from greenroom.cluster.interruption import Interruption
 from greenroom.cluster.opening import open_cluster
 from greenroom.cluster.pool import Pool
-from greenroom.cluster.retries import Strikes
+from greenroom.cluster.retries import RetryCounter
 from greenroom.config.recipes import checked_section
 from greenroom.config.recording import RecordConfig, to_record_values
 from greenroom.config.resuming import differences
@@ -164,12 +165,10 @@ def _played(
     interruption: Interruption,
 ) -> Iterator[Episode]:
     """An actor is given its next episode only once the caller has stored its last."""
-    spawn, retries = Spawn(Role.ACTOR, Demonstrator, (plan,)), config.faults.retries
-    pool, strikes = (
-        Pool(cluster, spawn, config.actors.count, len(missing), retries),
-        Strikes(retries),
-    )
-    jobs: dict[Worker, tuple[int, Call]] = {}
+    spec = WorkerSpec(WorkerRole.ACTOR, partial(Demonstrator, plan))
+    pool = Pool(cluster, spec, config.actors.count, len(missing), config.faults.retries)
+    retries = RetryCounter(config.faults.retries)
+    jobs: dict[Worker, tuple[int, Call[Episode]]] = {}
     while missing or jobs:
         if interruption.requested:
             raise KeyboardInterrupt
@@ -177,14 +176,15 @@ def _played(
         for actor in pool.ready:
             if missing and actor not in jobs:
                 index = missing.popleft()
-                jobs[actor] = index, actor.call("record", index, patience=strikes.patience(index))
+                call = actor.call(Demonstrator.record, index, patience=retries.patience(index))
+                jobs[actor] = index, call
         cluster.wait(_POLL_SECONDS)
         for actor in [actor for actor, (_, call) in jobs.items() if call.done]:
             index, call = jobs.pop(actor)
             try:
                 yield call.result()
             except WorkerLost as error:
-                strikes.add(index, error)
+                retries.add(index, error)
                 missing.appendleft(index)
             except RunError as error:
                 raise error.at(f"episode {index}") from None

@@ -106,30 +106,12 @@ class _Training:
             self._coordinator = Coordinator(
                 config, run.plans, cluster, self._tracker, run.store, self._interruption
             )
-            self._coordinator.run(run.state)
-        self._conclude(self._coordinator)
-
-    def _conclude(self, coordinator: Coordinator) -> None:
-        step, snapshot, board = coordinator.step, coordinator.snapshot, coordinator.scoreboard
-        status = "success" if self._run.config.eval.target is None else "failed"
-        if board and board.latest:
-            if board.reached_target:  # training went on while this snapshot was being scored
-                result, status = board.latest.candidate, "success"
-                step, snapshot = result.step, result.snapshot
-                self._run.store.end_at(result)
-                self._run.store.finish()
-                self._tracker.discard_after(step)
-                log.info("Reached eval.target at step %d, which is the run's result.", step)
-            self._summary["eval"] = board.latest.score.to_json()
-            log.info("Final policy: %s.", board.latest.score)
-        if coordinator.robot_eval:
-            self._summary["robot_eval"] = coordinator.robot_eval
-        if board and board.best:
-            self._summary["best"] = {"step": board.best.step, "score": board.best.score}
-        succeeded = bool(board and board.latest and board.latest.score.success_rate)
-        if left := leave_rehearsal_set(self._run.config, self._run.plans, snapshot, succeeded):
+            result = self._coordinator.run(run.state)
+        succeeded = bool(result.summary.get("eval", {}).get("success_rate"))
+        if left := leave_rehearsal_set(config, run.plans, result.snapshot, succeeded):
             self._summary["datasets"] = left
-        self._summary |= {"status": status, "steps": step, "weights_sha256": snapshot.sha256()}
+        self._summary |= result.summary
+        self._summary |= {"steps": result.step, "weights_sha256": result.snapshot.sha256()}
 
     def _end(self) -> None:
         run, summary, coordinator = self._run, self._summary, self._coordinator

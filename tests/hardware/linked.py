@@ -33,9 +33,8 @@ class Run:
         config = new_config(["+exp=so101_reach", f"run_dir={folder}", "eval.robot_episodes=2"])
         tracker = SimpleNamespace(log=lambda step, row: self.rows.append({"step": step} | row))
         self.start()
-        self.robots = AttachedRobots(
-            config, self.snapshot.spec, tracker, lambda *asked: self.actor.news(*asked)
-        )
+        link = SimpleNamespace(ask=lambda method, *arguments: method(self.actor, *arguments))
+        self.robots = AttachedRobots(config, self.snapshot.spec, tracker, link)
         self.robots.scores.steps[0] = 0
 
     def start(self, run_id="run"):
@@ -51,6 +50,13 @@ class Run:
         for channel in self.actor._router.listener.channels():
             channel._socket.shutdown(socket.SHUT_RDWR)
         self.actor.close(finished=False)
+
+    def take(self, step, oldest_version):
+        taken = self.robots.take(step, oldest_version)
+        return replace(taken, rollouts=[ref.rollout.open() for ref in taken.rollouts])
+
+    def rewind(self, step):
+        self.robots.restore(SimpleNamespace(step=step))
 
     def publish(self, version, best=False):
         self.robots.scores.steps[version] = 100 * version

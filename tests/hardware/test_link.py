@@ -46,7 +46,7 @@ def test_new_weights_arrive_mid_episode_and_the_learner_gets_each_step_as_it_was
         yield from until_version(rig, run, 5)
 
     rig, (episode,) = collect(run, arm, tmp_path / "disk", script)
-    (rollout,) = run.robots.take(0, None).rollouts
+    (rollout,) = run.take(0, None).rollouts
     assert rig.tally.late == 0 and rig.tally.periods == rollout.steps == STEPS
     assert rollout.versions[0] == 0 and rollout.versions[-1] == 5
     assert (rollout.executed_actions[:, 0] == episode.actions).all()
@@ -71,7 +71,7 @@ def test_steps_past_the_lag_bound_are_counted_and_a_persons_stay_flagged(run, ar
 
     _, (episode,) = collect(run, arm, tmp_path / "disk", script, "teleop.type=stick")
     old, flagged = (episode.versions == 0).sum(), episode.interventions.sum()
-    delivery = run.robots.take(0, oldest_version=5)
+    delivery = run.take(0, oldest_version=5)
     assert old and flagged and delivery.rollouts[0].steps == STEPS - old
     assert delivery.rollouts[0].interventions.sum() == flagged
     assert delivery.metrics["robot/dropped_steps"] == old
@@ -95,7 +95,7 @@ def test_an_episode_is_fed_once_though_the_actor_dies(moment, run, arm, tmp_path
 
     _, on_disk = collect(run, arm, tmp_path / "disk", script, "rejoin=true", episodes=2)
     assert [episode.interrupted for episode in on_disk] == [False, True, False]
-    delivery = run.robots.take(0, None)
+    delivery = run.take(0, None)
     assert [r.executed_actions[:, 0].tolist() for r in delivery.rollouts] == [
         episode.actions.tolist() for episode in on_disk
     ]
@@ -123,10 +123,10 @@ def test_going_back_to_a_checkpoint_feeds_again_just_what_it_lacks(run, arm, tmp
         assert run.robots.take(step, None) is run.robots.take(step, None)  # a round made again
     with (tmp_path / "run/robot_episodes/fed.txt").open("a") as torn:
         torn.write("3")
-    run.robots.rewind(12)
+    run.rewind(12)
     assert [arrival.episode.id for arrival in intake.waiting] == [e.id for e in episodes[1:]]
     assert len(run.robots.take(12, None).rollouts) == 2
-    run.robots.rewind(36)
+    run.rewind(36)
     assert not intake.waiting
 
 

@@ -239,7 +239,7 @@ def test_a_takeover_is_a_failure_in_every_score(role, run, arm, tmp_path, said):
     assert rig.run(script()) is None
     rig.outbox.close()
     wait_until(lambda: run.robots.poll() or not rig.courier._pending)
-    on_the_run = run.robots.take(0, None).outcomes or run.robots.scores._outcomes[0]
+    on_the_run = run.take(0, None).outcomes or run.robots.scores._outcomes[0]
     for outcomes in (rig.outbox.finished.values(), on_the_run):
         assert [outcome.success for outcome in outcomes] == [False, False, True]
     assert said.text.count("failure, taken over") == 2
@@ -258,10 +258,10 @@ def test_a_cameras_frames_reach_the_learner_and_a_bad_video_does_not(run, arm, t
     wait_until(run.robots.waiting_steps)
     (episode,) = rig.leave()
     for _ in ("as it arrives", "from the run's disk"):
-        (rollout,) = run.robots.take(0, None).rollouts
+        (rollout,) = run.take(0, None).rollouts
         shades = rollout.observations[CAMERA][:, 0, 0, 0, 0]
         assert shades.tolist() == [episode.observations[CAMERA][0, 0, 0, 0] + n for n in range(13)]
-        run.robots.rewind(0)
+        run.rewind(0)
     assert rollout.steps == STEPS
     journal = EpisodeJournal(tmp_path / "other/collect", spec)
     filmed = rig.outbox.journal("collect").read(episode.id, decode=False)

@@ -5,7 +5,7 @@ import pytest
 
 import greenroom
 from greenroom.checkpoints.loading import load_snapshot
-from greenroom.coordinator.pacing import Pacing
+from greenroom.coordinator.learning import Pacing
 from greenroom.planning.plans import make_plans
 from greenroom.run.request import new_config
 from replay.datasets.reader import open_dataset
