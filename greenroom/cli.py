@@ -3,7 +3,6 @@
 import importlib
 import io
 import logging
-import pkgutil
 import sys
 import traceback
 from collections.abc import Sequence
@@ -14,6 +13,7 @@ from typing import NoReturn
 from greenroom import commands
 from greenroom.cluster.forks import head_start
 from greenroom.cluster.process import LOGGERS, collect_garbage_rarely, shadowing
+from greenroom.commands import command_words
 
 DONE, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 
@@ -62,11 +62,6 @@ def _likely_trains_locally(words: Sequence[str]) -> bool:
     """A wrong guess only wastes some seconds of another core."""
     others = {"--cfg", "-c", "--help", "-h", "cluster=inline", "cluster=existing"}
     return bool(words) and ("=" in words[0] or words[0] == "train") and others.isdisjoint(words)
-
-
-def command_words() -> list[str]:
-    names = {module.name for module in pkgutil.iter_modules(commands.__path__)} - {"arguments"}
-    return sorted(name.replace("_", "-") for name in names)
 
 
 class _LogHandler(logging.Handler):

@@ -15,12 +15,11 @@ from gymnasium import spaces
 
 from replay.datasets.extras import spec_header
 from replay.datasets.new_folder import new_folder
+from replay.datasets.rllib import ITEM_COLUMN, REST_COLUMN, visible_features
 from replay.episode import Episode
 from robots.errors import InputError
 from robots.spec import Feature, RobotSpec
 
-# RLlib reads the first column. The second holds what it has no place for.
-ITEM_COLUMN, REST_COLUMN = "item", "greenroom"
 _FILE_BYTES = 100 << 20
 
 
@@ -55,10 +54,6 @@ def write_rllib_episodes(folder: str | Path, spec: RobotSpec, episodes: Iterable
             table = pa.table([[_pack(episode, spec)], [_rest(episode, spec)]], schema=schema)
             writer.write_table(table)
             written += table.nbytes
-
-
-def visible_features(spec: RobotSpec) -> dict[str, Feature]:
-    return {key: feature for key, feature in spec.observations.items() if not feature.privileged}
 
 
 def _box(feature: Feature) -> spaces.Box:

@@ -10,7 +10,7 @@ from actors.robot.card import PolicyCard
 from greenroom.attach.findings import Findings
 from greenroom.attach.policy_trial import try_policy
 from greenroom.attach.settings import AttachSettings
-from greenroom.checkpoints.lerobot_card import action_extent, lerobot_folder, read_card
+from greenroom.checkpoints.lerobot import action_extent, lerobot_folder, read_card
 from greenroom.checkpoints.loading import load_saved_policy
 from greenroom.planning.provenance import with_provenance
 from policies.snapshot import Snapshot

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from greenroom.checkpoints.format import MANIFEST, Checkpoint
-from greenroom.checkpoints.series import Series
+from greenroom.checkpoints.series import CheckpointSeries
 from greenroom.config.migrations import migrated
 from policies.snapshot import Snapshot
 from robots.errors import InputError
@@ -49,11 +49,13 @@ def load_saved_policy(path: str | Path) -> SavedPolicy:
     if is_checkpoint(path):
         return read_policy(Checkpoint.open(path))
     folder = path / "checkpoints" if (path / "checkpoints").is_dir() else path
-    if saved := Series(folder).newest(read_policy):
+    if saved := CheckpointSeries(folder).newest(read_policy):
         return saved
 
-    from greenroom.checkpoints.lerobot_card import lerobot_folder  # most runs are spared these
-    from greenroom.checkpoints.lerobot_model import read_lerobot_model
+    from greenroom.checkpoints.lerobot import (
+        lerobot_folder,  # most runs are spared these
+        read_lerobot_model,
+    )
 
     if model := lerobot_folder(path):
         return SavedPolicy(model, 0, read_lerobot_model(model), Origin("", {}))

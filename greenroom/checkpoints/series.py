@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 _NEWEST = ".newest"  # holds a name, so that a checkpoint that has vanished is missed
 
 
-class Series:
+class CheckpointSeries:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 

@@ -24,7 +24,7 @@ from greenroom.checkpoints.run_state import (
     read_state,
     state_files,
 )
-from greenroom.checkpoints.series import Series
+from greenroom.checkpoints.series import CheckpointSeries
 from replay.durable import write_durably
 from robots.errors import InputError, RunError
 
@@ -33,8 +33,8 @@ _MOST_WAITING = 2
 
 class CheckpointStore:
     def __init__(self, run_dir: Path, origin: Origin, keep: int) -> None:
-        self.checkpoints = Series(run_dir / "checkpoints")
-        self.best = Series(run_dir / "best")
+        self.checkpoints = CheckpointSeries(run_dir / "checkpoints")
+        self.best = CheckpointSeries(run_dir / "best")
         self._replay_dir = run_dir / "replay"
         self.origin, self._keep = origin, keep
         self._segments: dict[str, str] = {}  # checksums of those that the newest state needs

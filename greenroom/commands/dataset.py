@@ -34,13 +34,13 @@ from typing import Literal
 
 import numpy as np
 
-from greenroom.commands.arguments import parse_arguments
+from greenroom.config.overrides import parse_arguments
 from greenroom.rllib_episodes import rllib_spaces, write_rllib_episodes
-from greenroom.rllib_reader import holds_rllib_episodes, read_rllib_episodes
 from replay.datasets.conversion import in_units
 from replay.datasets.dataset import Dataset
 from replay.datasets.location import is_dataset, locate
 from replay.datasets.reader import open_folder
+from replay.datasets.rllib import holds_rllib_episodes, read_rllib_episodes
 from replay.datasets.units import judge_units, known_units, with_units
 from replay.datasets.writer import write_dataset
 from replay.episode import Episode
@@ -54,7 +54,7 @@ _TASKS_SHOWN = 10
 
 
 @dataclass(frozen=True)
-class Settings:
+class DatasetArguments:
     path: str
     output: str | None = None
     to: Literal["v3.0", "rllib"] | None = None
@@ -81,7 +81,9 @@ class Settings:
 
 
 def main(arguments: list[str]) -> None:
-    settings = parse_arguments(Settings, [a if "=" in a else f"path={a}" for a in arguments])
+    settings = parse_arguments(
+        DatasetArguments, [a if "=" in a else f"path={a}" for a in arguments]
+    )
     source = Path(settings.path).expanduser()
     if _is_rllib(source):
         spec, episodes = _from_rllib(source, settings)
@@ -119,7 +121,7 @@ def _is_rllib(source: Path) -> bool:
     return not datasets and not lone_file and holds_rllib_episodes(source)
 
 
-def _from_rllib(source: Path, settings: Settings) -> tuple[RobotSpec, Iterator[Episode]]:
+def _from_rllib(source: Path, settings: DatasetArguments) -> tuple[RobotSpec, Iterator[Episode]]:
     spec, episodes = read_rllib_episodes(source)
     if settings.cameras is not None:
         raise InputError("cameras cannot be chosen from RLlib's episodes. Convert them all first.")
@@ -142,7 +144,7 @@ def _from_rllib(source: Path, settings: Settings) -> tuple[RobotSpec, Iterator[E
 
 
 def _convert(
-    source: Path, spec: RobotSpec, episodes: Iterable[Episode], settings: Settings
+    source: Path, spec: RobotSpec, episodes: Iterable[Episode], settings: DatasetArguments
 ) -> None:
     output = Path(settings.output or "").expanduser().resolve()
     if output.is_relative_to(source.resolve()):

@@ -26,7 +26,7 @@ from pathlib import Path
 from typing import Any
 
 from greenroom.checkpoints.loading import load_saved_policy
-from greenroom.commands.arguments import parse_arguments
+from greenroom.config.overrides import parse_arguments
 from greenroom.config.schema import Count
 from greenroom.run.scoring import Showing, score_saved_policy
 from replay.datasets.settings import DataSettings
@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Settings:
+class EvalArguments:
     checkpoint: Path
     episodes: Count | None = None
     video: Path | None = None
@@ -55,7 +55,7 @@ def main(arguments: list[str]) -> None:
         return word.lstrip("+").partition("=")[0].partition(".")[0]
 
     ignored = ("robot", "cluster")  # where it runs changes no score
-    settings = parse_arguments(Settings, [w for w in arguments if section(w) not in ignored])
+    settings = parse_arguments(EvalArguments, [w for w in arguments if section(w) not in ignored])
     for key, path in (("video", settings.video), ("output", settings.output)):
         suffix = ".mp4" if key == "video" else ".json"
         if path and (path.suffix != suffix or not path.parent.is_dir()):

@@ -27,7 +27,7 @@ from greenroom.experience.display import print_list, print_run
 from greenroom.experience.ending import close_abandoned
 from greenroom.experience.history import History
 from greenroom.experience.ledger import DEFAULT_PATH, Ledger
-from greenroom.experience.records import FORMAT_VERSION, Note, Status, now
+from greenroom.experience.records import FORMAT_VERSION, NoteRecord, Status, now
 from robots.errors import InputError, RunError
 
 
@@ -37,7 +37,7 @@ class Location:
 
 
 @dataclass(frozen=True)
-class Settings:
+class ExperienceArguments:
     search: str = ""
     status: Status | None = None
     limit: PositiveInt = 20
@@ -67,7 +67,7 @@ def main(arguments: list[str]) -> None:
     print_run(run, history)
 
 
-def _parse(arguments: list[str]) -> Settings:
+def _parse(arguments: list[str]) -> ExperienceArguments:
     """Values are taken as typed: Hydra's grammar would trip on a sentence's commas and quotes."""
     values: dict[str, Any] = {}
     for argument in arguments:
@@ -78,7 +78,7 @@ def _parse(arguments: list[str]) -> Settings:
             values["experience"] = {"path": value}
         else:
             values[key] = value
-    return validated(Settings, values)
+    return validated(ExperienceArguments, values)
 
 
 def _read(ledger: Ledger) -> History:
@@ -96,10 +96,12 @@ def _read(ledger: Ledger) -> History:
     return history
 
 
-def _annotate(ledger: Ledger, run_id: str, lesson: str) -> Note:
+def _annotate(ledger: Ledger, run_id: str, lesson: str) -> NoteRecord:
     if not lesson.strip():
         raise InputError("lesson= is empty. Give the text to remember.")
-    note = Note(format_version=FORMAT_VERSION, run_id=run_id, time=now(), lesson=lesson.strip())
+    note = NoteRecord(
+        format_version=FORMAT_VERSION, run_id=run_id, time=now(), lesson=lesson.strip()
+    )
     try:
         ledger.append(note)
     except OSError as error:

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Literal
 
 from greenroom.checkpoints.loading import load_saved_policy
-from greenroom.commands.arguments import parse_arguments
+from greenroom.config.overrides import parse_arguments
 from policies.lerobot.settings import LEROBOT_POLICY
 from policies.residual_settings import RESIDUAL_POLICY
 from policies.snapshot import Snapshot
@@ -31,14 +31,14 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Settings:
+class ExportArguments:
     checkpoint: Path
     format: Literal["onnx", "lerobot"] = "onnx"
     output: Path | None = None
 
 
 def main(arguments: list[str]) -> None:
-    settings = parse_arguments(Settings, arguments)
+    settings = parse_arguments(ExportArguments, arguments)
     saved = load_saved_policy(settings.checkpoint)
     snapshot = saved.snapshot
     if snapshot.policy.target == RESIDUAL_POLICY:

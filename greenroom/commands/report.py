@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from greenroom.commands.arguments import parse_arguments
+from greenroom.config.overrides import parse_arguments
 from greenroom.tracking.logs import METRICS
 from greenroom.tracking.page import Page, replace_file
 from greenroom.tracking.saved_run import SavedRun
@@ -26,7 +26,7 @@ _DEEPEST = 4  # folders between the one given and a run
 
 
 @dataclass(frozen=True)
-class Settings:
+class ReportArguments:
     runs: tuple[str, ...] | str = ()
     output: str | None = None
 
@@ -34,7 +34,7 @@ class Settings:
 def main(arguments: list[str]) -> None:
     # A sweep's folders may have an equals sign in their names.
     bare = [word for word in arguments if "=" not in word or Path(word).exists()]
-    settings = parse_arguments(Settings, [word for word in arguments if word not in bare])
+    settings = parse_arguments(ReportArguments, [word for word in arguments if word not in bare])
     named = [*bare, *([settings.runs] if isinstance(settings.runs, str) else settings.runs)]
     if not named:
         raise InputError("Name the runs to report on, as runs=[a,b] or as bare paths. See --help.")

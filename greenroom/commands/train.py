@@ -26,7 +26,7 @@ from typing import NoReturn
 import yaml
 
 from greenroom.checkpoints.run_folder import default_run_dir, require_unused
-from greenroom.cli import command_words
+from greenroom.commands import command_words
 from greenroom.config.compose import options
 from greenroom.config.overrides import sweep_values
 from greenroom.config.typed import to_values

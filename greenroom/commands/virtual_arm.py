@@ -34,7 +34,7 @@ from typing import Annotated
 
 from annotated_types import Interval
 
-from greenroom.commands.arguments import parse_arguments
+from greenroom.config.overrides import parse_arguments
 from robots.errors import InputError
 from robots.hardware.so101 import REST
 from robots.so101.servo import (
@@ -50,7 +50,7 @@ from robots.virtual_arm.terminal import VirtualArm
 
 
 @dataclass(frozen=True)
-class Settings:
+class VirtualArmArguments:
     folder: Path = Path("virtual_arm")
     start: tuple[float, float, float, float, float, float] = REST
     servo_stiffness: Annotated[float, Interval(ge=LEAST_STIFFNESS, le=MOST_STIFFNESS)] = (
@@ -60,7 +60,7 @@ class Settings:
 
 
 def main(arguments: list[str]) -> None:
-    settings = parse_arguments(Settings, arguments)
+    settings = parse_arguments(VirtualArmArguments, arguments)
     folder = settings.folder.expanduser().absolute()
     if not all(abs(position) <= 180 for position in settings.start):
         raise InputError(f"start={list(settings.start)} must lie between -180 and 180.")

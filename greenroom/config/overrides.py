@@ -1,12 +1,15 @@
 """Overrides as people type them, made fit for Hydra's grammar."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException
+from omegaconf import OmegaConf
 
+from greenroom.config.validation import validated
 from robots.errors import InputError
 
 _PLAIN = re.compile(r"[A-Za-z0-9_\-+./:@,*?|%$ ]*")
@@ -55,3 +58,11 @@ def _quote(text: str) -> str:
     # Hydra reads backslashes as escapes only where they lead up to a quote.
     escaped = re.sub(r"(\\*)('|\Z)", lambda m: m[1] * 2 + ("\\'" if m[2] else ""), text)
     return f"'{escaped}'"
+
+
+def parse_arguments[T](settings: type[T], arguments: Sequence[str]) -> T:
+    """Fill a dataclass, nested ones included, from words in Hydra's override grammar."""
+    values = OmegaConf.create()
+    for argument in arguments:
+        OmegaConf.update(values, *parse_override(argument))
+    return validated(settings, OmegaConf.to_container(values))

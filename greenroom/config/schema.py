@@ -4,14 +4,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from annotated_types import Ge, Gt
+from annotated_types import Ge, Gt, Lt
 from pydantic import BeforeValidator, PlainSerializer
 
 from actors.link.settings import LinkSettings
-from greenroom.config.continual import ContinualSettings
 from greenroom.config.tasks import TaskSettings
 from greenroom.config.wandb import WandbSettings
 from replay.datasets.settings import DataSettings
+from replay.rehearsal import RehearsedDataset
 from replay.table import ReplaySettings
 from robots.errors import InputError
 from robots.recipe import Recipe
@@ -100,6 +100,25 @@ class FaultSettings:
     stalled_seconds: Seconds
     update_seconds: Seconds
     start_seconds: Seconds
+
+
+@dataclass(frozen=True)
+class Ancestor:
+    """An earlier stage of the policy, as the table of forgetting needs it."""
+
+    run: str
+    trained: tuple[str, ...]
+    scores: dict[str, dict[str, float | None]]  # return_mean and success_rate, by task
+
+
+@dataclass(frozen=True)
+class ContinualSettings:
+    enabled: bool = False
+    share: Annotated[float, Gt(0), Lt(1)] = 0.5
+    max_datasets: Count = 8
+    episodes: Whole = 32
+    datasets: tuple[RehearsedDataset, ...] | None = None  # None until the ledger has been asked
+    lineage: tuple[Ancestor, ...] = ()  # oldest first
 
 
 @dataclass(frozen=True)

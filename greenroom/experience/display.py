@@ -15,12 +15,12 @@ from rich.tree import Tree
 from greenroom.experience.hints import score_text
 from greenroom.experience.history import History, setting_words
 from greenroom.experience.lessons import UNEVENTFUL
-from greenroom.experience.records import Run
+from greenroom.experience.records import RunRecord
 
 _COLOURS = {"success": "green", "failed": "yellow", "error": "red", "killed": "red"}
 
 
-def print_list(runs: Sequence[Run], total: int, history: History) -> None:
+def print_list(runs: Sequence[RunRecord], total: int, history: History) -> None:
     console = _console()
     for run in runs:
         console.print(_headline(run))
@@ -36,7 +36,7 @@ def print_list(runs: Sequence[Run], total: int, history: History) -> None:
     )
 
 
-def print_run(run: Run, history: History) -> None:
+def print_run(run: RunRecord, history: History) -> None:
     facts = Table.grid(padding=(0, 2))
     facts.add_column(style="dim")
     facts.add_column(overflow="fold")
@@ -56,7 +56,7 @@ def _console() -> Console:
     return console
 
 
-def _headline(run: Run) -> Text:
+def _headline(run: RunRecord) -> Text:
     when = run.time
     with suppress(ValueError, OverflowError):
         when = f"{datetime.fromisoformat(run.time).astimezone():%Y-%m-%d %H:%M}"
@@ -70,7 +70,7 @@ def _headline(run: Run) -> Text:
     return Text("  ").join(part for part in parts if part)
 
 
-def _facts(run: Run, history: History) -> Iterator[tuple[str, str | None]]:
+def _facts(run: RunRecord, history: History) -> Iterator[tuple[str, str | None]]:
     yield "folder", f"{run.run_dir} on {run.host}"
     yield "experiment", run.experiment
     yield "robot", run.robot
@@ -92,7 +92,7 @@ def _facts(run: Run, history: History) -> Iterator[tuple[str, str | None]]:
     yield "notes", "\n".join(history.notes.get(run.run_id, ()))
 
 
-def _lineage(run: Run, history: History) -> Tree:
+def _lineage(run: RunRecord, history: History) -> Tree:
     """From the oldest ancestor down to this run, then all that descends from it."""
     line = history.ancestors(run.run_id)[::-1]
     seen = {member.run_id for member in line}

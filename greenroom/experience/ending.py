@@ -12,7 +12,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from greenroom.experience.lessons import Evidence, draw_lesson
-from greenroom.experience.records import DatasetRef, Run, Score, now
+from greenroom.experience.records import DatasetRef, RecordedScore, RunRecord, now
 from greenroom.tracking.logs import METRICS
 from greenroom.tracking.saved_run import read_metrics
 
@@ -22,7 +22,7 @@ LONGEST_ERROR = 2000
 _ENDINGS = ("success", "failed", "error", "stopped")
 
 
-def ended(run: Run, summary: Mapping[str, Any], has_logs: bool = True) -> Run:
+def ended(run: RunRecord, summary: Mapping[str, Any], has_logs: bool = True) -> RunRecord:
     try:
         metrics = read_metrics(Path(run.run_dir)) if has_logs else {}
     except OSError:
@@ -49,7 +49,7 @@ def ended(run: Run, summary: Mapping[str, Any], has_logs: bool = True) -> Run:
     )
 
 
-def close_abandoned(runs: Iterable[Run]) -> list[Run]:
+def close_abandoned(runs: Iterable[RunRecord]) -> list[RunRecord]:
     """Closing records for those submitted runs that nothing is running any more."""
     host, closed = socket.gethostname(), []
     for run in runs:
@@ -71,7 +71,7 @@ def dataset_refs(datasets: Iterable[Any], base: Path) -> tuple[DatasetRef, ...]:
     return tuple(DatasetRef(_located(ref.path, base), str(ref.fingerprint)) for ref in refs)
 
 
-def _closing_record(run: Run, is_local: bool) -> Run | None:
+def _closing_record(run: RunRecord, is_local: bool) -> RunRecord | None:
     folder = Path(run.run_dir)
     is_held = _is_held(folder / ".lock")  # asked first, since a run writes its summary holding it
     try:
@@ -103,7 +103,7 @@ def _quiet_seconds(folder: Path) -> float:
     return time.time() - max(path.stat().st_mtime for path in files)
 
 
-def _checkpoint(run: Run, summary: Mapping[str, Any]) -> str | None:
+def _checkpoint(run: RunRecord, summary: Mapping[str, Any]) -> str | None:
     folder = Path(run.run_dir)
     if summary.get("checkpoint"):
         return _located(summary["checkpoint"], folder)
@@ -115,8 +115,8 @@ def _located(path: str | Path, base: Path) -> str:
     return str((base / path).resolve()) if (base / path).exists() else str(path)
 
 
-def _score(scores: Mapping[str, Any]) -> Score:
-    return Score(_finite(scores.get("return_mean")), _finite(scores.get("success_rate")))
+def _score(scores: Mapping[str, Any]) -> RecordedScore:
+    return RecordedScore(_finite(scores.get("return_mean")), _finite(scores.get("success_rate")))
 
 
 def _finite(value: Any) -> float | None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from greenroom.experience.history import History, setting_words
 from greenroom.experience.lessons import UNEVENTFUL
-from greenroom.experience.records import Run, Score
+from greenroom.experience.records import RecordedScore, RunRecord
 
 MOST_HINTS = 3
 _CANDIDATES = 50  # enough to find three that say different things
@@ -19,7 +19,7 @@ _FIGURES = re.compile(r"[-\d.,]+")
 _problem = attrgetter("robot", "tasks", "test_tasks")
 
 
-def hints(history: History, new: Run) -> list[str]:
+def hints(history: History, new: RunRecord) -> list[str]:
     """The best score on the same problem, then the lessons of the most similar runs."""
     fingerprints = {dataset.fingerprint for dataset in new.datasets}
     related = [
@@ -40,7 +40,7 @@ def hints(history: History, new: Run) -> list[str]:
     return lines
 
 
-def score_text(score: Score | None) -> str:
+def score_text(score: RecordedScore | None) -> str:
     parts = []
     if score is not None and score.return_mean is not None:
         parts.append(f"return {score.return_mean:,.{0 if abs(score.return_mean) >= 100 else 2}f}")
@@ -49,7 +49,7 @@ def score_text(score: Score | None) -> str:
     return ", ".join(parts)
 
 
-def _best(related: list[Run], new: Run) -> Run | None:
+def _best(related: list[RunRecord], new: RunRecord) -> RunRecord | None:
     best, top = None, (-math.inf, -math.inf)
     for run in related:
         if (score := run.score) is None or score.return_mean is None:
@@ -60,13 +60,15 @@ def _best(related: list[Run], new: Run) -> Run | None:
     return best
 
 
-def _relevance(new: Run, fingerprints: set[str], history: History) -> Callable[[Run], int]:
+def _relevance(
+    new: RunRecord, fingerprints: set[str], history: History
+) -> Callable[[RunRecord], int]:
     """Called for every run of a ledger, so it looks nothing up twice and calls next to nothing."""
     chosen = [(key, value) for key, value in new.settings.items() if key != "seed"]
     parent, robot, algorithm, policy = new.parent, new.robot, new.algorithm, new.policy
     experiment, tasks, notes = new.experiment, new.tasks, history.notes
 
-    def of(run: Run) -> int:
+    def of(run: RunRecord) -> int:
         points, settings = _WEIGHT_OF_STATUS.get(run.status, 0), run.settings
         if run.run_id == parent:
             points += 4
@@ -94,15 +96,15 @@ def _relevance(new: Run, fingerprints: set[str], history: History) -> Callable[[
     return of
 
 
-def _shares_data(run: Run, fingerprints: set[str]) -> bool:
+def _shares_data(run: RunRecord, fingerprints: set[str]) -> bool:
     return not fingerprints.isdisjoint([dataset.fingerprint for dataset in run.datasets])
 
 
-def _gist(run: Run, history: History) -> tuple[str, ...]:
+def _gist(run: RunRecord, history: History) -> tuple[str, ...]:
     return (_FIGURES.sub("", run.lesson or ""), *history.notes.get(run.run_id, ()))
 
 
-def _describe(run: Run, new: Run, history: History) -> str:
+def _describe(run: RunRecord, new: RunRecord, history: History) -> str:
     words = sorted(setting_words(run), key=setting_words(new).__contains__)  # differences first
     words = [word if len(word) <= 60 else f"{word[:57]}..." for word in words]
     settings = " ".join(words[:6]) + (f" and {len(words) - 6} more" if len(words) > 6 else "")

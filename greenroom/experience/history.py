@@ -5,20 +5,20 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import force_setattr
 
-from greenroom.experience.records import Note, Run
+from greenroom.experience.records import NoteRecord, RunRecord
 from robots.errors import InputError, suggest
 
 
 class History:
     def __init__(self) -> None:
-        self.runs: dict[str, Run] = {}  # by id, in the order of their latest records
+        self.runs: dict[str, RunRecord] = {}  # by id, in the order of their latest records
         self.notes: dict[str, list[str]] = {}  # the lessons that people added, by run id
         self._last_spec = msgspec.Raw()
 
-    def add(self, *records: Run | Note) -> None:
+    def add(self, *records: RunRecord | NoteRecord) -> None:
         runs, spec = self.runs, self._last_spec
         for record in records:
-            if isinstance(record, Note):
+            if isinstance(record, NoteRecord):
                 self.notes.setdefault(record.run_id, []).append(record.lesson)
                 continue
             if record.status != "submitted":
@@ -30,22 +30,22 @@ class History:
             runs.pop(record.run_id, None)
             runs[record.run_id] = record
 
-    def ended(self) -> list[Run]:
+    def ended(self) -> list[RunRecord]:
         """Newest first. A run that is being resumed is not among them."""
         return [run for run in reversed(self.runs.values()) if run.status != "submitted"]
 
-    def ancestors(self, run_id: str | None) -> list[Run]:
+    def ancestors(self, run_id: str | None) -> list[RunRecord]:
         """That run, its parent and so on, for as long as the ledger knows them."""
-        line: dict[str, Run] = {}
+        line: dict[str, RunRecord] = {}
         while run_id is not None and run_id in self.runs and run_id not in line:
             line[run_id] = self.runs[run_id]
             run_id = line[run_id].parent
         return list(line.values())
 
-    def children(self, run_id: str) -> list[Run]:
+    def children(self, run_id: str) -> list[RunRecord]:
         return [run for run in self.runs.values() if run.parent == run_id]
 
-    def search(self, text: str) -> list[Run]:
+    def search(self, text: str) -> list[RunRecord]:
         """The runs that mention every word, in any case. Newest first."""
         words = text.casefold().split()
         runs = list(reversed(self.runs.values()))
@@ -54,7 +54,7 @@ class History:
         texts = map(self._searchable, runs)
         return [run for run, t in zip(runs, texts, strict=True) if all(w in t for w in words)]
 
-    def find(self, name: str) -> Run:
+    def find(self, name: str) -> RunRecord:
         """The run with this id, in this folder, or with an id or folder name that fits it alone."""
         if name in self.runs:
             return self.runs[name]
@@ -70,7 +70,7 @@ class History:
         names = {known for run in runs[-1000:] for known in (run.run_id, Path(run.run_dir).name)}
         raise InputError(f"The ledger has no run '{name}'. {suggest(name, names)}")
 
-    def _searchable(self, run: Run) -> str:
+    def _searchable(self, run: RunRecord) -> str:
         datasets = (*run.datasets, *run.datasets_left)
         parts = [
             *(value for value in msgspec.structs.astuple(run) if isinstance(value, str)),
@@ -83,7 +83,7 @@ class History:
         return " ".join(parts).casefold()
 
 
-def setting_words(run: Run) -> list[str]:
+def setting_words(run: RunRecord) -> list[str]:
     """The run's own settings as `key=value`."""
     return [
         f"{key}={value if isinstance(value, str) else msgspec.json.encode(value).decode()}"

@@ -15,7 +15,7 @@ import msgspec
 import numpy as np
 
 from greenroom.experience.history import History
-from greenroom.experience.records import FORMAT_VERSION, Note, Run
+from greenroom.experience.records import FORMAT_VERSION, NoteRecord, RunRecord
 from robots.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ DEFAULT_PATH = "runs/experience.jsonl"
 LOCK_SECONDS = 2.0
 _EXPLAINED_LINES = 5
 _BLOCK_BYTES = 1 << 16
-_DECODER = msgspec.json.Decoder(Run | Note, strict=False)
+_DECODER = msgspec.json.Decoder(RunRecord | NoteRecord, strict=False)
 _VERSION_OF = attrgetter("format_version")
 
 
@@ -48,11 +48,11 @@ class Ledger:
         self._warn(skipped)
         return history
 
-    def append(self, record: Run | Note) -> None:
+    def append(self, record: RunRecord | NoteRecord) -> None:
         with self._appending() as file:
             _write(file, [record])
 
-    def append_unless_overtaken(self, runs: Sequence[Run]) -> None:
+    def append_unless_overtaken(self, runs: Sequence[RunRecord]) -> None:
         """Leave out each run that another process has written about since `read`."""
         with self._appending() as file:
             file.seek(self._size_read)
@@ -91,7 +91,7 @@ class Ledger:
             logger.warning("Also skipped these lines of %s: %s%s.", self.path, listed, more)
 
 
-def _all_good(block: bytes) -> list[Run | Note]:
+def _all_good(block: bytes) -> list[RunRecord | NoteRecord]:
     """The block's records, parsed in one call. None of them unless each line is a good one."""
     try:
         records = _DECODER.decode_lines(block)
@@ -104,7 +104,9 @@ def _all_good(block: bytes) -> list[Run | Note]:
     return records if max(map(_VERSION_OF, records), default=0) <= FORMAT_VERSION else []
 
 
-def _good_ones(lines: Iterable[tuple[int, bytes]], skipped: dict[int, str]) -> Iterator[Run | Note]:
+def _good_ones(
+    lines: Iterable[tuple[int, bytes]], skipped: dict[int, str]
+) -> Iterator[RunRecord | NoteRecord]:
     for number, raw in lines:
         # Joining or editing files can leave a byte-order mark on any line.
         if not (line := raw.removeprefix(codecs.BOM_UTF8).strip()):
@@ -120,7 +122,7 @@ def _good_ones(lines: Iterable[tuple[int, bytes]], skipped: dict[int, str]) -> I
             yield record
 
 
-def _write(file: BinaryIO, records: Sequence[Run | Note]) -> None:
+def _write(file: BinaryIO, records: Sequence[RunRecord | NoteRecord]) -> None:
     size = file.seek(0, os.SEEK_END)
     after_torn_line = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"
     lines = [msgspec.json.encode(record) + b"\n" for record in records]

@@ -1,4 +1,4 @@
-"""Lessons drawn from a run's own figures. Each rule says nothing unless the figures are clear."""
+"""Lessons drawn from a run's own metrics. Each rule says nothing unless they are clear."""
 
 import re
 from collections.abc import Mapping

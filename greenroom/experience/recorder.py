@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from greenroom.experience import ending
 from greenroom.experience.hints import hints
 from greenroom.experience.ledger import Ledger
-from greenroom.experience.records import FORMAT_VERSION, DatasetRef, Run, now
+from greenroom.experience.records import FORMAT_VERSION, DatasetRef, RunRecord, now
 from greenroom.tracking.logs import plain
 from greenroom.tracking.saved_run import flattened
 from robots.spec import RobotSpec
@@ -44,7 +44,7 @@ class RunRecorder:
     ) -> None:
         self._path = path
         self._spec = spec
-        self._run: Run | None = None
+        self._run: RunRecord | None = None
         self._warned = False
         if path is None:
             return
@@ -52,7 +52,7 @@ class RunRecorder:
             tasks = config.get("tasks") or {}
             continual = config.get("continual") or {}
             rehearsed = continual.get("datasets") if continual.get("enabled") else None
-            self._run = Run(
+            self._run = RunRecord(
                 format_version=FORMAT_VERSION,
                 run_id=run_id,
                 time=now(),

@@ -22,24 +22,24 @@ class DatasetRef(msgspec.Struct, frozen=True, gc=False):
     fingerprint: str  # of the content, so that data which has changed or moved can be told
 
 
-class Score(msgspec.Struct, frozen=True, gc=False):
+class RecordedScore(msgspec.Struct, frozen=True, gc=False):
     return_mean: float | None = None
     success_rate: float | None = None
 
 
-class Line(msgspec.Struct, frozen=True, gc=False, kw_only=True, tag_field="record"):
+class Record(msgspec.Struct, frozen=True, gc=False, kw_only=True, tag_field="record"):
     format_version: int
     run_id: str
     time: str  # ISO 8601, in UTC
 
 
-class Note(Line, frozen=True, kw_only=True, tag="note"):
+class NoteRecord(Record, frozen=True, kw_only=True, tag="note"):
     """A lesson that a person added to a run."""
 
     lesson: str
 
 
-class Run(Line, frozen=True, kw_only=True, omit_defaults=True, tag="run"):
+class RunRecord(Record, frozen=True, kw_only=True, omit_defaults=True, tag="run"):
     """A run as it stood at one time. Each is complete, so a lost line takes no other with it."""
 
     status: Status
@@ -59,8 +59,8 @@ class Run(Line, frozen=True, kw_only=True, omit_defaults=True, tag="run"):
     steps: int | None = None
     unit: str = "steps"
     seconds: float | None = None
-    score: Score | None = None
-    task_scores: dict[str, Score] = {}
+    score: RecordedScore | None = None
+    task_scores: dict[str, RecordedScore] = {}
     checkpoint: str | None = None
     datasets_left: tuple[DatasetRef, ...] = ()  # those that the run itself wrote
     error: str | None = None

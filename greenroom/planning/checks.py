@@ -4,9 +4,9 @@ import logging
 import os
 
 import numpy as np
+import psutil
 
 from greenroom.config.schema import Config
-from greenroom.planning.sizes import check_round_size
 from greenroom_link.address import KEY_VARIABLE
 from policies.snapshot import Snapshot
 from robots.episodes import DEFAULT_TIME_LIMIT, Episodes, task_errors
@@ -30,7 +30,7 @@ def check_robot(config: Config) -> Robot | None:
     robot = try_robot(recipe, tasks, config.seed) if recipe else None
     _check_settings(config, bool(robot and robot.simulated))
     if robot and not config.offline:
-        check_round_size(config, robot.spec)
+        _check_round_size(config, robot.spec)
     _check_labelling(config, robot)
     if config.tasks.few_shot:
         _check_few_shot(config, robot)
@@ -105,3 +105,33 @@ def _check_settings(config: Config, simulated: bool) -> None:
         from learner.service import choose_device  # imports torch, so only when it must
 
         choose_device(learner.device)
+
+
+def _check_round_size(config: Config, spec: RobotSpec) -> None:
+    rollout = config.rollout
+    a_round = f"a round of {rollout.round_steps:,} steps (rollout.envs x rollout.steps)"
+    minibatch = config.algorithm.settings.get("minibatch_size", 0)
+    if minibatch > rollout.round_steps:
+        raise InputError(
+            f"learner.minibatch_size={minibatch} is more than {a_round}. Lower it, or raise those."
+        )
+    features = (*spec.observations.values(), spec.action)
+    least = rollout.round_steps * sum(
+        int(np.prod(feature.shape)) * np.dtype(feature.dtype).itemsize for feature in features
+    )
+    rooms = {
+        f"replay.tables.{name}.capacity_bytes": table.capacity_bytes
+        for name, table in config.replay.tables.items()
+    }
+    if config.cluster.kind != "existing":
+        rooms["this machine's memory"] = psutil.virtual_memory().total
+    for name, room in rooms.items():
+        if least > room:
+            raise InputError(f"{name} is {room:,} bytes, and {a_round} takes over {least:,}.")
+    if (config.actors.count or 0) > rollout.shards:
+        log.warning(
+            "Only %d of actors.count=%d are started: there are no more shards "
+            "(rollout.envs / rollout.shard_size).",
+            rollout.shards,
+            config.actors.count,
+        )

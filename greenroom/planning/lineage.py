@@ -11,8 +11,7 @@ from pathlib import Path
 
 from greenroom.checkpoints.loading import SavedPolicy
 from greenroom.checkpoints.run_folder import is_run
-from greenroom.config.continual import Ancestor, ContinualSettings
-from greenroom.config.schema import Config
+from greenroom.config.schema import Ancestor, Config, ContinualSettings
 from greenroom.config.stages import moved
 from greenroom.config.tasks import TaskSettings, to_tasks
 from greenroom.config.validation import validated

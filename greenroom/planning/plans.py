@@ -11,7 +11,6 @@ from greenroom.config.schema import Config
 from greenroom.planning.checks import check_robot, require_fit, try_robot
 from greenroom.planning.inputs import UnusableData, read_data
 from greenroom.planning.provenance import simulated_start
-from greenroom.planning.rehearsal_data import RehearsalPlan
 from learner.plan import LearnerPlan
 from policies.lerobot.settings import LEROBOT_POLICY, LeRobotSettings
 from policies.network_settings import NETWORK_POLICY, NetworkSettings
@@ -19,6 +18,7 @@ from policies.scripted import scripted_snapshot
 from policies.snapshot import Snapshot
 from policies.squashed_predictor import SQUASHED_POLICY
 from replay.datasets.summary import DataSummary
+from replay.rehearsal import RehearsalPlan
 from replay.table import DEMONSTRATIONS, VALIDATION
 from robots.errors import InputError
 from robots.recipe import Recipe

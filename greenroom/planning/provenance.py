@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from greenroom.checkpoints.lerobot_card import training_dataset
+from greenroom.checkpoints.lerobot import training_dataset
 from greenroom.checkpoints.loading import Origin, SavedPolicy
 from greenroom.planning.lineage import parents_data
 from replay.datasets.settings import HUB_PREFIX, DataSettings

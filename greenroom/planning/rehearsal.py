@@ -1,22 +1,19 @@
-"""Which earlier datasets a run rehearses: chosen from the ledger once, checked at each start."""
+"""Gives a run the datasets that it rehearses: found in the ledger once, checked at each start."""
 
 import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from greenroom.config.continual import Rehearsed
 from greenroom.config.schema import Config
 from greenroom.experience.history import History
 from greenroom.experience.ledger import Ledger
-from greenroom.experience.records import Run
+from greenroom.experience.records import RunRecord
 from greenroom.planning.plans import Plans
-from greenroom.planning.rehearsal_data import RehearsalPlan, load_rehearsal
 from policies.snapshot import Snapshot
+from replay.rehearsal import RehearsalPlan, RehearsedDataset
 from replay.table import REHEARSAL
 from robots.errors import InputError
-from robots.spec import RobotSpec
-from robots.task_feature import TASK
 
 log = logging.getLogger(__name__)
 
@@ -30,11 +27,15 @@ def with_rehearsal(
         return config, plans
     if not config.init_from:
         log.info("Without init_from there is nothing to forget: continual.enabled only adds data.")
-    wanted = RehearsalPlan((), plans.spec, policy.inputs if policy else _inputs(config, plans))
-    offered: Iterable[Rehearsed] | None = settings.datasets
+    tasks, inputs = config.tasks, policy.inputs if policy else _inputs(config, plans)
+    known = (*tasks.trained, *(tasks.earlier or ()))
+    plan = RehearsalPlan(plans.spec, inputs, known, tasks.feature, config.seed, config.data)
+    offered: Iterable[RehearsedDataset] | None = settings.datasets
     if offered is None:
-        offered = on_offer(_history(config), parent_id, config.policy.target, wanted)
-    chosen = _usable(offered, config, plans, wanted)
+        offered = _on_offer(_history(config), parent_id, config.policy.target, plan)
+    held = {source.fingerprint for source in plans.data.sources} if plans.data else set()
+    plan = plan.choosing(offered, held, settings.max_datasets)
+    chosen = plan.datasets
     config = replace(config, continual=replace(settings, datasets=chosen))
     if not chosen:
         log.warning("Nothing is rehearsed: no earlier successful run has data that fits this one.")
@@ -43,12 +44,12 @@ def with_rehearsal(
     log.info("Rehearsing, at a share of %g:%s", settings.share, "".join(lines))
     tables = plans.learner.tables | {REHEARSAL}
     learner = replace(plans.learner, tables=tables, rehearsal_share=settings.share)
-    return config, replace(plans, learner=learner, rehearsal=replace(wanted, datasets=chosen))
+    return config, replace(plans, learner=learner, rehearsal=plan)
 
 
-def on_offer(
+def _on_offer(
     history: History, parent_id: str | None, policy: str, wanted: RehearsalPlan
-) -> Iterator[Rehearsed]:
+) -> Iterator[RehearsedDataset]:
     """The data of successful runs like this one: the ancestors', nearest first, then the newest."""
     ancestors = history.ancestors(parent_id)
     for run in ancestors:
@@ -60,29 +61,10 @@ def on_offer(
     others = (run for run in history.ended() if run.robot == wanted.spec.name)
     for run in (*ancestors, *(run for run in others if run.policy == policy)):
         datasets = (*run.datasets_left, *run.datasets)
-        if run.status == "success" and datasets and _matches(run.robot_spec(), wanted):
-            yield from (Rehearsed(data.path, data.fingerprint, _name(run)) for data in datasets)
-
-
-def _usable(
-    offered: Iterable[Rehearsed], config: Config, plans: Plans, wanted: RehearsalPlan
-) -> tuple[Rehearsed, ...]:
-    held = {source.fingerprint for source in plans.data.sources} if plans.data else set()
-    chosen, tried = [], set()
-    for data in offered:
-        if data.fingerprint in held or (data.path, data.fingerprint) in tried:
-            continue
-        tried.add((data.path, data.fingerprint))
-        try:
-            load_rehearsal(config, replace(wanted, datasets=[data]))
-        except (InputError, OSError) as error:
-            log.warning("%s, from %s, is left out of the rehearsal. %s", data.path, data.run, error)
-            continue
-        held.add(data.fingerprint)
-        chosen.append(data)
-        if len(chosen) == config.continual.max_datasets:
-            break
-    return tuple(chosen)
+        if run.status == "success" and datasets and wanted.fits(run.robot_spec()):
+            yield from (
+                RehearsedDataset(data.path, data.fingerprint, _name(run)) for data in datasets
+            )
 
 
 def _history(config: Config) -> History:
@@ -105,10 +87,5 @@ def _inputs(config: Config, plans: Plans) -> tuple[str, ...]:
     return tuple(named or (key for key, feature in features.items() if not feature.privileged))
 
 
-def _matches(spec: RobotSpec | None, wanted: RehearsalPlan) -> bool:
-    sensed = [key for key in wanted.inputs if key != TASK]  # that one is made from the episodes
-    return spec is not None and not wanted.spec.mismatches(spec, sensed)
-
-
-def _name(run: Run) -> str:
+def _name(run: RunRecord) -> str:
     return Path(run.run_dir).name

@@ -3,7 +3,6 @@
 from greenroom.config.schema import Config
 from greenroom.planning.inputs import load_data
 from greenroom.planning.plans import Plans
-from greenroom.planning.rehearsal_data import load_rehearsal
 from replay.service import ReplayService, ReplayState
 from replay.table import DEMONSTRATIONS, REHEARSAL, VALIDATION, StepSource
 from robots.errors import InputError
@@ -21,6 +20,6 @@ def build_replay(config: Config, plans: Plans, state: ReplayState | None) -> Rep
         if data.validation:
             sources[VALIDATION] = data.validation
     if plans.rehearsal:
-        sources[REHEARSAL] = load_rehearsal(config, plans.rehearsal).train
+        sources[REHEARSAL] = plans.rehearsal.load().train
     weights, share = tasks.weights or [1.0] * len(tasks.trained), plans.learner.rehearsal_share
     return ReplayService(config.replay, config.seed, sources, state, weights, share)

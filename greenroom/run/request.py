@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Run:
+class PreparedRun:
     config: Config
     plans: Plans
     folder: RunFolder
@@ -55,7 +55,7 @@ def new_config(overrides: Sequence[str], config_dirs: Sequence[Path] = ()) -> Co
     return to_config(with_stages(resolved(values), config_dirs))
 
 
-def new_run(config: Config, overrides: Sequence[str], train_stage: TrainStage) -> Run:
+def new_run(config: Config, overrides: Sequence[str], train_stage: TrainStage) -> PreparedRun:
     require_unused(config.run_dir)
     for word in overrides if config.init_from else ():
         if _key(word).split(".")[0] == "policy":
@@ -71,10 +71,12 @@ def new_run(config: Config, overrides: Sequence[str], train_stage: TrainStage) -
         config, plans, parent_id = prepared or _prepare(config, overrides)
         folder.write_config(to_values(config))
         require_unchanged(folder.path, plans.fingerprints)
-        return Run(config, plans, folder, _store(config, folder, plans.start), parent_id=parent_id)
+        return PreparedRun(
+            config, plans, folder, _store(config, folder, plans.start), parent_id=parent_id
+        )
 
 
-def resumed_run(path: Path, overrides: Sequence[str], train_stage: TrainStage) -> Run:
+def resumed_run(path: Path, overrides: Sequence[str], train_stage: TrainStage) -> PreparedRun:
     path = path.expanduser().resolve()
     with _closed_on_error(RunFolder.open(path)) as folder:
         stored = moved(folder.read_config(), folder.path)
@@ -84,7 +86,7 @@ def resumed_run(path: Path, overrides: Sequence[str], train_stage: TrainStage) -
         return _go_on(config, folder, path if is_checkpoint(path) else None, train_stage)
 
 
-def stage_run(config: Config, train_stage: TrainStage) -> Run:
+def stage_run(config: Config, train_stage: TrainStage) -> PreparedRun:
     if not is_run(config.run_dir):
         return new_run(config, (), train_stage)
     with _closed_on_error(RunFolder.open(config.run_dir)) as folder:
@@ -96,7 +98,7 @@ def stage_run(config: Config, train_stage: TrainStage) -> Run:
 
 def _go_on(
     config: Config, folder: RunFolder, checkpoint: Path | None, train_stage: TrainStage
-) -> Run:
+) -> PreparedRun:
     store, parent_id = _store(config, folder), None
     if state := store.load(checkpoint):
         config, plans = with_rehearsal(config, make_plans(config, None), state.learner.snapshot)
@@ -107,7 +109,7 @@ def _go_on(
         config, plans, parent_id = _prepare(config, folder.overrides)
         store = _store(config, folder, plans.start)
     require_unchanged(folder.path, plans.fingerprints)
-    return Run(config, plans, folder, store, state, resumed=True, parent_id=parent_id)
+    return PreparedRun(config, plans, folder, store, state, resumed=True, parent_id=parent_id)
 
 
 def _prepare(config: Config, overrides: Sequence[str]) -> tuple[Config, Plans, str | None]:

@@ -17,7 +17,7 @@ from greenroom.experience.recorder import RunRecorder
 from greenroom.experience.records import DatasetRef
 from greenroom.planning.inputs import describe_data
 from greenroom.run.rehearsal_set import leave_rehearsal_set
-from greenroom.run.request import Run, new_config, new_run, resumed_run, stage_run
+from greenroom.run.request import PreparedRun, new_config, new_run, resumed_run, stage_run
 from greenroom.tracking.saved_run import SUMMARY_VERSION
 from greenroom.tracking.tracker import Tracker
 from robots.errors import RunError
@@ -37,13 +37,13 @@ def _train_stage(config: Config) -> None:
     _carry_out(stage_run(config, _train_stage))
 
 
-def _carry_out(run: Run) -> dict[str, Any]:
+def _carry_out(run: PreparedRun) -> dict[str, Any]:
     with closing(run.folder), closing(run.store), Interruption() as interruption:
         return _Training(run, interruption).carry_out()
 
 
 class _Training:
-    def __init__(self, run: Run, interruption: Interruption) -> None:
+    def __init__(self, run: PreparedRun, interruption: Interruption) -> None:
         self._run, self._interruption = run, interruption
         self._started = time.monotonic()
         self._coordinator: Coordinator | None = None

@@ -43,7 +43,7 @@ class Page:
     settings: Table
     status: str = ""
     error: str = ""
-    figures: Sequence[tuple[str, str, str]] = ()  # label, value, remark
+    headlines: Sequence[tuple[str, str, str]] = ()  # label, value, remark
     video: tuple[str, bytes] | None = None  # caption, MP4
 
     def html(self) -> bytes:

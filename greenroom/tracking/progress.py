@@ -67,22 +67,22 @@ class Progress:
         share = self._step / max(self._budget, 1)
         return f"{min(share, 1):4.0%} {self._step:,}/{self._budget:,} {self._unit}"
 
-    def _figures(self) -> list[str]:
+    def _parts(self) -> list[str]:
         latest = dict(self._latest)  # the live display reads from its own thread
         if "train/return_mean" in latest:
             latest.pop("learner/loss", None)
-        figures = [form.format(latest[name]) for name, form in _SHOWN.items() if name in latest]
+        parts = [form.format(latest[name]) for name, form in _SHOWN.items() if name in latest]
         if rate := self._rate:
-            figures.append(f"{rate:,.{0 if rate >= 100 else 1}f} {self._unit}/s")
+            parts.append(f"{rate:,.{0 if rate >= 100 else 1}f} {self._unit}/s")
             if not self._ended:
                 left = max(self._budget - self._step, 0) / rate
-                figures.append(f"{timedelta(seconds=round(min(left, 1e9)))} left")
-        return figures
+                parts.append(f"{timedelta(seconds=round(min(left, 1e9)))} left")
+        return parts
 
     def _print(self) -> None:
         if self._live is None:
             with suppress(OSError):  # as when piped into `head`: no reason to stop training
-                print(" | ".join([self._count(), *self._figures()]), flush=True)
+                print(" | ".join([self._count(), *self._parts()]), flush=True)
 
     def _start_live(self) -> "Live | None":
         if not sys.stdout.isatty():
@@ -112,6 +112,4 @@ class Progress:
         line = Table.grid(padding=(0, 1))
         bar = ProgressBar(self._budget, self._step, width=36, complete_style="green")
         line.add_row(bar, Text(self._count(), "bold"))
-        return Group(
-            line, Text(" · ", "dim").join(Text(part, "not dim") for part in self._figures())
-        )
+        return Group(line, Text(" · ", "dim").join(Text(part, "not dim") for part in self._parts()))

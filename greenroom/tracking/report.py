@@ -36,7 +36,7 @@ def run_page(run: SavedRun) -> Page:
         settings=Table("Settings", ("key", "value"), settings),
         status=status_of(run),
         error=str(run.summary.get("error") or ""),
-        figures=list(_figures(run)),
+        headlines=list(_headlines(run)),
         video=_video(run),
     )
 
@@ -61,7 +61,7 @@ def _small_chart(run: SavedRun, name: str) -> Chart:
     return Chart(name, metric_line(run, name, name, colour), is_share=is_share(name))
 
 
-def _figures(run: SavedRun) -> Iterator[tuple[str, str, str]]:
+def _headlines(run: SavedRun) -> Iterator[tuple[str, str, str]]:
     final = run.summary.get("eval") or {}
     if final:
         yield "Final return", number(final.get("return_mean")), _interval(final, "95% interval ")

@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 
 from replay.datasets.columns import BOOKKEEPING_COLUMNS, OUTCOME_COLUMNS, stored_rate
 from replay.datasets.extras import read_extras
-from replay.datasets.findings import Findings
+from replay.datasets.findings import DatasetWarnings
 from replay.datasets.matching import features_of
 from replay.datasets.metadata import (
     INFO_FILE,
@@ -66,7 +66,7 @@ def add_episodes(
     folder.mkdir(parents=True, exist_ok=True)
     with _held(folder):
         _check(folder, spec)
-        extras = read_extras(folder, Findings())
+        extras = read_extras(folder, DatasetWarnings())
         held = {episode.id for episode in extras.episodes if episode} if extras else set()
         if not (episodes := [episode for episode in episodes if episode.id not in held]):
             return
@@ -121,7 +121,7 @@ def _check(folder: Path, spec: RobotSpec) -> list[str]:
         if visible_files(folder, "*"):
             raise InputError(f"{folder} exists, and is not a LeRobot dataset.")
         return []
-    metadata = read_metadata(folder, Findings())
+    metadata = read_metadata(folder, DatasetWarnings())
     if problem := _layout_problem(metadata):
         raise InputError(
             f"{folder} cannot be added to: {problem}. `greenroom dataset` with output=FOLDER "
@@ -179,7 +179,7 @@ def _feature_problems(metadata: Metadata, spec: RobotSpec) -> list[str]:
 
 def _read_contents(folder: Path) -> Contents:
     info = json.loads(read_text(folder / INFO_FILE))
-    tasks = read_metadata(folder, Findings()).tasks
+    tasks = read_metadata(folder, DatasetWarnings()).tasks
     listed = json.loads(read_text(path)) if (path := folder / STATISTICS_FILE).exists() else {}
     places = [
         re.fullmatch(r"chunk-(\d+)/file-(\d+)", f"{path.parent.name}/{path.stem}")

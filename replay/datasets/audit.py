@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from replay.datasets.findings import Findings
+from replay.datasets.findings import DatasetWarnings
 from replay.datasets.metadata import (
     INFO_FILE,
     Metadata,
@@ -18,7 +18,10 @@ from robots.task_feature import TASK
 
 
 def audit(
-    metadata: Metadata, episodes: Sequence[EpisodeRows], columns: Sequence[str], findings: Findings
+    metadata: Metadata,
+    episodes: Sequence[EpisodeRows],
+    columns: Sequence[str],
+    findings: DatasetWarnings,
 ) -> None:
     """`columns` are the vector features."""
     _check_totals(metadata, episodes, findings)
@@ -31,7 +34,9 @@ def audit(
             findings.add(f"{constant} of the {values.shape[1]} columns of {column} are constant.")
 
 
-def _check_totals(metadata: Metadata, episodes: Sequence[EpisodeRows], findings: Findings) -> None:
+def _check_totals(
+    metadata: Metadata, episodes: Sequence[EpisodeRows], findings: DatasetWarnings
+) -> None:
     totals = {
         "total_episodes": len(episodes),
         "total_frames": sum(map(len, episodes)),
@@ -48,7 +53,7 @@ def _check_totals(metadata: Metadata, episodes: Sequence[EpisodeRows], findings:
 
 
 def _check_episode_list(
-    metadata: Metadata, episodes: Sequence[EpisodeRows], findings: Findings
+    metadata: Metadata, episodes: Sequence[EpisodeRows], findings: DatasetWarnings
 ) -> None:
     if not metadata.episodes:
         return
@@ -63,7 +68,7 @@ def _check_episode_list(
 
 
 def _check_data_path(
-    metadata: Metadata, episodes: Sequence[EpisodeRows], findings: Findings
+    metadata: Metadata, episodes: Sequence[EpisodeRows], findings: DatasetWarnings
 ) -> None:
     template = metadata.info.data_path
     if not template or not metadata.file_per_episode:
@@ -80,7 +85,10 @@ def _check_data_path(
 
 
 def _check_statistics(
-    metadata: Metadata, episodes: Sequence[EpisodeRows], columns: Sequence[str], findings: Findings
+    metadata: Metadata,
+    episodes: Sequence[EpisodeRows],
+    columns: Sequence[str],
+    findings: DatasetWarnings,
 ) -> None:
     per_episode = metadata.version == "v2.1"
     name = "meta/episodes_stats.jsonl" if per_episode else "meta/stats.json"

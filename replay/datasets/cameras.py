@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from replay.datasets.clips import Camera, Clip, ParquetClip, VideoClip, VideoFile
-from replay.datasets.findings import Findings
+from replay.datasets.clips import CameraClips, Clip, ParquetClip, VideoClip, VideoFile
+from replay.datasets.findings import DatasetWarnings
 from replay.datasets.metadata import INFO_FILE, V3_VIDEO_PATH, Metadata, visible_files
 from replay.datasets.rows import EpisodeRows
 from robots.errors import InputError
@@ -20,8 +20,8 @@ _V2_VIDEO_PATH = "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_
 
 def open_camera(
     key: str, metadata: Metadata, episodes: Sequence[EpisodeRows], finals: Sequence[Clip | None]
-) -> Camera:
-    findings = Findings()
+) -> CameraClips:
+    findings = DatasetWarnings()
     clips: Sequence[Clip]
     listed = metadata.info.features[key]
     if listed.dtype == "image" and all(key in rows.other_columns for rows in episodes):
@@ -46,11 +46,11 @@ def open_camera(
             f"{INFO_FILE} gives {key} the shape {list(listed.shape or ())}; the pictures are "
             f"{list(shape)}."
         )
-    return Camera(Feature(shape, "uint8"), clips, finals, findings.messages())
+    return CameraClips(Feature(shape, "uint8"), clips, finals, findings.messages())
 
 
 def _video_paths(
-    key: str, metadata: Metadata, episodes: Sequence[EpisodeRows], findings: Findings
+    key: str, metadata: Metadata, episodes: Sequence[EpisodeRows], findings: DatasetWarnings
 ) -> list[Path]:
     on_disk: dict[str, list[Path]] = {}
     for path in visible_files(metadata.folder, "videos/**/*.mp4"):
@@ -100,7 +100,7 @@ def _listed(key: str, name: str, metadata: Metadata, rows: EpisodeRows) -> float
 
 
 def _video_clip(
-    key: str, video: VideoFile, rows: EpisodeRows, metadata: Metadata, findings: Findings
+    key: str, video: VideoFile, rows: EpisodeRows, metadata: Metadata, findings: DatasetWarnings
 ) -> VideoClip:
     first, end = 0, video.count
     if not metadata.file_per_episode:

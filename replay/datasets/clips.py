@@ -34,7 +34,7 @@ class Clip(ABC):
 
 
 @dataclass(frozen=True)
-class Camera:
+class CameraClips:
     """One camera over a whole dataset."""
 
     feature: Feature

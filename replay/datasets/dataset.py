@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from replay.datasets.clips import Camera
+from replay.datasets.clips import CameraClips
 from replay.episode import Episode
 from robots.errors import InputError, suggest
 from robots.spec import IMAGE_PREFIX, RobotSpec
@@ -20,8 +20,8 @@ class Dataset:
     fingerprint: str  # the same wherever the folder lies and whichever cameras are opened
     findings: tuple[str, ...]
     # Every camera that the dataset lists, with the call that opens it or says why it cannot.
-    listed_cameras: Mapping[str, Callable[[], Camera]]
-    cameras: Mapping[str, Camera] = field(default_factory=dict)
+    listed_cameras: Mapping[str, Callable[[], CameraClips]]
+    cameras: Mapping[str, CameraClips] = field(default_factory=dict)
     unread_columns: tuple[str, ...] = ()  # those that an Episode has no place for
 
     @property

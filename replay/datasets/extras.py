@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 from PIL import Image
 
 from replay.datasets.clips import Clip, ParquetClip
-from replay.datasets.findings import Findings
+from replay.datasets.findings import DatasetWarnings
 from replay.episode import Episode, NewerFormatError, require_known_format
 from robots.spec import RobotSpec
 
@@ -89,7 +89,7 @@ class ExtrasWriter:
         self._rows, self._bytes = [], 0
 
 
-def read_extras(folder: Path, findings: Findings) -> Extras | None:
+def read_extras(folder: Path, findings: DatasetWarnings) -> Extras | None:
     path = folder / EXTRAS_FILE
     if not path.exists():
         return None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from replay.datasets.findings import Findings
+from replay.datasets.findings import DatasetWarnings
 from replay.datasets.metadata import INFO_FILE, Metadata
 from replay.datasets.rows import EpisodeRows
 from robots.errors import InputError
@@ -24,7 +24,7 @@ class Vector:
 
 
 def find_vectors(
-    metadata: Metadata, episodes: Sequence[EpisodeRows], findings: Findings
+    metadata: Metadata, episodes: Sequence[EpisodeRows], findings: DatasetWarnings
 ) -> dict[str, Vector]:
     """The action, and the observations that every episode has, by their LeRobot names."""
     listed = metadata.info.features
@@ -59,7 +59,7 @@ def find_vectors(
 
 
 def find_rate(
-    stated: float | None, episodes: Sequence[EpisodeRows], findings: Findings
+    stated: float | None, episodes: Sequence[EpisodeRows], findings: DatasetWarnings
 ) -> float | None:
     stated = stated if stated and stated > 0 else None
     times = [rows.scalars("timestamp") for rows in episodes]
@@ -100,7 +100,11 @@ def _problem_with(column: str, episodes: Sequence[EpisodeRows]) -> str | None:
 
 
 def _describe(
-    key: str, column: str, metadata: Metadata, episodes: Sequence[EpisodeRows], findings: Findings
+    key: str,
+    column: str,
+    metadata: Metadata,
+    episodes: Sequence[EpisodeRows],
+    findings: DatasetWarnings,
 ) -> Feature:
     arrays = [rows.columns[column] for rows in episodes]
     width, names = arrays[0].shape[1], None

@@ -3,7 +3,7 @@
 from collections import Counter
 
 
-class Findings:
+class DatasetWarnings:
     """Warnings in the order found. Those of one kind are told once, with their number."""
 
     def __init__(self) -> None:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
-from replay.datasets.findings import Findings
+from replay.datasets.findings import DatasetWarnings
 from robots.errors import InputError
 
 VERSIONS = ("v2.0", "v2.1", "v3.0")
@@ -75,7 +75,7 @@ class Metadata:
         return self.version != "v3.0"
 
 
-def read_metadata(folder: Path, findings: Findings) -> Metadata:
+def read_metadata(folder: Path, findings: DatasetWarnings) -> Metadata:
     info = _read_info(folder / INFO_FILE)
     version = _version(folder, info, findings)
     tasks = _read_list(folder, ("tasks.parquet", "tasks.jsonl"), "task_index", version, findings)
@@ -120,7 +120,7 @@ def _read_info(path: Path) -> Info:
         raise InputError(f"{path} cannot be read as JSON: {error}.") from None
 
 
-def _version(folder: Path, info: Info, findings: Findings) -> str:
+def _version(folder: Path, info: Info, findings: DatasetWarnings) -> str:
     stated = "v" + (info.codebase_version or "").strip().lower().removeprefix("v")
     stated += ".0" if stated in ("v2", "v3") else ""
     if info.codebase_version and stated not in VERSIONS:
@@ -141,7 +141,7 @@ def _version(folder: Path, info: Info, findings: Findings) -> str:
 
 
 def _read_list(
-    folder: Path, patterns: tuple[str, str], key: str, version: str, findings: Findings
+    folder: Path, patterns: tuple[str, str], key: str, version: str, findings: DatasetWarnings
 ) -> dict[int, dict[str, Any]]:
     """Rows by their `key`, from the files of this version or else those of the other."""
     preferred, other = patterns if version == "v3.0" else patterns[::-1]

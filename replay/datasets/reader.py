@@ -11,12 +11,12 @@ import numpy as np
 
 from replay.datasets.audit import audit
 from replay.datasets.cameras import open_camera
-from replay.datasets.clips import Camera, Clip, JournalClip, VideoClip, VideoFile
+from replay.datasets.clips import CameraClips, Clip, JournalClip, VideoClip, VideoFile
 from replay.datasets.columns import BOOKKEEPING_COLUMNS, OUTCOME_COLUMNS, outcome_of, stored_rate
 from replay.datasets.dataset import Dataset
 from replay.datasets.extras import EXTRAS_FILE, Extras, read_extras
 from replay.datasets.features import ACTION, Vector, find_rate, find_vectors
-from replay.datasets.findings import Findings
+from replay.datasets.findings import DatasetWarnings
 from replay.datasets.location import locate
 from replay.datasets.metadata import Metadata, read_metadata, visible_files
 from replay.datasets.rows import EpisodeRows, read_episode_rows
@@ -56,7 +56,7 @@ def open_folder(folder: Path, blank_action: Feature | None = None) -> Dataset:
 
 
 def _open_lerobot(folder: Path, needs_actions: bool) -> Dataset:
-    findings = Findings()
+    findings = DatasetWarnings()
     metadata = read_metadata(folder, findings)
     stored = read_episode_rows(metadata, findings)
     for rows in () if needs_actions else stored:
@@ -80,7 +80,7 @@ def _open_lerobot(folder: Path, needs_actions: bool) -> Dataset:
         if episode.skipped_periods is not None and (skipped := episode.skipped_periods.sum()):
             findings.add(f"Episode {rows.index} skips {skipped} control periods.", "skipped")
 
-    def camera(key: str) -> Camera:
+    def camera(key: str) -> CameraClips:
         finals = [
             extras.final_picture(key, rows.index) if extras and rows.index in completed else None
             for rows in stored
@@ -88,7 +88,7 @@ def _open_lerobot(folder: Path, needs_actions: bool) -> Dataset:
         opened = open_camera(key, metadata, stored, finals)
         return replace(opened, feature=_as_recorded(key, opened.feature, extras))
 
-    cameras: dict[str, Callable[[], Camera]] = {}
+    cameras: dict[str, Callable[[], CameraClips]] = {}
     for key, listed in metadata.info.features.items():
         if listed.is_camera and listed.is_depth:
             findings.add(f"{key} is a depth map, which Greenroom does not read.")
@@ -123,7 +123,7 @@ def _as_recorded(key: str, found: Feature, extras: Extras | None) -> Feature:
     return recorded if found.names in (None, recorded.names) else found
 
 
-def _is_finite(rows: EpisodeRows, columns: Sequence[str], findings: Findings) -> bool:
+def _is_finite(rows: EpisodeRows, columns: Sequence[str], findings: DatasetWarnings) -> bool:
     for column in columns:
         if not (finite := (np.abs(rows.columns[column]) < np.float64(3e38)).all(axis=1)).all():
             findings.add(
@@ -146,7 +146,7 @@ def _episode(
     return Episode(f"{rows.index:06d}", arrays, actions, task=task, **outcome_of(rows))
 
 
-def _task(rows: EpisodeRows, metadata: Metadata, findings: Findings) -> Task:
+def _task(rows: EpisodeRows, metadata: Metadata, findings: DatasetWarnings) -> Task:
     indices = rows.scalars("task_index")
     if indices is not None and (indices != indices[0]).any():
         findings.add(f"Episode {rows.index} changes task. Its first is used.", "changes task")
@@ -161,7 +161,9 @@ def _task(rows: EpisodeRows, metadata: Metadata, findings: Findings) -> Task:
     return DEFAULT_TASK if indices is None else Task(f"task {int(indices[0])}")
 
 
-def _with_extras(read: Episode, index: int, extras: Extras, findings: Findings) -> Episode | None:
+def _with_extras(
+    read: Episode, index: int, extras: Extras, findings: DatasetWarnings
+) -> Episode | None:
     listed = 0 <= index < len(extras.episodes)
     recorded = extras.episodes[index] if listed else None
     if listed and recorded is None:  # another program wrote it, before ours were added
@@ -198,7 +200,7 @@ def _fingerprint(folder: Path, spec: RobotSpec, episodes: Sequence[Episode]) -> 
 
 
 def _open_journal(folder: Path) -> Dataset:
-    journal, findings = EpisodeJournal.open(folder), Findings()
+    journal, findings = EpisodeJournal.open(folder), DatasetWarnings()
     vectors = {key: f for key, f in journal.spec.observations.items() if not f.is_image}
     episodes, final_keys, videos = [], [], []
     for episode_id in journal.ids():
@@ -223,7 +225,7 @@ def _open_journal(folder: Path) -> Dataset:
     if not episodes:
         raise InputError(f"The journal {folder} holds no whole episode.")
 
-    def camera(key: str) -> Camera:
+    def camera(key: str) -> CameraClips:
         clips: list[Clip] = []
         finals: list[Clip | None] = []
         for episode, keys, filmed in zip(episodes, final_keys, videos, strict=True):
@@ -234,7 +236,7 @@ def _open_journal(folder: Path) -> Dataset:
             else:
                 clips.append(clip := JournalClip(journal, episode.id, key))
                 finals.append(replace(clip, final=True) if key in keys else None)
-        return Camera(journal.spec.observations[key], clips, finals)
+        return CameraClips(journal.spec.observations[key], clips, finals)
 
     cameras = {key: partial(camera, key) for key in journal.spec.observations if key not in vectors}
     spec = replace(journal.spec, observations=vectors)

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from replay.datasets.findings import Findings
+from replay.datasets.findings import DatasetWarnings
 from replay.datasets.metadata import Metadata, visible_files
 from robots.errors import InputError
 from robots.spec import Arrays
@@ -35,7 +35,7 @@ class EpisodeRows:
         return values[:, 0] if values is not None and usable else None
 
 
-def read_episode_rows(metadata: Metadata, findings: Findings) -> list[EpisodeRows]:
+def read_episode_rows(metadata: Metadata, findings: DatasetWarnings) -> list[EpisodeRows]:
     """Every episode that the files hold, whatever the metadata lists, in the order of numbers."""
     episodes: dict[int, EpisodeRows] = {}
     for path in _data_files(metadata, findings):
@@ -62,7 +62,7 @@ def unreadable(path: Path, error: Exception) -> InputError:
     return InputError(f"{path} cannot be read: {cause}")
 
 
-def _data_files(metadata: Metadata, findings: Findings) -> list[Path]:
+def _data_files(metadata: Metadata, findings: DatasetWarnings) -> list[Path]:
     paths = visible_files(metadata.folder, "data/**/*.parquet")
     # A conversion in place can leave the other version's files behind.
     foreign = "file-" if metadata.file_per_episode else "episode_"
@@ -73,7 +73,9 @@ def _data_files(metadata: Metadata, findings: Findings) -> list[Path]:
     return [path for path in paths if not path.name.startswith(foreign)]
 
 
-def _episodes_in(path: Path, metadata: Metadata, findings: Findings) -> Iterator[EpisodeRows]:
+def _episodes_in(
+    path: Path, metadata: Metadata, findings: DatasetWarnings
+) -> Iterator[EpisodeRows]:
     name = path.relative_to(metadata.folder)
     try:
         with pq.ParquetFile(path) as file:
@@ -96,7 +98,9 @@ def _episodes_in(path: Path, metadata: Metadata, findings: Findings) -> Iterator
         yield EpisodeRows(index, path, rows, {k: v[rows] for k, v in columns.items()}, others)
 
 
-def _episode_numbers(file: EpisodeRows, metadata: Metadata, findings: Findings) -> np.ndarray:
+def _episode_numbers(
+    file: EpisodeRows, metadata: Metadata, findings: DatasetWarnings
+) -> np.ndarray:
     stored = file.scalars("episode_index")
     named = re.fullmatch(r"episode_(\d+)", file.path.stem)
     if named and (stored is None or (stored == stored[0]).all()):
@@ -122,7 +126,7 @@ def _episode_numbers(file: EpisodeRows, metadata: Metadata, findings: Findings) 
 
 
 def _in_time_order(
-    file: EpisodeRows, rows: np.ndarray, index: int, findings: Findings
+    file: EpisodeRows, rows: np.ndarray, index: int, findings: DatasetWarnings
 ) -> np.ndarray:
     frames, times = file.scalars("frame_index"), file.scalars("timestamp")
     if frames is None:

@@ -5,7 +5,7 @@ import msgspec
 import pytest
 
 from greenroom.experience.ledger import Ledger
-from greenroom.experience.records import DatasetRef, Run
+from greenroom.experience.records import DatasetRef, RunRecord
 from greenroom.planning.plans import make_plans
 from greenroom.planning.rehearsal import with_rehearsal
 from greenroom.run.rehearsal_set import leave_rehearsal_set
@@ -33,7 +33,7 @@ class Past:
             demonstrate(path, "left", seed=self.count)
         usual = {"status": "success", "robot": spec.name, "policy": self.config.policy.target}
         left = (DatasetRef(str(path), EpisodeJournal.open(path).fingerprint()),)
-        record = Run(
+        record = RunRecord(
             **(usual | fields), format_version=1, run_id=name, time="", run_dir=name, host="",
             datasets_left=left, spec=msgspec.Raw(msgspec.json.encode(spec.to_json())),
         )  # fmt: skip

@@ -10,21 +10,22 @@ from hypothesis import strategies as st
 
 from greenroom.experience import ledger
 from greenroom.experience.ledger import Ledger
-from greenroom.experience.records import Note
+from greenroom.experience.records import NoteRecord
 
 WRITER = """
 import pathlib, sys
-from greenroom.experience.ledger import Ledger, Note
+from greenroom.experience.ledger import Ledger, NoteRecord
 print(flush=True)
 input()
 for number in range(150):
-    note = Note(format_version=1, run_id=sys.argv[2], time="", lesson=f"{number} " + "x" * 20_000)
+    lesson = f"{number} " + "x" * 20_000
+    note = NoteRecord(format_version=1, run_id=sys.argv[2], time="", lesson=lesson)
     Ledger(pathlib.Path(sys.argv[1])).append(note)
 """
 
 
 def note(lesson):
-    return Note(format_version=1, run_id="a", time="", lesson=lesson)
+    return NoteRecord(format_version=1, run_id="a", time="", lesson=lesson)
 
 
 def test_parallel_writers_lose_and_tear_nothing(lab, caplog):

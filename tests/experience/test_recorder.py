@@ -10,7 +10,7 @@ import numpy as np
 
 from greenroom.experience.ending import close_abandoned
 from greenroom.experience.ledger import Ledger
-from greenroom.experience.records import DatasetRef, Score
+from greenroom.experience.records import DatasetRef, RecordedScore
 
 
 @contextmanager
@@ -44,7 +44,7 @@ def test_a_record_holds_what_the_run_tried_and_what_came_of_it(lab):
     assert (run.robot, run.policy, run.algorithm) == ("arm", "policies.Mlp", "learner.PPO")
     assert (run.tasks, run.settings, run.parent) == (("first",), {"learner.lr": 0.5}, "elder")
     assert (run.datasets, run.datasets_left) == ((read,), (left,))
-    assert run.score == run.task_scores["first"] == Score(2.5, None)
+    assert run.score == run.task_scores["first"] == RecordedScore(2.5, None)
     assert run.checkpoint == "/saved/step_100"
     assert run.robot_spec() == lab.spec()
 
