@@ -1,8 +1,11 @@
 """What a step costs over the link, in bytes and in time, beside a bare WebSocket exchange.
 
-The environments do no work, so all of the time is the link's: a client in another process, and
-`LinkVectorEnv` here. The yardstick sends the same number of bytes each way, as one message up and
+    python -m benchmarks.link_cost [OTHER]
+
+The environments do no work, so all of the time is the link's: each client has a process, and so
+has `LinkVectorEnv`. The yardstick sends the same number of bytes each way, as one message up and
 one down, with no encoding or checks, through the faster of `websockets`' two implementations.
+OTHER is the `link` folder of another checkout, which is then timed in turn with this one.
 """
 
 import asyncio
@@ -10,13 +13,19 @@ import multiprocessing
 import queue
 import socket
 import statistics
+import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
+import gymnasium
 import numpy as np
+import psutil
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
@@ -28,17 +37,23 @@ from websockets.sync import server as sync_server
 
 from greenroom_link import LinkVectorEnv, serve
 
-STEPS, REPEATS, EPISODE = 1000, 5, 200
+LINK = Path(__file__).parents[1] / "link"
+STEPS, REPEATS, EPISODE = 400, 3, 200
 ACTIONS = spaces.Box(-1, 1, (6,), np.float32)
-CASES = {
-    "16 state vectors": (spaces.Dict(obs=spaces.Box(-1, 1, (17,), np.float32)), 16),
-    "a 184 KiB frame": (
-        spaces.Dict(
-            front=spaces.Box(0, 255, (224, 224, 3), np.uint8),
-            wrist=spaces.Box(0, 255, (112, 112, 3), np.uint8),
-        ),
-        1,
-    ),
+STATE = spaces.Dict(obs=spaces.Box(-1, 1, (17,), np.float32))
+
+
+def cameras(*sizes: tuple[int, int]) -> spaces.Dict:
+    return spaces.Dict(
+        {f"camera_{i}": spaces.Box(0, 255, (*size, 3), np.uint8) for i, size in enumerate(sizes)}
+    )
+
+
+CASES = {  # the observation, a client's environments, and the clients
+    "16 state vectors": (STATE, 16, 1),
+    "a 184 KiB frame": (cameras((224, 224), (112, 112)), 1, 1),
+    "two 640 x 480 frames": (cameras((480, 640), (480, 640)), 1, 1),
+    "16 clients of a state vector": (STATE, 1, 16),
 }
 BARE: dict[str, Any] = {"compression": None, "max_size": None}
 
@@ -71,14 +86,20 @@ def elsewhere(function: Callable[..., Any], *arguments: Any) -> Iterator[None]:
         process.kill()
 
 
-def link_client(case: str, address: str, reuse: bool) -> None:
-    serve(Idle(*CASES[case]), address, reuse=reuse)
+def link_clients(case: str, address: str, reuse: bool) -> None:
+    space, count, clients = CASES[case]
+
+    def client() -> None:
+        serve(Idle(space, count), address, reuse=reuse)
+
+    for _ in range(clients):
+        multiprocessing.get_context("fork").Process(target=client).start()
 
 
 def link_seconds(case: str, reuse: bool = True, through: Callable[[str], str] = str) -> float:
-    space, count = CASES[case]
-    env = LinkVectorEnv(space, ACTIONS, count, port=0, episode_log=None)
-    with elsewhere(link_client, case, through(env.address), reuse), closing(env):
+    space, count, clients = CASES[case]
+    env = LinkVectorEnv(space, ACTIONS, count * clients, port=0, episode_log=None)
+    with elsewhere(link_clients, case, through(env.address), reuse), closing(env):
         env.reset()
         actions, start = env.action_space.sample(), time.perf_counter()
         for _ in range(STEPS):
@@ -110,6 +131,27 @@ def link_bytes(case: str, reuse: bool) -> tuple[float, float]:
 
     link_seconds(case, reuse, through)
     return counts[0] / STEPS, counts[1] / STEPS
+
+
+def client_megabytes(link: Path) -> float:
+    """The resident size of the command in `link`, once it has served 16 Pendulums for a while."""
+    task = gymnasium.make("Pendulum-v1")
+    env = LinkVectorEnv(task.observation_space, task.action_space, 16, port=0, episode_log=None)
+    words = [sys.executable, "-m", "greenroom_link", "Pendulum-v1", env.address, "--envs", "16"]
+    with subprocess.Popen(words, cwd=link, stdout=subprocess.PIPE) as client, closing(env):
+        env.reset()
+        for _ in range(STEPS):
+            env.step(env.action_space.sample())
+        return psutil.Process(client.pid).memory_info().rss / 1e6
+
+
+def trainer_from(link: Path) -> ProcessPoolExecutor:
+    """A process that imports `greenroom_link` from that folder, as its children will."""
+    pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+    sys.path.insert(0, str(link))
+    pool.submit(int).result()  # starts it
+    del sys.path[0]
+    return pool
 
 
 def threaded_client(port: int, up: bytes) -> None:
@@ -166,22 +208,40 @@ async def asyncio_seconds(up: bytes, down: bytes) -> float:
             return await asyncio.wait_for(seconds.get(), 60)
 
 
-def main() -> None:
-    for case, (space, count) in CASES.items():
-        size = count * sum(array.nbytes for array in space.sample().values())
+def median_microseconds(measure: Callable[[], list[float]]) -> list[float]:
+    runs = [measure() for _ in range(REPEATS)]
+    return [1e6 * statistics.median(column) for column in zip(*runs, strict=True)]
+
+
+def report(case: str, trainers: dict[Path, ProcessPoolExecutor]) -> None:
+    space, count, clients = CASES[case]
+    size = clients * count * sum(array.nbytes for array in space.sample().values())
+    print(f"{case} ({size:,} bytes, episodes of {EPISODE} steps)")
+    steps = median_microseconds(
+        lambda: [trainer.submit(link_seconds, case).result() for trainer in trainers.values()]
+    )
+    for link, step in zip(trainers, steps, strict=True):
+        print(f"  a step: {step:.0f} us with {link}")
+    if clients == 1:
         traffic, twice = link_bytes(case, reuse=True), sum(link_bytes(case, reuse=False))
         up, down = (np.random.default_rng(0).bytes(round(amount)) for amount in traffic)
-        runs = [
-            (link_seconds(case), threaded_seconds(up, down), asyncio.run(asyncio_seconds(up, down)))
-            for _ in range(REPEATS)
-        ]
-        link, threaded, asynchronous = (1e6 * statistics.median(r) for r in zip(*runs, strict=True))
-        print(f"{case} ({size:,} bytes, episodes of {EPISODE} steps)")
+        bare = median_microseconds(
+            lambda: [threaded_seconds(up, down), asyncio.run(asyncio_seconds(up, down))]
+        )
+        print(f"  a bare exchange: {bare[0]:.0f} us with threads, {bare[1]:.0f} with asyncio")
+        print(f"  a step takes {steps[0] / min(bare):.2f} times the faster")
         print(f"  bytes a step, both ways: {sum(traffic):,.0f}, {sum(traffic) / size:.3f} times")
         print(f"  the same without reuse:  {twice:,.0f}, {twice / size:.3f} times")
-        print(f"  a bare exchange: {threaded:.0f} us with threads, {asynchronous:.0f} with asyncio")
-        print(f"  a step: {link:.0f} us, {link / min(threaded, asynchronous):.2f} times the faster")
+
+
+def main(*others: str) -> None:
+    trainers = {link: trainer_from(link) for link in (LINK, *(Path(o).resolve() for o in others))}
+    for case in CASES:
+        report(case, trainers)
+    for link, trainer in trainers.items():
+        print(f"the client's memory: {client_megabytes(link):.1f} MB with {link}")
+        trainer.shutdown()
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])
