@@ -10,6 +10,8 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
+from robots.errors import RunError
+
 
 class Adam(nn.Module):
     """Takes over the parameters' storage, so build it once they are on their device."""
@@ -29,21 +31,26 @@ class Adam(nn.Module):
         super().__init__()
         self.max_norm, self.betas = max_norm, betas
         self.epsilon, self.weight_decay = epsilon, weight_decay
-        trained = [parameter for parameter in parameters if parameter.requires_grad]
-        self.weights = torch.cat([parameter.detach().flatten() for parameter in trained])
+        given = dict.fromkeys(parameters)
+        self.trained = [parameter for parameter in given if parameter.requires_grad]
+        self._frozen = [parameter for parameter in given if not parameter.requires_grad]
+        self.weights = torch.cat([parameter.detach().flatten() for parameter in self.trained])
         self.gradient = torch.zeros_like(self.weights)
-        sizes = [parameter.numel() for parameter in trained]
+        sizes = [parameter.numel() for parameter in self.trained]
+        self._views = []
         for parameter, weights, gradient in zip(
-            trained, self.weights.split(sizes), self.gradient.split(sizes), strict=True
+            self.trained, self.weights.split(sizes), self.gradient.split(sizes), strict=True
         ):
-            parameter.data = weights.view_as(parameter)
-            parameter.grad = gradient.view_as(parameter)
+            parameter.data = weights = weights.view_as(parameter)
+            parameter.grad = gradient = gradient.view_as(parameter)
+            self._views.append((parameter, weights, gradient))
         self.register_buffer("mean", torch.zeros_like(self.weights))
         self.register_buffer("square", torch.zeros_like(self.weights))
         self.register_buffer("steps", torch.zeros((), dtype=torch.int64))
 
     def step(self, rate: float) -> None:
         """Apply the gradient that has built up, then clear it."""
+        self.gather()
         gradient, (beta1, beta2) = self.gradient, self.betas
         if self.max_norm is not None:
             norm = float(torch.linalg.vector_norm(gradient))
@@ -61,4 +68,29 @@ class Adam(nn.Module):
 
     def discard(self) -> None:
         """Clear the gradient without applying it."""
+        self.gather()
         self.gradient.zero_()
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        self.discard()
+
+    def gather(self) -> None:
+        """Take back into the flat buffers whatever has been given other storage.
+
+        A module's `zero_grad` does that to gradients, and cuDNN or a second optimiser to weights.
+        """
+        for parameter, weights, gradient in self._views:
+            if parameter.data_ptr() != weights.data_ptr():
+                if (parameter.device, parameter.dtype) != (weights.device, weights.dtype):
+                    raise RunError(
+                        f"a parameter went from {weights.dtype} on {weights.device} to "
+                        f"{parameter.dtype} on {parameter.device}. Build its Adam after that."
+                    )
+                parameter.data = weights.copy_(parameter.data)
+            if (grad := parameter.grad) is not gradient:
+                parameter.grad = gradient.zero_() if grad is None else gradient.copy_(grad)
+        if any(parameter.requires_grad for parameter in self._frozen):
+            raise RunError(
+                "a parameter was unfrozen, and its Adam cannot train it. Freeze it only after "
+                "building the Adam, or use torch.optim."
+            )

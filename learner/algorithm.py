@@ -50,8 +50,8 @@ class Result:
 class Algorithm(nn.Module, ABC):
     """Built as `cls(setup, **settings)`.
 
-    Whatever outlives a round must be in `state_dict()`, as a parameter or a buffer of this
-    module or of one inside it (`learner.adam.Adam` is one). Resuming then needs nothing more.
+    Whatever outlives a round must be a parameter, a buffer, or a `torch.optim` optimiser or
+    scheduler, held by this module or by one inside it. Resuming then needs nothing more.
     """
 
     reads_demonstrated_actions = True  # if not, it can learn with `data.actions=false`

@@ -5,6 +5,7 @@ It is DAgger (Ross, Gordon and Bagnell, 2011) when the table it reads grows by a
 
 import math
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ from torch import Tensor
 
 from learner.adam import Adam
 from learner.algorithm import Algorithm, Result, Round, Setup
+from learner.hooks import Hooks, Minibatch, mean_metrics, steps_for_hooks
 from learner.settings import BCSettings
 from policies.policy import LossKind, Policy, StochasticPolicy, Tensors, to_tensors
 from replay.table import DEMONSTRATIONS, VALIDATION, Batch, Draw
@@ -37,8 +39,9 @@ class BC(Algorithm):
         self.tables = setup.tables
         if self.settings.noise and isinstance(self.policy, StochasticPolicy):
             self.policy.limit_noise(self.settings.noise, self.settings.noise)
+        self.hooks = Hooks(setup, self.settings.extra_losses)
         self.adam = Adam(
-            self.policy.parameters(),
+            [*self.policy.parameters(), *self.hooks.trained_with_policy()],
             self.settings.max_grad_norm,
             weight_decay=self.settings.weight_decay,
         )
@@ -48,19 +51,21 @@ class BC(Algorithm):
         if VALIDATION in self.tables:
             size, every = self.settings.validation_steps, self.settings.validation_every
             draws[VALIDATION] = imitation_draw(self.policy, size, every)
-        return draws
+        return self.hooks.draws() | draws
 
     def update(self, round: Round) -> Result:
-        lr, size, total = self._learning_rate(round.progress), self.settings.batch_size, 0.0
+        lr, size, steps = self._learning_rate(round.progress), self.settings.batch_size, []
         batch = round.batches[DEMONSTRATIONS]
         if self.settings.update_normalisers and isinstance(self.policy, StochasticPolicy):
             self.policy.update_normalisers(_inputs(self.policy, batch[:size], self.device))
         for first in range(0, len(batch), size):
             loss = self._loss(batch[first : first + size])
             loss.backward()
+            gather = partial(steps_for_hooks, batch, slice(first, first + size), self.device)
+            extra = self.hooks.backward(Minibatch(round, round.updates, gather))
             self.adam.step(lr)
-            total += loss.item()
-        metrics = {"loss": total / round.updates, "lr": lr}
+            steps.append(extra | {"loss": loss.item()})
+        metrics = mean_metrics(steps) | {"lr": lr}
         if VALIDATION in round.batches:
             metrics["validation_loss"] = self._validate(round.batches[VALIDATION])
         return Result(metrics)

@@ -25,6 +25,7 @@ class LearnerPlan:
     inherited: bool = False
     data: DataSummary | None = None
     rehearsal_share: float = 0.0
+    gpu_reserved: bool = False  # for this learner; without one, `auto` is the CPU
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Readiness:
     snapshot: Snapshot
     draws: Mapping[str, Draw]
     device: str
+    gains_from_gpu: bool  # its network is large enough for `learner.device=auto` to want one
 
 
 @dataclass(frozen=True)

@@ -52,12 +52,11 @@ class PPO(Algorithm):
         self.settings = own = PPOSettings(**settings)
         self.hooks = Hooks(
             setup,
-            {
-                "warmup": partial(CriticWarmup, rounds=own.critic_warmup_rounds),
-                "warm_start": partial(WarmStart, settings=own),
-                "cloning": partial(Cloning, settings=own),
-                "rehearsal": partial(Rehearsal, settings=own),
-            },
+            own.extra_losses,
+            warmup=partial(CriticWarmup, rounds=own.critic_warmup_rounds),
+            warm_start=partial(WarmStart, settings=own),
+            cloning=partial(Cloning, settings=own),
+            rehearsal=partial(Rehearsal, settings=own),
         )
         policy, self.inherited = self.hooks.setup.policy, self.hooks.setup.inherited
         if not (isinstance(policy, StochasticPolicy) and has_step_likelihood(policy)):
@@ -66,7 +65,8 @@ class PPO(Algorithm):
                 "any other first: given as init_from, it is frozen and PPO trains a residual on it."
             )
         self.policy, self.critic = policy, Critic(policy, own).to(self.device)
-        self.policy_adam = Adam(policy.parameters(), own.max_grad_norm, epsilon=1e-5)
+        trained = [*policy.parameters(), *self.hooks.trained_with_policy()]
+        self.policy_adam = Adam(trained, own.max_grad_norm, epsilon=1e-5)
         self.critic_adam = Adam(self.critic.parameters(), own.max_grad_norm, epsilon=1e-5)
         self.register_buffer("adaptive_lr", torch.tensor(own.lr, dtype=torch.float64))
         self.kernel = PPOKernel.of(policy, self.critic, own)
@@ -78,7 +78,10 @@ class PPO(Algorithm):
         settings, lr = self.settings, self._learning_rate(round.progress)
         steps, explained_variance = self._prepare(round.rollouts["rollouts"])
         if self.kernel:
+            self.policy_adam.gather()  # the kernel writes to their buffers
+            self.critic_adam.gather()
             self.kernel.load(**vars(steps))
+        executed = self._flat([rollout.executed_actions for rollout in round.rollouts["rollouts"]])
         count = len(steps.actions)
         minibatches = max(1, count // settings.minibatch_size)
         held = stopped = self.hooks.hold_policy(round, int(self.critic_adam.steps))
@@ -89,7 +92,8 @@ class PPO(Algorithm):
                     self.kernel.backward(rows) if self.kernel else self._backward(steps, rows)
                 )
                 if not held:
-                    epoch[-1] |= self.hooks.backward(Minibatch(round, minibatches))
+                    gather = partial(self._for_hooks, steps, executed, rows)
+                    epoch[-1] |= self.hooks.backward(Minibatch(round, minibatches, gather))
                 stopped = stopped or epoch[-1]["kl"] > (settings.max_kl or math.inf)
                 self.critic_adam.step(lr)
                 if stopped:
@@ -117,6 +121,11 @@ class PPO(Algorithm):
         kl, clip_share = (ratio - 1 - log_ratio).mean(), (clipped != ratio).float().mean()
         values = torch.stack([policy_loss, value_loss, entropy, kl, clip_share])
         return dict(zip(METRICS, values.tolist(), strict=True))
+
+    def _for_hooks(
+        self, steps: Steps, executed: Tensor, rows: np.ndarray
+    ) -> tuple[Tensors, Tensor]:
+        return {key: value[rows] for key, value in steps.observations.items()}, executed[rows]
 
     @torch.no_grad()
     def _prepare(self, rollouts: Sequence[Rollout]) -> tuple[Steps, float]:

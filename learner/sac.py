@@ -19,7 +19,7 @@ from learner.adam import Adam
 from learner.algorithm import Algorithm, Result, Round, Setup
 from learner.critics import CriticEncoder, QEnsemble
 from learner.finetuning import CriticWarmup
-from learner.hooks import Hooks, Metrics, mean_metrics
+from learner.hooks import Hooks, Metrics, Minibatch, mean_metrics, steps_for_hooks
 from learner.sac_kernel import SACKernel
 from learner.settings import SACSettings
 from policies.policy import Tensors, to_tensors
@@ -45,9 +45,8 @@ class SAC(Algorithm):
             )
             raise InputError(f"SAC cannot train a {type(policy).__name__}. {remedy}")
         self.settings = own = SACSettings(**settings)
-        self.hooks = Hooks(
-            setup, {"warmup": partial(CriticWarmup, steps=own.critic_warmup_updates)}
-        )
+        warmup = partial(CriticWarmup, steps=own.critic_warmup_updates)
+        self.hooks = Hooks(setup, own.extra_losses, warmup=warmup)
         self.inherited = setup.inherited
         self._tables = [TRANSITIONS, *setup.tables & {DEMONSTRATIONS}]
         # Of the critics and their targets alike, as in DrQ-v2.
@@ -57,7 +56,9 @@ class SAC(Algorithm):
         self.target_critics = deepcopy(self.critics).requires_grad_(False)
         self.log_temperature = nn.Parameter(torch.tensor(math.log(own.initial_temperature)))
         self.to(self.device)
-        self.policy_adam = Adam([*policy.parameters(), self.log_temperature])
+        self.policy_adam = Adam(
+            [*policy.parameters(), self.log_temperature, *self.hooks.trained_with_policy()]
+        )
         self.critic_adam = Adam(
             [*self.encoder.parameters(), *self.critics.parameters()], weight_decay=own.weight_decay
         )
@@ -66,7 +67,8 @@ class SAC(Algorithm):
         self.loss = SACKernel(*networks) if by_hand else SACLoss(*networks)
 
     def draws(self) -> Mapping[str, Draw]:
-        return dict.fromkeys(self._tables, Draw(self.settings.batch_size, transitions=True))
+        draw = Draw(self.settings.batch_size, transitions=True)
+        return self.hooks.draws() | dict.fromkeys(self._tables, draw)
 
     def rewards(self, batch: Batch) -> np.ndarray:
         """`[N]`: what the critics learn from. A subclass may put a learned reward here."""
@@ -93,6 +95,8 @@ class SAC(Algorithm):
                 self.target_critics.polyak_update(self.critics, tau)
                 if not held:
                     policy_metrics.append(self._policy_backward(rows, round.rng))
+                    gather = partial(steps_for_hooks, batch, rows, self.device)
+                    policy_metrics[-1] |= self.hooks.backward(Minibatch(round, updates, gather))
                     self.policy_adam.step(lr)
         td_errors = np.abs(errors)  # [updates, critics, N]
         metrics = {"critic_loss": np.square(td_errors).mean(), "temperature": self._temperature}
@@ -130,6 +134,8 @@ class SAC(Algorithm):
             self.policy.update_normalisers(sample)
         executed = torch.tensor(batch.actions[:, 0], device=self.device)
         actions = self.policy.own_actions(observations, executed)
+        self.policy_adam.gather()  # the kernel writes to their buffers
+        self.critic_adam.gather()
         self.loss.load(observations, actions, following, np.asarray(batch.weights))
 
     def _targets(self, batch: Batch, rows: slice, rng: np.random.Generator) -> np.ndarray:

@@ -6,7 +6,9 @@ import numpy as np
 import torch
 
 from learner.algorithm import Algorithm, Result, Round, Setup
+from learner.devices import choose_device, gains_from_gpu
 from learner.hooks import mean_metrics
+from learner.optimiser_state import PREFIX, restore_optimisers, save_optimisers
 from learner.plan import LearnerPlan, LearnerState, Readiness, UpdateResult
 from policies.policy import build_policy, restore_policy, to_arrays, to_tensors
 from replay.queue import Handle
@@ -29,7 +31,8 @@ class Learner:
         policy = restore_policy(start) if start else build_policy(plan.policy, plan.spec)
         if plan.data and not start:
             policy.fit(plan.data.statistics)
-        device = choose_device(plan.device)
+        self._gains_from_gpu = gains_from_gpu(policy)
+        device = choose_device(plan.device, plan.gpu_reserved and self._gains_from_gpu)
         given = plan.inherited, plan.tables, plan.data, plan.spec, plan.rehearsal_share
         setup = Setup(policy.to(device), device, *given)
         self.algorithm: Algorithm = plan.algorithm.build(Algorithm, setup)
@@ -45,11 +48,14 @@ class Learner:
             )
         if state:
             weights = {_POLICY + key: value for key, value in state.snapshot.weights.items()}
-            self.algorithm.load_state_dict(to_tensors(state.arrays | weights))
+            own = {k: v for k, v in state.arrays.items() if not k.startswith(PREFIX)}
+            self.algorithm.load_state_dict(to_tensors(own | weights))
+            restore_optimisers(self.algorithm, state.arrays)
 
     def ready(self) -> Readiness:
         snapshot = self.algorithm.policy.snapshot(self._version)
-        return Readiness(snapshot, self.algorithm.draws(), str(self.algorithm.device))
+        device = str(self.algorithm.device)
+        return Readiness(snapshot, self.algorithm.draws(), device, self._gains_from_gpu)
 
     def update(self, data: Handle[Served], updates: int, progress: float) -> UpdateResult:
         """One round. Nothing has changed if its data cannot be fetched."""
@@ -88,7 +94,8 @@ class Learner:
 
     def state(self) -> LearnerState:
         rest = {k: v for k, v in self.algorithm.state_dict().items() if not k.startswith(_POLICY)}
-        return LearnerState(self.algorithm.policy.snapshot(self._version), to_arrays(rest))
+        arrays = to_arrays(rest) | save_optimisers(self.algorithm)
+        return LearnerState(self.algorithm.policy.snapshot(self._version), arrays)
 
     def _learn(
         self,
@@ -134,14 +141,3 @@ class Learner:
                     f"training diverged: {name} is not finite. Lower learner.lr; the checkpoints "
                     "hold finite weights."
                 )
-
-
-def choose_device(name: str) -> torch.device:
-    if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    device = torch.device(name)
-    if device.type == "cuda" and (device.index or 0) >= (count := torch.cuda.device_count()):
-        raise InputError(
-            f"learner.device={name}, but torch finds {count} GPUs. Set learner.device=cpu or auto."
-        )
-    return device

@@ -4,7 +4,7 @@ The files under `conf/learner` and `conf/discriminator` hold the defaults and ex
 """
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Gt, Le
 
@@ -16,8 +16,18 @@ type Rate = Annotated[float, Gt(0), Le(1)]
 type Count = Annotated[int, Gt(0)]
 
 
+@dataclass(frozen=True, kw_only=True)
+class SharedSettings:
+    extra_losses: tuple[dict[str, Any], ...] = ()
+
+    def __post_init__(self) -> None:
+        for term in self.extra_losses:
+            if "_target_" not in term:
+                raise InputError(f"learner.extra_losses has {term}, which names no _target_.")
+
+
 @dataclass(frozen=True)
-class PPOSettings:
+class PPOSettings(SharedSettings):
     epochs: Count
     minibatch_size: Count
     lr: Positive
@@ -46,6 +56,7 @@ class PPOSettings:
     rehearsal_weight: Positive = 1.0
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.starting_noise[0] > self.starting_noise[1]:
             raise InputError(
                 f"learner.starting_noise={list(self.starting_noise)}: [least, most] is wanted."
@@ -53,7 +64,7 @@ class PPOSettings:
 
 
 @dataclass(frozen=True)
-class BCSettings:
+class BCSettings(SharedSettings):
     loss: Literal["mse", "likelihood"]
     batch_size: Count
     lr: Positive
@@ -67,7 +78,7 @@ class BCSettings:
 
 
 @dataclass(frozen=True)
-class SACSettings:
+class SACSettings(SharedSettings):
     batch_size: Count
     lr: Positive
     schedule: Literal["constant", "linear"]

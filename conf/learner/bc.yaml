@@ -12,3 +12,4 @@ noise: null # sets the deviation that the policy explores with, where its range 
 update_normalisers: false # as it learns; a new policy's are set from the demonstrations anyway
 validation_every: 200 # updates
 validation_steps: 2048 # of the held-out episodes, the same ones each time
+extra_losses: [] # terms of your own, each {_target_: ..., ...}; see docs/extending.md

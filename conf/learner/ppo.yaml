@@ -28,3 +28,4 @@ rehearsal_weight: 1.0
 residual_hidden: [64, 64]
 residual_limit: 1.0 # the most that it adds, where the actions' range (or one max_step) is [-1, 1]
 kernel: true # hand-written gradients where the policy is a plain MLP on a CPU
+extra_losses: [] # terms of your own, each {_target_: ..., ...}; see docs/extending.md

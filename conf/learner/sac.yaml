@@ -21,3 +21,4 @@ target_entropy: -1.0 # for each element of the action
 entropy_backup: true # count future entropy as reward; false suits sparse rewards
 critic_warmup_updates: 2000 # after init_from, only the critics learn for this long
 kernel: true # hand-written gradients where there are no images and the device is a CPU
+extra_losses: [] # terms of your own, each {_target_: ..., ...}; see docs/extending.md

@@ -54,6 +54,11 @@ def checked_section(name: str, section: Any, siblings: Sequence[str] = ()) -> di
     built_in = recipe.target in _SETTINGS_OF
     plain = {key: value for key, value in settings.items() if built_in or _is_plain(value)}
     merged = known | to_jsonable_python(plain, inf_nan_mode="constants") | others
+    if built_in and (terms := merged.get("extra_losses")):
+        merged["extra_losses"] = [
+            checked_section(f"{name}.extra_losses.{index}", term)
+            for index, term in enumerate(terms)
+        ]
     return Recipe(recipe.target, merged).to_json()
 
 

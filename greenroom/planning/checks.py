@@ -102,7 +102,7 @@ def _check_settings(config: Config, simulated: bool) -> None:
     if config.link.port is not None:
         config.link.check(os.environ.get(KEY_VARIABLE))
     if learner.device == "cuda" and config.cluster.kind != "existing":
-        from learner.service import choose_device  # imports torch, so only when it must
+        from learner.devices import choose_device  # imports torch, so only when it must
 
         choose_device(learner.device)
 
