@@ -12,6 +12,8 @@ from tests.cluster.jobs import ROUND, ROUNDS, Job, said
 from tests.running import QUIET, launch, metrics, started, summary, wait_for
 from tests.tasks import gym_words
 
+pytestmark = pytest.mark.slow
+
 TINY = [
     *QUIET,
     "run_dir=run",

@@ -14,6 +14,7 @@ def has_torch(process):
     return "libtorch" in Path(f"/proc/{process.pid}/maps").read_text()
 
 
+@pytest.mark.slow
 def test_only_the_learners_fork_has_torch_and_the_run_outlives_the_fork_server(
     tmp_path, references
 ):

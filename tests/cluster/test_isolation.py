@@ -8,6 +8,8 @@ import pytest
 from tests.cluster.jobs import Job, alive
 from tests.running import started, wait_for
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_local_run_keeps_to_loopback_asks_no_web_address_and_leaves_no_process(tmp_path):
     job = Job("Plain", tmp_path)

@@ -13,6 +13,8 @@ from greenroom.cluster.ray_cluster import Node, spread
 from tests.cluster.jobs import Job, said
 from tests.running import QUIET, started, wait_for
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):

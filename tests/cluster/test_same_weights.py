@@ -6,6 +6,7 @@ import signal
 import time
 
 import psutil
+import pytest
 
 import greenroom
 from tests.cluster.jobs import alive, said, worker
@@ -20,6 +21,7 @@ def test_on_two_actors_of_which_one_is_ten_times_slower(job, references):
     assert job.outcome() == references[job.task]
 
 
+@pytest.mark.slow
 def test_on_four_actors_through_the_loss_of_every_kind_of_process(job, references):
     job.set("hold")
     job.set("hang evaluators")
@@ -52,6 +54,7 @@ def test_on_four_actors_through_the_loss_of_every_kind_of_process(job, reference
     )
 
 
+@pytest.mark.slow
 def test_on_one_actor_through_sigkill_at_random_moments_and_mid_save(job, references):
     chance = random.Random(job.task)
     job.set("hold")

@@ -7,11 +7,14 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from greenroom.rllib_episodes import write_rllib_episodes
 from replay.episode import Episode
 from robots.spec import STATE
 from tests.datasets.tiny import SPEC
+
+pytestmark = pytest.mark.slow
 
 
 def test_rllibs_own_bc_learns_the_expert_from_episodes_that_we_wrote(tmp_path):

@@ -29,6 +29,7 @@ def without_column(dataset, folder, column):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("learner", "more"),
     [

@@ -7,6 +7,8 @@ from robots.spec import ENVIRONMENT_STATE, STATE
 from tests.imitation.homing import record_words
 from tests.running import metrics, train
 
+pytestmark = pytest.mark.slow
+
 pytest.importorskip("gym_pusht")
 
 

@@ -35,6 +35,7 @@ def test_a_dataset_holds_what_the_expert_saw_and_did(demonstrations):
     assert data["return_mean"] == pytest.approx(np.mean([e.rewards.sum() for e in found]))
 
 
+@pytest.mark.slow
 def test_a_killed_recording_goes_on_to_the_same_episodes(demonstrations, tmp_path, capsys):
     gate, run = tmp_path / "gate", tmp_path / "run"
     gate.touch()

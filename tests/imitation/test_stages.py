@@ -44,6 +44,7 @@ def experiment(folder, text):
     return f"+exp={folder}/staged.yaml"
 
 
+@pytest.mark.slow
 def test_recording_and_cloning_on_ray_give_the_weights_of_one_process(clone, cloning, tmp_path):
     sizes = [word for word in cloning if not word.startswith(("+exp", "robot", "data"))]
     words = [experiment(tmp_path, RECORD_AND_CLONE), *sizes, "policy.activation=relu"]

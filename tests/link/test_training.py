@@ -35,6 +35,7 @@ def train_with_client(folder, env, *overrides):
     return metrics, json.loads((folder / "summary.json").read_text()), client.result(60)
 
 
+@pytest.mark.slow
 def test_a_run_on_ray_learns_from_a_client_alone_and_stores_no_key(tmp_path, monkeypatch):
     monkeypatch.setenv("GREENROOM_LINK_KEY", KEY)
     folder, env = tmp_path / "run", gymnasium.make_vec("Pendulum-v1", 16, "sync")

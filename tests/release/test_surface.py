@@ -80,6 +80,7 @@ def test_a_teleoperator_composes_with_its_keys(words):
     command("check", f"checkpoint={STORED / 'policies/mlp'}", "role=record", *words.split())
 
 
+@pytest.mark.slow
 def test_the_example_as_released_learns_from_its_own_folder(tmp_path):
     words = ["+exp=slide", "cluster=inline", f"run_dir={tmp_path / 'run'}", *QUIET]
     done = launch(*words, cwd=copied("extending", tmp_path))
@@ -152,6 +153,7 @@ def test_the_link_client_takes_its_options():
         assert f"--{name}" in options
 
 
+@pytest.mark.slow
 def test_a_users_copy_of_the_arms_config_passes_the_check_and_plays(tmp_path):
     (tmp_path / "conf/robot").mkdir(parents=True)
     (tmp_path / "conf/robot/my_arm.yaml").write_bytes((STORED / "my_arm.yaml").read_bytes())

@@ -13,6 +13,8 @@ from uv import find_uv_bin
 
 from tests.running import ROOT, summary
 
+pytestmark = pytest.mark.slow
+
 TASK = """
 import gymnasium
 gymnasium.register("Mine-v0", "gymnasium.envs.classic_control:CartPoleEnv", max_episode_steps=9)

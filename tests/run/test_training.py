@@ -47,6 +47,7 @@ def test_weights_follow_the_seed_and_not_evaluation(cartpole, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_eval_in_a_new_process_gives_the_runs_own_returns_and_a_video(cartpole, tmp_path):
     result = launch("eval", f"checkpoint={cartpole}", "video=first.mp4", cwd=tmp_path)
     assert json.loads(result.stdout)["returns"] == summary(cartpole)["eval"]["returns"]

@@ -32,6 +32,7 @@ def finished(tmp_path_factory):
     return run_dir
 
 
+@pytest.mark.slow
 def test_it_learns_to_steer_a_point_home(tmp_path):
     table = "replay.tables.transitions.min_steps=128"
     learner = ["learner=sac", "learner.batch_size=64", "learner.lr=5e-3", "learner.gamma=0.5"]
@@ -52,6 +53,7 @@ def test_a_resume_ends_with_the_same_weights(finished, tmp_path):
     assert result["weights_sha256"] == summary(finished)["weights_sha256"]
 
 
+@pytest.mark.slow
 def test_ray_gives_the_same_weights(finished, tmp_path):
     data = ["stages=null", f"data.paths=[{finished}/stages/demonstrations/dataset]"]
     words = [word for word in SMALL if not word.startswith("stages.")]

@@ -101,6 +101,7 @@ def points(records, name):
     return [(item["step"], item[name]) for item in items if name in item]
 
 
+@pytest.mark.slow
 def test_a_killed_run_leaves_no_process_and_resumes_as_one_whole_offline_run(
     tmp_path, monkeypatch, warnings
 ):
@@ -185,6 +186,7 @@ def test_a_failing_wandb_costs_one_warning_and_no_rows(tmp_path, fake_wandb, war
     assert rows(tmp_path / "run/metrics.jsonl") == [{"step": 2, "a": 1}]
 
 
+@pytest.mark.slow
 def test_a_hanging_wandb_costs_one_warning_and_is_ended(
     tmp_path, fake_wandb, warnings, monkeypatch
 ):
@@ -199,6 +201,7 @@ def test_a_hanging_wandb_costs_one_warning_and_is_ended(
     wait_until(lambda: all(is_gone(int(pid)) for pid in pids.read_text().split()))
 
 
+@pytest.mark.slow
 def test_a_hanging_wandb_does_not_outlive_a_killed_run(tmp_path, fake_wandb):
     pids = fake_wandb(HANGING_WANDB)
     command = [sys.executable, "-c", DRIVER, tmp_path / "run"]
