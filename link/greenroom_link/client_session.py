@@ -140,7 +140,7 @@ class ClientMessages:
         self._action_template: MessageTemplate | None = None
 
     def check_fit(self, observation: Arrays) -> None:
-        """A server can only hang up on a misfit. Here the user can be told why."""
+        """Raise LinkError unless it has what the server needs. The server would only hang up."""
         offered = self._observation(observation, np.arange(self._size))
         for wanted in self._wanted:
             field = Field(wanted["group"], wanted["names"], tuple(wanted["shape"]), wanted["dtype"])
@@ -184,8 +184,9 @@ class ClientMessages:
     ) -> bytes:
         """`episode` is `info["episode"]` for all rows, when some episode has ended."""
         repeats = episode is None and len(rows) == self._size
+        changing = [rewards, *step.observation.values()]
         if repeats and self._feedback_template:
-            return self._feedback_template.fill([rewards, *step.observation.values()])
+            return self._feedback_template.fill(changing)
         data = {
             "obs": self._observation(step.observation, rows),
             "rewards": rewards,
@@ -195,9 +196,7 @@ class ClientMessages:
         }
         message = {**_envelope("feedback", rows), "data": data}
         if repeats:
-            self._feedback_template = MessageTemplate(
-                message, [rewards, *step.observation.values()]
-            )
+            self._feedback_template = MessageTemplate(message, changing)
         return pack(message)
 
     def _observation(self, arrays: Arrays, rows: np.ndarray) -> dict[str, Any]:

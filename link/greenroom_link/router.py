@@ -42,7 +42,7 @@ Event = tuple[Peer, Infer | Feedback | None]  # None: that peer has gone
 
 
 class ConnectionRouter:
-    """ClientSession a port into a stream of checked messages. A faulty peer is closed, and only it.
+    """Turns a port into a stream of checked messages. A faulty peer is closed, and only it.
 
     `greet` returns a new connection's session and its metadata message. A connection whose first
     message asks for one of `features` is handed to that callable, which must not block. Only

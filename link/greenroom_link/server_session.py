@@ -238,9 +238,8 @@ class ServerSession:
         total_reward = reported.get("r", float(self.total_rewards[slot]))
         length = int(reported.get("l", self.lengths[slot]))
         self.total_rewards[slot] = self.lengths[slot] = 0
-        return EpisodeSummary(
-            slot, total_reward, length, bool(reported["s"]) if "s" in reported else None
-        )
+        success = bool(reported["s"]) if "s" in reported else None
+        return EpisodeSummary(slot, total_reward, length, success)
 
 
 def _any_ended(feedback: Feedback) -> bool:

@@ -60,7 +60,7 @@ def test_it_steps_as_gymnasiums_own_vector_does(make_env, tmp_path, mode, groups
         for size in groups
     ]
     first, _ = link.reset()
-    witnesses = [Witness(int(name)) for name in first[:, 0]]  # seated in order of arrival
+    witnesses = [Witness(int(name)) for name in first[:, 0]]  # rows go in order of arrival
     local = vector_of(witnesses, mode)
     assert (local.reset()[0] == first).all()
     local.action_space.seed(0)
