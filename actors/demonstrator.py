@@ -2,19 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from policies.action_map import ActionMap
-from policies.pilot import Pilot
+from policies.episode_loop import EpisodeLoop, Transition
+from policies.runner import PolicyRunner
 from policies.snapshot import Snapshot
 from replay.episode import Episode
 from robots.episodes import Episodes
-from robots.errors import InputError, RunError, TaskError
+from robots.errors import InputError, RunError
 from robots.recipe import Recipe
-from robots.robot import Robot, Step
+from robots.robot import Robot
 from robots.seeds import derive_rng, derive_seed
-from robots.spec import Arrays
 from robots.task import Task
 
 
@@ -40,7 +41,7 @@ class Demonstrator:
         """`size` is the number of episodes that `play` takes at once. `record` needs 1."""
         self._plan = plan
         self._episodes = Episodes(plan.robot.build(Robot, size), plan.tasks)
-        self._pilot = Pilot(plan.snapshot)
+        self._loop = EpisodeLoop(self._episodes, PolicyRunner(plan.snapshot))
         self._spec = spec = self._episodes.robot.spec
         self._map = ActionMap.of(spec, tuple(spec.observations), chunk=1)
         self._steps_taken = 0
@@ -68,41 +69,30 @@ class Demonstrator:
         self._episodes.robot.stop()
 
     def play(self, indices: Sequence[int], attempt: int) -> list[Episode]:
-        plan, episodes = self._plan, self._episodes
+        plan = self._plan
         rng = derive_rng(plan.seed, "record noise", *indices, attempt)
-        seeds = np.array([derive_seed(plan.seed, "record", index, attempt) for index in indices])
-        tasks, starting = np.array(indices) % len(plan.tasks), np.arange(len(indices))
-        moments: list[tuple[Arrays, np.ndarray, Step]] = []
+        seeds = [derive_seed(plan.seed, "record", index, attempt) for index in indices]
+        self._episodes.start(np.arange(len(indices)), seeds, [i % len(plan.tasks) for i in indices])
+        disturb = partial(self._disturbed, rng=rng) if plan.noise else None
+        transitions: list[Transition] = []
         played: dict[int, Episode] = {}
-        while len(played) < len(indices):
-            # A row that has finished plays again, unrecorded, until the slowest is done.
-            if len(starting):
-                episodes.start(starting, seeds[starting].tolist(), tasks[starting].tolist())
-            seen = episodes.observation
-            actions = self._pilot.act(seen, episodes.lengths == 0, None).actions[:, 0]
-            requested = self._disturbed(actions, rng) if plan.noise else actions
-            moments.append((seen, requested, step := episodes.step(requested)))
+        for transition, finished in self._loop.finish(indices, disturb):
+            transitions.append(transition)
             self._steps_taken += 1
-            for fault in episodes.faults(step).values():
-                raise TaskError(f"step {len(moments)}: {fault}")
-            starting = np.flatnonzero(step.terminated | step.truncated)
-            for row in set(starting.tolist()) - played.keys():
-                played[row] = self._episode(indices[row], row, moments)
+            played |= {row: self._episode(indices[row], row, transitions) for row in finished}
         return [played[row] for row in range(len(indices))]
 
-    def _episode(
-        self, index: int, row: int, moments: Sequence[tuple[Arrays, np.ndarray, Step]]
-    ) -> Episode:
-        observations, requested, steps = zip(*moments, strict=True)
+    def _episode(self, index: int, row: int, transitions: Sequence[Transition]) -> Episode:
+        steps = [made.step for made in transitions]
         features, dtype, last = self._spec.observations, self._spec.action.dtype, steps[-1]
         return Episode(
             id=episode_id(index),
             observations={
-                key: np.array([seen[key][row] for seen in observations], feature.dtype)
+                key: np.array([made.observation[key][row] for made in transitions], feature.dtype)
                 for key, feature in features.items()
             },
             actions=np.array([step.executed[row] for step in steps], dtype),
-            requested_actions=np.array([actions[row] for actions in requested], dtype),
+            requested_actions=np.array([made.requested[row] for made in transitions], dtype),
             rewards=np.array([step.rewards[row] for step in steps], np.float32),
             final_observation={
                 k: last.observation[k][row].astype(f.dtype) for k, f in features.items()

@@ -2,23 +2,26 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from policies.pilot import Pilot
+from policies.episode_loop import EpisodeLoop, Transition
+from policies.runner import PolicyRunner, without_plan
 from policies.snapshot import Snapshot
 from replay.rollout import LABEL, Outcome, Rollout
 from robots.episodes import Episodes
 from robots.errors import TaskError
 from robots.recipe import Recipe
-from robots.robot import Robot, Step
+from robots.robot import Robot
 from robots.seeds import derive_rng, derive_seed
 from robots.spec import Arrays
 from robots.state import nest, unnest
 from robots.task import Task
 
 log = logging.getLogger(__name__)
+
+_POLICY = "pilot"  # the name of the policy's state in checkpoints
 
 
 @dataclass(frozen=True)
@@ -43,22 +46,23 @@ class ShardPlan:
 class Shard:
     """Its rollouts depend on the plan, its index and the snapshots, not on where it runs."""
 
-    def __init__(self, plan: ShardPlan, index: int, snapshot: Snapshot) -> None:
+    def __init__(self, plan: ShardPlan, index: int, runner: PolicyRunner) -> None:
+        """Shards may share a `runner`."""
         self.plan, self.index = plan, index
         self.rollouts = 0  # made so far
         self.steps_taken = 0  # in this process; shows a watcher that it is not stuck
         self._episodes = Episodes(plan.robot.build(Robot, plan.size), plan.tasks)
-        self._pilot = Pilot(snapshot)
-        self._expert = Pilot(plan.expert) if plan.expert else None
+        self._loop = EpisodeLoop(self._episodes, runner)
+        self._expert = PolicyRunner(plan.expert) if plan.expert else None
+        self._expert_state = self._expert.initial_state(plan.size) if self._expert else {}
         self._started = np.zeros(plan.size, np.int64)  # episodes, by environment
 
     def begin(self, state: Arrays | None) -> bool:
         """Start afresh or go on from `state`. False if its episodes could not be restored."""
         if state is not None:
             self.rollouts, self._started = int(state["rollouts"]), state["started"].copy()
-            self._pilot.set_state(unnest("pilot", state))
-            if self._expert:
-                self._expert.set_state(unnest("expert", state))
+            self._loop.state |= unnest(_POLICY, state)
+            self._expert_state |= unnest("expert", state)
             if self._episodes.set_state(unnest("episodes", state)):
                 return True
         self._start(np.arange(self.plan.size))
@@ -69,31 +73,32 @@ class Shard:
             "rollouts": np.array(self.rollouts),
             "started": self._started.copy(),
             **nest("episodes", self._episodes.get_state()),
-            **nest("pilot", self._pilot.get_state()),
-            **nest("expert", self._expert.get_state() if self._expert else {}),
+            **nest(_POLICY, self._loop.state),
+            **nest("expert", self._expert_state),
         }
 
     def collect(self, snapshot: Snapshot) -> tuple[Rollout, list[Outcome]]:
-        self._pilot.load(snapshot)
+        self._loop.runner.load(snapshot)
         rng = derive_rng(self.plan.seed, "explore", self.index, self.rollouts)
         episodes, shape = self._episodes, (self.plan.steps, self.plan.size)
         observations, finals, outcomes = [episodes.observation], [], []
-        predictions, steps = [], []
+        predictions, steps, labels = [], [], []
         tasks, sound = np.empty(shape, np.int32), np.ones(shape, bool)
         for t in range(self.plan.steps):
-            prediction = self._pilot.act(episodes.observation, episodes.lengths == 0, rng)
             if self._expert:
-                label = self._expert.advise(episodes.observation, episodes.lengths == 0)
-                prediction = replace(prediction, extras=prediction.extras | {LABEL: label})
+                labels.append(self._label(self._expert))
             tasks[t] = episodes.task_indices
-            step = self._step(prediction.actions[:, 0], t, sound[t])
+            made = self._loop.step(rng)
+            if made.faults:
+                self._drop(made, t, sound[t])
+            step = made.step
             if np.count_nonzero(ended := step.terminated | step.truncated):  # quicker than any()
                 rows = np.flatnonzero(ended)
                 finals.append({key: value[rows] for key, value in step.observation.items()})
                 outcomes += [Outcome.of(episodes, r, step) for r in rows.tolist() if sound[t, r]]
                 self._start(rows)
             observations.append(episodes.observation)
-            predictions.append(prediction)
+            predictions.append(made.prediction)
             steps.append(step)
             self.steps_taken += 1
         if not sound.any():
@@ -112,7 +117,8 @@ class Shard:
             interventions=np.zeros(shape, bool),
             tasks=tasks,
             versions=np.full(shape, snapshot.version, np.int32),
-            extras=_join(np.array, [prediction.extras for prediction in predictions]),
+            extras=_join(np.array, [prediction.extras for prediction in predictions])
+            | ({LABEL: np.array(labels)} if labels else {}),
         )
         return (rollout if sound.all() else rollout.keeping(sound)), outcomes
 
@@ -126,27 +132,21 @@ class Shard:
         self._started[rows] += 1
         self._episodes.start(rows, seeds, tasks)
 
-    def _step(self, actions: np.ndarray, t: int, sound: np.ndarray) -> Step:
-        """Step, clearing `sound` for the rows that failed. Those come back as ended."""
-        try:
-            step = self._episodes.step(actions)
-            faults = self._episodes.faults(step)
-            errors = {row: TaskError(f"environment {row}: {faults[row]}") for row in sorted(faults)}
-        except TaskError as error:  # which row raised it is unknown, so all start again
-            flags = np.zeros((2, self.plan.size), bool)
-            observation = self._episodes.observation
-            step = Step(observation, np.zeros(self.plan.size), flags[0], flags[1], actions)
-            errors = dict.fromkeys(range(self.plan.size), error)
-        if errors:
-            first = next(iter(errors.values())).at(
-                f"step {self.rollouts * self.plan.steps + t + 1}"
-            )
-            if not self.plan.reset_on_error:
-                raise first
-            log.warning("Shard %d, %s. Dropped that step and began again.", self.index, first)
-            sound[list(errors)] = False
-            step = replace(step, truncated=step.truncated | ~sound)
-        return step
+    def _label(self, expert: PolicyRunner) -> np.ndarray:
+        """What the expert would do now, while the policy is in control."""
+        seen, first = self._episodes.observation, self._episodes.lengths == 0
+        advice, self._expert_state = expert.act(seen, without_plan(self._expert_state), first, None)
+        return advice.actions[:, 0]
+
+    def _drop(self, made: Transition, t: int, sound: np.ndarray) -> None:
+        """Clear `sound` for the rows that failed, or raise if the run is to stop at that."""
+        row = min(made.faults)
+        error = made.error or TaskError(f"environment {row}: {made.faults[row]}")
+        error = error.at(f"step {self.rollouts * self.plan.steps + t + 1}")
+        if not self.plan.reset_on_error:
+            raise error
+        log.warning("Shard %d, %s. Dropped that step and began again.", self.index, error)
+        sound[list(made.faults)] = False
 
 
 def _join(combine: Callable[[list[np.ndarray]], np.ndarray], items: list[Arrays]) -> Arrays:

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from actors.shard import Shard, ShardPlan
+from policies.runner import PolicyRunner
 from policies.snapshot import Snapshot
 from replay.rollout import Outcome, Rollout
 from robots.errors import RunError
@@ -28,6 +29,7 @@ class SimulationActor:
     def __init__(self, plan: ShardPlan) -> None:
         self._plan = plan
         self._shards: dict[int, Shard] = {}
+        self._runner: PolicyRunner | None = None
         self._idle_since: float | None = None
 
     def pulse(self) -> int:
@@ -37,7 +39,10 @@ class SimulationActor:
     def collect(
         self, index: int, state: Arrays | None, snapshot: Snapshot, keep: Collection[int]
     ) -> tuple[ShardReport, Rollout]:
-        """The next rollout of a shard that is at `state`. Shards outside `keep` have moved away."""
+        """The next rollout of a shard that is at `state`. Shards outside `keep` have moved away.
+
+        Only the first snapshot that an actor gets needs its frozen weights.
+        """
         start = time.perf_counter()
         rollouts = 0 if state is None else int(state["rollouts"])
         for held, shard in list(self._shards.items()):
@@ -46,7 +51,8 @@ class SimulationActor:
         restored = True
         try:
             if index not in self._shards:
-                self._shards[index] = Shard(self._plan, index, snapshot)
+                self._runner = self._runner or PolicyRunner(snapshot)
+                self._shards[index] = Shard(self._plan, index, self._runner)
                 restored = self._shards[index].begin(state)
             rollout, outcomes = self._shards[index].collect(snapshot)
         except RunError as error:

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evaluators.video import Film
-from policies.pilot import Pilot
+from evaluators.video import VideoRecorder
+from policies.episode_loop import EpisodeLoop
+from policies.runner import PolicyRunner
 from policies.snapshot import Snapshot
 from replay.rollout import Outcome
 from robots.episodes import Episodes
-from robots.errors import TaskError
 from robots.recipe import Recipe
 from robots.robot import Robot
 from robots.seeds import derive_seed
@@ -43,6 +43,7 @@ class Evaluator:
     def __init__(self, plan: EvaluationPlan) -> None:
         self._plan = plan
         self._robots: dict[int, Robot] = {}  # by size: the last block may be smaller
+        self._runner: PolicyRunner | None = None
         self._steps_taken = 0
 
     def pulse(self) -> int:
@@ -50,31 +51,24 @@ class Evaluator:
         return self._steps_taken
 
     def play(self, snapshot: Snapshot, block: range, video: bool = False) -> Played:
+        """Only the first snapshot that an evaluator gets needs its frozen weights."""
         plan, size = self._plan, len(block)
         if size not in self._robots:
             self._robots[size] = plan.robot.build(Robot, size)
-        episodes, pilot = Episodes(self._robots[size], plan.tasks), Pilot(snapshot)
-        seeds = np.array([derive_seed(plan.seed, "evaluate", episode) for episode in block])
-        tasks = np.array(block) % len(plan.tasks)
-        film = Film(episodes.robot) if video else None
+        self._runner = self._runner or PolicyRunner(snapshot)
+        self._runner.load(snapshot)
+        episodes = Episodes(self._robots[size], plan.tasks)
+        seeds = [derive_seed(plan.seed, "evaluate", episode) for episode in block]
+        episodes.start(np.arange(size), seeds, [episode % len(plan.tasks) for episode in block])
+        recorder = VideoRecorder(episodes.robot) if video else None
         outcomes: dict[int, Outcome] = {}
-        starting = np.arange(size)
-        while len(outcomes) < size:
-            # A row that has finished plays again, unscored, until the slowest is done.
-            if len(starting):
-                episodes.start(starting, seeds[starting].tolist(), tasks[starting].tolist())
-            if film and 0 not in outcomes:
-                film.shoot()
-            prediction = pilot.act(episodes.observation, episodes.lengths == 0, None)
-            step = episodes.step(prediction.actions[:, 0])
-            for row, fault in episodes.faults(step).items():
-                raise TaskError(f"episode {block[row]}, step {episodes.lengths[row]}: {fault}")
-            starting = np.flatnonzero(step.terminated | step.truncated)
-            for row in starting.tolist():
-                outcomes.setdefault(row, Outcome.of(episodes, row, step))
+        for made, finished in EpisodeLoop(episodes, self._runner).finish(block):
+            outcomes |= {row: Outcome.of(episodes, row, made.step) for row in finished}
+            if recorder and 0 not in outcomes:
+                recorder.capture()
             self._steps_taken += 1
         ordered = [outcomes[row] for row in range(size)]
-        return Played(ordered, film.finish(), film.error) if film else Played(ordered)
+        return Played(ordered, recorder.finish(), recorder.error) if recorder else Played(ordered)
 
     def close(self) -> None:
         while self._robots:

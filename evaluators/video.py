@@ -13,8 +13,11 @@ _MOST_FPS = 30
 _LONGEST_SECONDS = 20  # drawing a frame in software can take 100 ms
 
 
-class Film:
-    """A failure to draw is kept in `error`: it must not cost the score."""
+class VideoRecorder:
+    """Begins with the robot as it is now.
+
+    A failure to draw is kept in `error`: it must not cost the score.
+    """
 
     def __init__(self, robot: Robot) -> None:
         self.error: str | None = None
@@ -25,9 +28,10 @@ class Film:
         self._steps = 0
         self._file = io.BytesIO()
         self._stream: Any = None
+        self.capture()
 
-    def shoot(self) -> None:
-        """Call once a step."""
+    def capture(self) -> None:
+        """Call after each step."""
         frame, skipped = divmod(self._steps, self._stride)
         self._steps += 1
         if not (self.error or skipped or frame >= _LONGEST_SECONDS * self._rate):

@@ -7,9 +7,9 @@ import torch
 
 from learner.critics import NORM_EPSILON, CriticEncoder, QEnsemble
 from learner.numpy_mlp import NumpyBackprop, shared
+from policies.network_settings import LOG_STD_RANGE
 from policies.policy import Tensors
 from policies.squashed import SquashedPolicy
-from policies.squashed_predictor import LOG_STD_RANGE
 
 
 class _Ensemble:

@@ -1,7 +1,8 @@
 """The built-in policy: an MLP over normalised vectors and, if there are any, encoded images."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,11 @@ from policies.distributions import Categoricals, Distribution, Gaussian
 from policies.encoder import Encoder
 from policies.mlp import mlp
 from policies.network_predictor import NetworkPredictor
-from policies.network_settings import NetworkSettings
-from policies.policy import LossKind, Moments, StochasticPolicy, Tensors, to_tensors
+from policies.network_settings import NETWORK_POLICY, NetworkSettings
+from policies.policy import LossKind, Moments, StochasticPolicy, Tensors, to_arrays, to_tensors
 from policies.predictor import Predictor
+from policies.snapshot import Snapshot
+from robots.recipe import Recipe
 from robots.spec import STATE, Arrays, RobotSpec
 
 _LEAST_LOG_STD = -4.0  # or the likelihood of an action that never varies would grow for ever
@@ -24,6 +27,7 @@ _LEAST_LOG_STD = -4.0  # or the likelihood of an action that never varies would 
 class NetworkPolicy(StochasticPolicy):
     """Gaussian for continuous actions, categorical for choices."""
 
+    numpy_predictor = "policies.network_predictor.NetworkPredictor"
     # The offset and scale are learned from demonstrations where the actions have no bounds.
     action_offset: Tensor
     action_scale: Tensor
@@ -95,11 +99,20 @@ class NetworkPolicy(StochasticPolicy):
         return (losses * real).sum() / (real.sum() * actions.shape[-1])
 
     def predictor(self) -> Predictor:
-        @torch.no_grad()
-        def outputs(observation: Arrays) -> np.ndarray:
-            return self.outputs(to_tensors({key: observation[key] for key in self.inputs})).numpy()
+        return self._predictor(NetworkPredictor, self.outputs)
 
-        return NetworkPredictor(self.snapshot(0), outputs)
+    def _predictor(
+        self, kind: type[NetworkPredictor], layers: Callable[[Tensors], Tensor]
+    ) -> Predictor:
+        """torch runs the layers, and numpy samples from their outputs."""
+
+        @torch.no_grad()
+        def network(observation: Arrays) -> np.ndarray:
+            return layers(to_tensors({key: observation[key] for key in self.inputs})).numpy()
+
+        head = to_arrays({name: v for name, v in self.state_dict().items() if "." not in name})
+        recipe = Recipe(NETWORK_POLICY, asdict(self.settings))  # without a subclass's own settings
+        return kind(Snapshot(0, head, self.spec, recipe, self.inputs), network)
 
     def _outputs_for(self, observation: Tensors, actions: Tensor) -> Tensor:
         """The inverse of `forward`: the outputs that come nearest to these actions."""

@@ -1,4 +1,4 @@
-"""The built-in policy in numpy, so that actors need no torch unless there are images."""
+"""The built-in policies in numpy: their network, their distributions and their action maps."""
 
 import math
 from collections.abc import Callable
@@ -7,19 +7,30 @@ from dataclasses import replace
 import numpy as np
 
 from policies.action_map import ActionMap
-from policies.network_settings import CONSTANT_VARIANCE, INPUT_CLIP, NetworkSettings
-from policies.predictor import Prediction
+from policies.network_settings import (
+    BASE_ACTION,
+    CONSTANT_VARIANCE,
+    INPUT_CLIP,
+    LOG_STD_RANGE,
+    NetworkSettings,
+    ResidualSettings,
+    is_plain,
+)
+from policies.predictor import FROZEN_ACTION, NumpyPredictor, Prediction, Rng
 from policies.snapshot import Snapshot
 from robots.spec import STATE, Arrays
 
+type Network = Callable[[Arrays], np.ndarray]  # to the last layer's outputs, [B, n]
 
-class NumpyMlp:
-    """`NetworkPolicy.outputs` for a policy that reads vectors only."""
+_HALF_LOG_TAU = 0.5 * math.log(math.tau)
+
+
+class NumpyNetwork:
+    """The layers of a `NetworkPolicy` that reads vectors only."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         settings, weights = NetworkSettings(**snapshot.policy.settings), snapshot.weights
-        self._inputs, self._chunk = snapshot.inputs, settings.chunk
-        self._tanh = settings.activation == "tanh"
+        self._inputs, self._tanh = snapshot.inputs, settings.activation == "tanh"
         clip = INPUT_CLIP if settings.normalise else math.inf
         self._least, self._most = np.array(-clip, np.float32), np.array(clip, np.float32)
         self._mean = weights["encoder.normaliser.mean"]
@@ -30,10 +41,8 @@ class NumpyMlp:
             for depth in range(len(settings.hidden) + 1)
         ]
         features = [snapshot.spec.observations[key] for key in self._inputs]
-        (self._errors, self._others), self._gain = (
-            settings.focused(features),
-            settings.unfocused_gain,
-        )
+        self._errors, self._others = settings.focused(features)
+        self._gain = settings.unfocused_gain
 
     def __call__(self, observation: Arrays) -> np.ndarray:
         x = np.concatenate([observation[key] for key in self._inputs], -1, dtype=np.float32)
@@ -43,7 +52,7 @@ class NumpyMlp:
                 x = np.tanh(x, out=x) if self._tanh else np.maximum(x, 0, out=x)
             x = x.dot(weight)
             x += bias
-        return x.reshape(len(x), self._chunk, -1)
+        return x
 
     def _encoded(self, vectors: np.ndarray) -> np.ndarray:
         standard = self._scaled(vectors - self._mean)
@@ -57,51 +66,115 @@ class NumpyMlp:
         return np.minimum(np.maximum(vectors * self._scale, self._least), self._most)
 
 
-class NetworkPredictor:
+class NumpyGaussian:
+    """`log_std` is `[action]`, whose constant is worked out once, or `[B, action]`."""
+
+    def __init__(self, log_std: np.ndarray) -> None:
+        self._log_std, self._std = log_std, np.exp(log_std)
+        self._log_peak = -(log_std + _HALF_LOG_TAU).sum() if log_std.ndim == 1 else None
+
+    def sample(self, means: np.ndarray, rng: Rng) -> tuple[np.ndarray, np.ndarray]:
+        """`[B, chunk, action]`, and the log-density of each row's first action."""
+        noise = rng.standard_normal(means.shape, np.float32) if rng else np.zeros_like(means)
+        squares = np.square(noise[:, 0])
+        if self._log_peak is not None:
+            return means + self._std * noise, self._log_peak - 0.5 * np.add.reduce(squares, -1)
+        log_probs = -(0.5 * squares + self._log_std + _HALF_LOG_TAU).sum(-1)
+        return means + self._std[:, None] * noise, log_probs
+
+
+def sample_categoricals(
+    logits: np.ndarray, choices: tuple[int, ...], rng: Rng
+) -> tuple[np.ndarray, np.ndarray]:
+    """`[B, chunk, action]`, and the log-probability of each row's first action."""
+    # The largest of logit + Gumbel noise is a sample from the softmax.
+    scores = logits if rng is None else logits + rng.gumbel(size=logits.shape)
+    chosen = np.empty((*logits.shape[:2], len(choices)), np.int64)
+    log_probs = np.zeros(len(logits), np.float32)
+    start = 0
+    for element, count in enumerate(choices):
+        chosen[..., element] = scores[..., start : start + count].argmax(-1)
+        first = logits[:, 0, start : start + count]
+        picked = first[np.arange(len(first)), chosen[:, 0, element]]
+        log_probs += picked - np.logaddexp.reduce(first, -1)
+        start += count
+    return chosen, log_probs
+
+
+class NetworkPredictor(NumpyPredictor):
     """Samples from a network's outputs, and maps the result to the robot's units."""
 
-    def __init__(self, snapshot: Snapshot, outputs: Callable[[Arrays], np.ndarray]) -> None:
+    def __init__(self, snapshot: Snapshot, network: Network | None = None) -> None:
+        """`network` is torch's, where the layers cannot run in numpy."""
         settings, weights = NetworkSettings(**snapshot.policy.settings), snapshot.weights
         self.history, self.chunk = settings.history, settings.chunk
-        self._outputs = outputs
-        self._action = snapshot.spec.action
+        self._network, self._action = network or NumpyNetwork(snapshot), snapshot.spec.action
         if not self._action.choices:
-            self._std = np.exp(weights["log_std"])
-            self._log_peak = -(weights["log_std"] + 0.5 * math.log(math.tau)).sum()
+            self._log_std, self._gaussian = weights["log_std"], NumpyGaussian(weights["log_std"])
             self._map = replace(
                 ActionMap.of(snapshot.spec, snapshot.inputs, self.chunk),
                 offset=weights["action_offset"],
                 scale=weights["action_scale"],
             )
 
-    def predict(self, observation: Arrays, rng: np.random.Generator | None) -> Prediction:
-        outputs = self._outputs(observation)  # [B, chunk, n]
-        if self._action.choices:
-            return self._choose(outputs, self._action.choices, rng)
-        if rng is None:
-            log_probs = np.full(len(outputs), self._log_peak)
-        else:
-            noise = rng.standard_normal(outputs.shape, np.float32)
-            outputs = outputs + self._std * noise
-            log_probs = self._log_peak - 0.5 * np.add.reduce(np.square(noise[:, 0]), -1)
-        state = observation.get(STATE)
-        if state is not None and self.history > 1:
-            state = state[:, -1]
-        return Prediction(self._map.apply(outputs, state), outputs[:, 0], log_probs)
+    @classmethod
+    def fits(cls, snapshot: Snapshot, device: str) -> bool:
+        features = [snapshot.spec.observations[key] for key in snapshot.inputs]
+        return device == "cpu" and all(map(is_plain, features))
 
-    def _choose(
-        self, logits: np.ndarray, choices: tuple[int, ...], rng: np.random.Generator | None
-    ) -> Prediction:
-        # The largest of logit + Gumbel noise is a sample from the softmax.
-        scores = logits if rng is None else logits + rng.gumbel(size=logits.shape)
-        chosen = np.empty((*logits.shape[:2], len(choices)), np.int64)
-        log_probs = np.zeros(len(logits), np.float32)
-        start = 0
-        for element, count in enumerate(choices):
-            chosen[..., element] = scores[..., start : start + count].argmax(-1)
-            first = logits[:, 0, start : start + count]
-            picked = first[np.arange(len(first)), chosen[:, 0, element]]
-            log_probs += picked - np.logaddexp.reduce(first, -1)
-            start += count
-        actions = chosen + np.array(self._action.low or 0, np.int64)
-        return Prediction(actions, chosen[:, 0], log_probs)
+    def predict(self, observation: Arrays, rng: Rng) -> Prediction:
+        outputs = self._network(observation)
+        outputs = outputs.reshape(len(outputs), self.chunk, -1)
+        if choices := self._action.choices:
+            sampled, log_probs = sample_categoricals(outputs, choices, rng)
+            actions = sampled + np.array(self._action.low or 0, np.int64)
+        else:
+            sampled, log_probs, own = self._sample(outputs, rng)
+            state = observation.get(STATE)
+            newest = state[:, -1] if state is not None and self.history > 1 else state
+            actions = self._map.apply(own, newest)
+        return Prediction(actions, sampled[:, 0], log_probs)
+
+    def _sample(self, outputs: np.ndarray, rng: Rng) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The draws, their log-densities, and the actions that they stand for around [-1, 1]."""
+        sampled, log_probs = self._gaussian.sample(outputs, rng)
+        return sampled, log_probs, sampled
+
+
+class SquashedPredictor(NetworkPredictor):
+    """`sampled` and its log-probability are those of the Gaussian, before the tanh."""
+
+    def _sample(self, outputs: np.ndarray, rng: Rng) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        means, shifts = np.split(outputs, 2, axis=-1)
+        log_std = np.clip(self._log_std + shifts[:, 0], *LOG_STD_RANGE)
+        sampled, log_probs = NumpyGaussian(log_std).sample(means, rng)
+        return sampled, log_probs, np.tanh(sampled)
+
+
+class ResidualPredictor(NumpyPredictor):
+    """The correction to a frozen policy's action, from the newest observation."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        settings = ResidualSettings(**snapshot.policy.settings)
+        recipe, spec = settings.network(snapshot.spec)
+        inputs = tuple(sorted(spec.observations))
+        self._network = NumpyNetwork(replace(snapshot, spec=spec, policy=recipe, inputs=inputs))
+        self._map, self._limit = ActionMap.of(spec, inputs, 1), settings.limit
+        self._gaussian = NumpyGaussian(snapshot.weights["log_std"][None])
+
+    @classmethod
+    def fits(cls, snapshot: Snapshot, device: str) -> bool:
+        return True  # the device is for the frozen policy
+
+    @classmethod
+    def base(cls, snapshot: Snapshot) -> Snapshot:
+        return ResidualSettings(**snapshot.policy.settings).base_snapshot(snapshot.weights)
+
+    def predict(self, observation: Arrays, rng: Rng) -> Prediction:
+        actions = observation[FROZEN_ACTION]
+        readings = 0 if self._map.joints is None else observation[STATE][:, self._map.joints]
+        extras = {BASE_ACTION: (actions - readings - self._map.offset) / self._map.scale}
+        means = self._network(observation | extras)[:, None]
+        sampled, log_probs = self._gaussian.sample(means, rng)
+        correction = self._map.scale * np.clip(sampled, -self._limit, self._limit)
+        return Prediction(actions[:, None] + correction, sampled[:, 0], log_probs, extras)

@@ -1,15 +1,23 @@
-"""The settings of the built-in network, readable without torch."""
+"""The settings of the built-in policies, readable without torch."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from fnmatch import filter as matching
-from typing import Literal
+from typing import Any, Literal
 
+import numpy as np
+
+from policies.snapshot import Snapshot
 from robots.demonstrated_task import SketchLayout
 from robots.errors import InputError, suggest
+from robots.recipe import Recipe
 from robots.spec import Feature, RobotSpec
 
 NETWORK_POLICY = "policies.network.NetworkPolicy"
+SQUASHED_POLICY = "policies.squashed.SquashedPolicy"
+RESIDUAL_POLICY = "policies.residual.ResidualPolicy"
+BASE_ACTION = "base_action"  # in `Rollout.extras`: the frozen policy's action, around [-1, 1]
+LOG_STD_RANGE = (-5.0, 2.0)  # of the squashed policy
 INPUT_CLIP = 10.0  # standard deviations
 CONSTANT_VARIANCE = 1e-10  # below this a column is centred but not scaled
 
@@ -70,6 +78,31 @@ class NetworkSettings:
         chosen = {name for pattern in self.focus for name in matching(names, pattern)}
         errors = [position for position, name in enumerate(names) if name in chosen]
         return errors, [position for position in range(len(names)) if position not in errors]
+
+
+@dataclass(frozen=True)
+class ResidualSettings:
+    # The frozen policy, as its own snapshot described it.
+    base: Mapping[str, Any]
+    base_spec: Mapping[str, Any]
+    base_inputs: tuple[str, ...]
+    base_sha256: str
+    hidden: tuple[int, ...]
+    limit: float  # of the correction, where the actions' range is [-1, 1]
+    base_numpy_predictor: str | None = None
+
+    def network(self, spec: RobotSpec) -> tuple[Recipe, RobotSpec]:
+        """The small network: it reads the visible vectors and the frozen policy's action."""
+        seen = {k: f for k, f in spec.observations.items() if not (f.privileged or f.is_image)}
+        seen[BASE_ACTION] = Feature(spec.action.shape)
+        settings = {"hidden": self.hidden}
+        return Recipe(NETWORK_POLICY, settings), replace(spec, observations=seen)
+
+    def base_snapshot(self, weights: Mapping[str, np.ndarray]) -> Snapshot:
+        """The frozen policy, out of the residual policy's weights."""
+        own = {k.removeprefix("base."): v for k, v in weights.items() if k.startswith("base.")}
+        spec, recipe = RobotSpec.from_json(self.base_spec), Recipe.from_json(self.base)
+        return Snapshot(0, own, spec, recipe, tuple(self.base_inputs), self.base_numpy_predictor)
 
 
 def is_plain(feature: Feature) -> bool:

@@ -3,14 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Literal, Protocol
+from typing import ClassVar, Literal, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from policies.distributions import Distribution
-from policies.predictor import Prediction, Predictor
+from policies.predictor import Prediction, Predictor, Rng
 from policies.snapshot import Snapshot
 from robots.errors import InputError
 from robots.recipe import Recipe
@@ -41,6 +41,10 @@ class Policy(nn.Module, ABC):
     recipe: Recipe  # how to build it again; set by `build_policy`
     history: int = 1  # observations per call; above 1 they come as [B, history, ...]
     chunk: int = 1  # actions per call
+    frozen_modules: tuple[str, ...] = ()  # submodules that never change, and so are sent only once
+    # The import path of a `NumpyPredictor` that acts as this very class does. Not inherited.
+    numpy_predictor: ClassVar[str | None] = None
+    export_format: ClassVar[str | None] = "onnx"
 
     def __init__(self, spec: RobotSpec) -> None:
         super().__init__()
@@ -75,7 +79,15 @@ class Policy(nn.Module, ABC):
         return _Deterministic(self)
 
     def snapshot(self, version: int) -> Snapshot:
-        return Snapshot(version, to_arrays(self.state_dict()), self.spec, self.recipe, self.inputs)
+        frozen = tuple(f"{name}." for name in self.frozen_modules)
+        weights = {
+            name: value.cpu().numpy() if name.startswith(frozen) else value.cpu().numpy().copy()
+            for name, value in self.state_dict().items()
+        }
+        numpy_predictor = vars(type(self)).get("numpy_predictor")
+        return Snapshot(
+            version, weights, self.spec, self.recipe, self.inputs, numpy_predictor, frozen
+        )
 
 
 class StochasticPolicy(Policy):
@@ -118,13 +130,33 @@ def to_arrays(tensors: Mapping[str, Tensor]) -> Arrays:
     return {key: value.detach().cpu().numpy().copy() for key, value in tensors.items()}
 
 
+class TorchModel:
+    """A snapshot's module in evaluation mode, as a predictor whose weights load in place."""
+
+    def __init__(self, snapshot: Snapshot, device: str, threads: int | None) -> None:
+        self._policy = restore_policy(snapshot).to(device).eval()
+        self._loaded, self._threads = snapshot, threads
+
+    def load(self, snapshot: Snapshot) -> Predictor:
+        if snapshot is not self._loaded:
+            self._loaded, weights = snapshot, snapshot.without_frozen().weights
+            self._policy.load_state_dict(to_tensors(weights), strict=not snapshot.frozen)
+        self._predictor = self._policy.predictor()  # anew, since it may have copied weights
+        self.history, self.chunk = self._predictor.history, self._predictor.chunk
+        return self
+
+    def predict(self, observation: Arrays, rng: Rng) -> Prediction:
+        if self._threads not in (None, torch.get_num_threads()):  # an inline learner changes it
+            torch.set_num_threads(self._threads)
+        return self._predictor.predict(observation, rng)
+
+
 class _Deterministic:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy.eval()
         self.history, self.chunk = policy.history, policy.chunk
 
     @torch.no_grad()
-    def predict(self, observation: Arrays, rng: np.random.Generator | None) -> Prediction:
+    def predict(self, observation: Arrays, rng: Rng) -> Prediction:
         inputs = to_tensors({key: observation[key] for key in self._policy.inputs})
-        actions = self._policy(inputs).numpy()
-        return Prediction(actions, actions[:, 0], np.zeros(len(actions), np.float32))
+        return Prediction.certain(self._policy(inputs).numpy())

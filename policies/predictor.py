@@ -1,11 +1,17 @@
-"""Batched inference on numpy arrays, with no memory between calls."""
+"""Batched inference on numpy arrays. A predictor keeps nothing between calls."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 
+from policies.snapshot import Snapshot
 from robots.spec import Arrays
+
+type Rng = np.random.Generator | None
+
+FROZEN_ACTION = "frozen_action"  # an input of a predictor that has a `base`, in the robot's units
 
 
 @dataclass(frozen=True)
@@ -15,10 +21,37 @@ class Prediction:
     log_probs: np.ndarray  # [B] of `sampled`; zeros for a policy with no likelihood
     extras: Arrays = field(default_factory=dict)  # [B, ...] goes into `Rollout.extras`
 
+    @classmethod
+    def certain(cls, actions: np.ndarray) -> Self:
+        """Of actions, `[B, chunk, action]`, that were not drawn from a distribution."""
+        return cls(actions, actions[:, 0], np.zeros(len(actions), np.float32))
+
 
 class Predictor(Protocol):
     history: int  # observations per call; above 1 they come as [B, history, ...]
     chunk: int  # actions per call, to be played in turn
 
-    def predict(self, observation: Arrays, rng: np.random.Generator | None) -> Prediction:
+    def predict(self, observation: Arrays, rng: Rng) -> Prediction:
         """Explore with noise from `rng`, or act deterministically when it is None."""
+
+
+class NumpyPredictor(ABC):
+    """Needs no torch, whose import costs every actor seconds and hundreds of megabytes."""
+
+    history = chunk = 1
+
+    @abstractmethod
+    def __init__(self, snapshot: Snapshot) -> None: ...
+
+    @classmethod
+    def fits(cls, snapshot: Snapshot, device: str) -> bool:
+        """Whether it can stand in for the torch module."""
+        return device == "cpu"
+
+    @classmethod
+    def base(cls, snapshot: Snapshot) -> Snapshot | None:
+        """The frozen policy that it corrects, if any."""
+        return None
+
+    @abstractmethod
+    def predict(self, observation: Arrays, rng: Rng) -> Prediction: ...

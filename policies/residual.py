@@ -8,11 +8,10 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from policies.inference import predictor_for
 from policies.network import NetworkPolicy
+from policies.network_settings import BASE_ACTION, RESIDUAL_POLICY, ResidualSettings
 from policies.policy import LossKind, Policy, Tensors, build_policy
 from policies.predictor import Predictor
-from policies.residual_settings import BASE_ACTION, RESIDUAL_POLICY, ResidualSettings
 from robots.errors import InputError
 from robots.recipe import Recipe
 from robots.spec import STATE, RobotSpec
@@ -20,6 +19,10 @@ from robots.spec import STATE, RobotSpec
 
 class ResidualPolicy(NetworkPolicy):
     """`distribution` is the correction's. It reads `BASE_ACTION`, and never runs the base."""
+
+    export_format = None
+    frozen_modules = ("base",)
+    numpy_predictor = "policies.network_predictor.ResidualPredictor"
 
     def __init__(self, spec: RobotSpec, **settings: Any) -> None:
         own = ResidualSettings(**settings)
@@ -47,7 +50,8 @@ class ResidualPolicy(NetworkPolicy):
         raise InputError("Only PPO trains a residual. Give init_from the policy that it corrects.")
 
     def predictor(self) -> Predictor:
-        return predictor_for(self.snapshot(0))
+        """It plans afresh at each call. Only a `PolicyRunner` plays the base's chunks out."""
+        return Policy.predictor(self)
 
 
 def with_residual(
@@ -65,6 +69,7 @@ def with_residual(
         "base_spec": frozen.spec.to_json(),
         "base_inputs": list(frozen.inputs),
         "base_sha256": frozen.sha256(),
+        "base_numpy_predictor": frozen.numpy_predictor,
         "hidden": list(hidden),
         "limit": limit,
     }

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from policies.predictor import Prediction
+from policies.predictor import NumpyPredictor, Prediction, Rng
 from policies.snapshot import Snapshot
 from robots.episodes import Episodes, task_errors
 from robots.errors import InputError, TaskError
@@ -21,7 +21,9 @@ def scripted_snapshot(expert: Recipe, robot: Recipe, task: Task) -> Snapshot:
         episodes.start(np.array([0]), [0], [0])
     finally:
         episodes.robot.stop()
-    snapshot = Snapshot(0, {}, spec, expert, tuple(spec.observations))
+    snapshot = Snapshot(
+        0, {}, spec, expert, tuple(spec.observations), f"{__name__}.ScriptedPredictor"
+    )
     try:
         ScriptedPredictor(snapshot).predict(episodes.observation, None)
     except TaskError as error:
@@ -31,19 +33,17 @@ def scripted_snapshot(expert: Recipe, robot: Recipe, task: Task) -> Snapshot:
     return snapshot
 
 
-def is_scripted(snapshot: Snapshot) -> bool:
-    return not snapshot.weights and issubclass(snapshot.policy.resolve(object), Expert)
-
-
-class ScriptedPredictor:
-    history = chunk = 1
-
+class ScriptedPredictor(NumpyPredictor):
     def __init__(self, snapshot: Snapshot) -> None:
         self._action = snapshot.spec.action
         with task_errors("expert"):
             self._expert: Expert = snapshot.policy.build(Expert, snapshot.spec)
 
-    def predict(self, observation: Arrays, rng: np.random.Generator | None) -> Prediction:
+    @classmethod
+    def fits(cls, snapshot: Snapshot, device: str) -> bool:
+        return True
+
+    def predict(self, observation: Arrays, rng: Rng) -> Prediction:
         with task_errors("expert"):
             actions = np.asarray(self._expert.act(observation), self._action.dtype)
         wanted = (len(next(iter(observation.values()))), *self._action.shape)
@@ -52,4 +52,4 @@ class ScriptedPredictor:
                 f"the expert gave {actions!r}, where finite actions of shape {list(wanted)} are "
                 "wanted"
             )
-        return Prediction(actions[:, None], actions, np.zeros(len(actions), np.float32))
+        return Prediction.certain(actions[:, None])

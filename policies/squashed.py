@@ -4,21 +4,23 @@ import math
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
 from policies.distributions import Gaussian
 from policies.mlp import mlp
 from policies.network import NetworkPolicy
-from policies.policy import Tensors, to_tensors
+from policies.network_predictor import SquashedPredictor
+from policies.network_settings import LOG_STD_RANGE
+from policies.policy import Tensors
 from policies.predictor import Predictor
-from policies.squashed_predictor import LOG_STD_RANGE, SquashedPredictor
 from robots.errors import InputError
-from robots.spec import Arrays, RobotSpec
+from robots.spec import RobotSpec
 
 
 class SquashedPolicy(NetworkPolicy):
+    numpy_predictor = "policies.network_predictor.SquashedPredictor"
+
     def __init__(self, spec: RobotSpec, **settings: Any) -> None:
         super().__init__(spec, **settings)
         if self.choices or not np.isfinite(self._map.limit).all():
@@ -46,9 +48,9 @@ class SquashedPolicy(NetworkPolicy):
         gaussian = self.distribution(observation)
         raw = gaussian.mean + gaussian.log_std.exp() * noise
         # log(1 - tanh(raw)^2), in a form that stays finite (Haarnoja et al., 2018, appendix C).
-        log_slope = 2 * (math.log(2) - raw - softplus(-2 * raw))
-        surprise = 0.5 * (noise.square() + math.log(math.tau)) + gaussian.log_std + log_slope
-        return raw.tanh().clamp(*self.own_range(observation)), -surprise.sum(-1)
+        log_det = 2 * (math.log(2) - raw - softplus(-2 * raw))
+        log_probs = -(0.5 * (noise.square() + math.log(math.tau)) + gaussian.log_std + log_det)
+        return raw.tanh().clamp(*self.own_range(observation)), log_probs.sum(-1)
 
     def own_actions(self, observation: Tensors, actions: Tensor) -> Tensor:
         """From the robot's units to [-1, 1], both `[B, action]`."""
@@ -64,9 +66,4 @@ class SquashedPolicy(NetworkPolicy):
         return low, high
 
     def predictor(self) -> Predictor:
-        @torch.no_grad()
-        def outputs(observation: Arrays) -> np.ndarray:
-            inputs = to_tensors({key: observation[key] for key in self.inputs})
-            return self.trunk(self.encoder(inputs))[:, None].numpy()
-
-        return SquashedPredictor(self.snapshot(0), outputs)
+        return self._predictor(SquashedPredictor, lambda seen: self.trunk(self.encoder(seen)))

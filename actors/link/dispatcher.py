@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import count
 
 import numpy as np
@@ -11,13 +12,12 @@ from actors.link.ledger import Ledger
 from actors.link.remote_envs import RemoteEnvs, wire_fields
 from greenroom_link import messages as wire
 from greenroom_link.errors import ProtocolError
-from greenroom_link.router import ConnectionRouter, Peer
 from greenroom_link.server_session import Feedback, Infer, ServerSession, metadata
-from policies.inference import predictor_for
-from policies.predictor import Prediction, Predictor
-from policies.snapshot import Snapshot
+from greenroom_link.router import Peer, ConnectionRouter
+from policies.predictor import Prediction
+from policies.runner import PolicyRunner
 from robots.seeds import derive_rng
-from robots.spec import RobotSpec
+from robots.spec import Arrays, RobotSpec
 from robots.task import Task
 
 log = logging.getLogger(__name__)
@@ -42,17 +42,16 @@ class Dispatcher:
         self._serials = count()
         self._envs: dict[ServerSession, RemoteEnvs] = {}
         self._asking: dict[Peer, Infer] = {}
-        self._loaded: tuple[Snapshot, Predictor] | None = None
 
     def greet(self, max_envs: int, features: Sequence[str]) -> tuple[ServerSession, bytes]:
-        horizon = self._policy()[1].chunk
         session = ServerSession(self._fields, max_envs, keep_text=len(self._tasks) > 1)
-        self._envs[session] = RemoteEnvs(session, next(self._serials), self._tasks)
-        return session, metadata(self._fields, horizon, self._spec.action.shape[0], features)
+        state = self._runner.initial_state(0) if self._horizon == 1 else {}
+        self._envs[session] = RemoteEnvs(session, next(self._serials), self._tasks, state)
+        return session, metadata(self._fields, self._horizon, self._spec.action.shape[0], features)
 
-    def listen(self, board: ConnectionRouter) -> None:
+    def listen(self, router: ConnectionRouter) -> None:
         """Take in whatever has come, waiting a little for something."""
-        for peer, event in board.poll(timeout=1.0):
+        for peer, event in router.poll(timeout=1.0):
             if event is None:
                 self._asking.pop(peer, None)
                 self._envs.pop(peer.session, None)
@@ -62,43 +61,48 @@ class Dispatcher:
             elif isinstance(event, Infer):
                 self._asking[peer] = event
             elif len(event.slots):
-                self._record(board, peer, event)
+                self._record(router, peer, event)
 
-    def answer(self, board: ConnectionRouter) -> None:
+    def answer(self, router: ConnectionRouter) -> None:
         asking, self._asking = self._asking, {}
         for peer in [peer for peer, infer in asking.items() if not len(infer.slots)]:
             del asking[peer]
-            board.answer(peer, np.zeros((1, 0, *self._spec.action.shape), self._spec.action.dtype))
+            router.answer(peer, np.zeros((1, 0, *self._spec.action.shape), self._spec.action.dtype))
         try:
             if asking:
-                self._act(board, asking)
+                self._act(router, asking)
         except Exception:
             log.exception("The policy failed on the link's observations.")
             for peer in asking:
-                board.dismiss(peer, *wire.SERVER_FAULT)
+                router.dismiss(peer, *wire.SERVER_FAULT)
 
-    def _record(self, board: ConnectionRouter, peer: Peer, feedback: Feedback) -> None:
+    def _record(self, router: ConnectionRouter, peer: Peer, feedback: Feedback) -> None:
         try:
             self._ledger.add(*self._envs[peer.session].complete(feedback))
         except ProtocolError as error:
             del self._envs[peer.session]
-            board.reject(peer, error)
+            router.reject(peer, error)
 
-    def _policy(self) -> tuple[Snapshot, Predictor]:
-        snapshot = self._snapshots.latest
-        if self._loaded is None or self._loaded[0] is not snapshot:
-            self._loaded = snapshot, predictor_for(snapshot)
-        return self._loaded
+    @cached_property
+    def _runner(self) -> PolicyRunner:
+        return PolicyRunner(self._snapshots.latest)
 
-    def _act(self, board: ConnectionRouter, asking: dict[Peer, Infer]) -> None:
-        snapshot, predictor = self._policy()
-        parts = [
-            self._envs[peer.session].inputs(infer, snapshot.inputs, predictor.history)
-            for peer, infer in asking.items()
-        ]
-        batch = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+    @cached_property
+    def _horizon(self) -> int:
+        """Clients play chunks by themselves, unless the policy has to see the steps in between."""
+        return self._runner.chunk if self._runner.history == 1 else 1
+
+    def _act(self, router: ConnectionRouter, asking: dict[Peer, Infer]) -> None:
+        runner = self._runner
+        runner.load(self._snapshots.latest)
+        batch = _joined([infer.observation for infer in asking.values()])
+        state = _joined([self._envs[p.session].policy_state(infer) for p, infer in asking.items()])
+        first = np.concatenate([p.session.lengths[infer.slots] for p, infer in asking.items()]) == 0
         with np.errstate(all="ignore"):  # each client's share is checked below
-            whole = predictor.predict(batch, self._rng)
+            if self._horizon > 1:
+                whole = runner.predict(batch, self._rng)
+            else:
+                whole, state = runner.act(batch, state, first, self._rng)
         self.calls, self.rows = self.calls + 1, self.rows + len(whole.actions)
         start = 0
         for peer, infer in asking.items():
@@ -110,9 +114,14 @@ class Dispatcher:
             if not all(
                 np.isfinite(a).all() for a in (share.actions, share.sampled, share.log_probs)
             ):
-                board.reject(peer, ProtocolError("the policy has no finite action for what it saw"))
+                router.reject(peer, ProtocolError("the policy has no finite action for what it saw"))
                 continue
             actions = share.actions.swapaxes(0, 1)
             is_one_choice = len(self._spec.action.choices or ()) == 1  # Gymnasium's Discrete
-            board.answer(peer, actions[..., 0] if is_one_choice else actions)
-            self._envs[peer.session].note_actions(infer, share, snapshot.version)
+            router.answer(peer, actions[..., 0] if is_one_choice else actions)
+            own = {key: value[rows] for key, value in state.items()}
+            self._envs[peer.session].note_actions(infer, share, own, runner.snapshot.version)
+
+
+def _joined(parts: list[Arrays]) -> Arrays:
+    return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}

@@ -30,34 +30,31 @@ def wire_fields(spec: RobotSpec) -> dict[str, Field]:
 
 
 class RemoteEnvs:
-    """Holds each environment's recent observations, and its action until the feedback comes."""
+    """Holds each environment's policy state, and its action until the feedback comes."""
 
-    def __init__(self, session: ServerSession, serial: int, tasks: Sequence[Task]) -> None:
+    def __init__(
+        self, session: ServerSession, serial: int, tasks: Sequence[Task], policy_state: Arrays
+    ) -> None:
+        """`policy_state` is the runner's, for no environments."""
         self._session = session
         self._first_stream = serial << 32
         self._tasks = tasks
         self._task_indices = {task.id: index for index, task in enumerate(tasks)}
         self._pending: Arrays = {}  # [slot, ...]
         self._turns = np.zeros(0, np.int64)  # [slot]
-        self._recent: Arrays = {}  # [slot, history, ...]
+        self._state = policy_state  # [slot, ...]
 
-    def inputs(self, infer: Infer, keys: Sequence[str], history: int) -> Arrays:
-        """What the policy reads. An episode's first observation fills the whole history."""
-        if history == 1:
-            return infer.observation
-        first = self._session.lengths[infer.slots] == 0
-        stacked = {}
-        for key in keys:
-            newest = infer.observation[key][:, None]
-            recent = self._recent.get(key, newest[:0].repeat(history, axis=1))
-            recent = self._recent[key] = grown(recent, self._session.size)
-            stacked[key] = np.concatenate([recent[infer.slots, 1:], newest], axis=1)
-            stacked[key][first] = newest[first]
-            recent[infer.slots] = stacked[key]
-        return stacked
+    def policy_state(self, infer: Infer) -> Arrays:
+        """A new environment's is zeros, which its first step replaces."""
+        self._state = {key: grown(v, self._session.size) for key, v in self._state.items()}
+        return {key: value[infer.slots] for key, value in self._state.items()}
 
-    def note_actions(self, infer: Infer, prediction: Prediction, version: int) -> None:
+    def note_actions(
+        self, infer: Infer, prediction: Prediction, state: Arrays, version: int
+    ) -> None:
         slots, size = infer.slots, self._session.size
+        for key, values in state.items():
+            self._state[key][slots] = values
         self._turns = grown(self._turns, size)
         self._turns[slots] += 1
         columns = {

@@ -86,6 +86,7 @@ class LinkServer:
 
     def publish(self, snapshot: Snapshot, best: bool = False) -> None:
         """Act with new weights, or with `best` only mark the best that has been evaluated."""
+        snapshot = snapshot.with_frozen(self._snapshots.latest)
         if best:
             self._snapshots.best = snapshot
         else:

@@ -68,7 +68,7 @@ class RobotActor(LinkServer):
 
     def news(self, stored: Iterable[str], final: Snapshot | None) -> News:
         """Acknowledge the `stored` episodes. Robots turn to scoring a `final` snapshot."""
-        self._desk.final = final
+        self._desk.final = final and final.with_frozen(self._snapshots.latest)
         self._desk.inbox.acknowledge(stored)
         seats = self._desk.seats.copy()
         attached = [seat for seat in seats.values() if seat.connections]
@@ -133,7 +133,8 @@ class RobotDesk:
                 fields = unpack(channel.receive(_SILENT_SECONDS))
                 match fields.get("message_type"), fields.get("completed"):
                     case "infer", _:
-                        channel.post(message("action", **vars(seat.infer(fields, snapshots))))
+                        channel.post(message("action", **vars(seat.infer(fields))))
+                        seat.refresh(snapshots.latest)
                     case "begin", int(completed):
                         orders = seat.begin(completed, snapshots, self.final)
                         channel.post(message("orders", **vars(orders)))

@@ -11,7 +11,7 @@ from actors.robot.source import Source
 from robots.spec import Arrays
 
 NO_VERSION = -1
-_requests = itertools.count()
+_first_steps = itertools.count(step=2**32)  # so that no two episodes have a request in common
 
 
 @dataclass(frozen=True)
@@ -33,12 +33,14 @@ class ChunkPlayer:
         self._source, self._orders = source, orders
         self._recent: deque[Arrays] = deque(maxlen=orders.history)
         self._queue: deque[Choice] = deque()
+        self._step = next(_first_steps)  # numbers the requests
         self._awaited: int | None = None
         self._periods_waited = self._played_since = 0
         self._lead = 0  # periods that the last answer took
 
     def see(self, observation: Arrays) -> None:
         """Call once for each step, before `next`."""
+        self._step += 1
         self._recent.extend([observation] * (1 if self._recent else self._orders.history))
 
     def next(self, timeout: float) -> Choice | None:
@@ -46,7 +48,7 @@ class ChunkPlayer:
         if self._awaited is not None:
             self._periods_waited += 1
         elif len(self._queue) <= self._lead:
-            self._awaited, self._periods_waited, self._played_since = next(_requests), 0, 0
+            self._awaited, self._periods_waited, self._played_since = self._step, 0, 0
             self._source.ask(self._awaited, self._stacked())
         if self._awaited is not None:
             answer = self._source.answer(0 if self._queue else timeout)

@@ -1,7 +1,6 @@
 """What the robot actor keeps for one robot: which snapshot drives it, and with what in mind."""
 
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from actors.link.feature import Snapshots
 from actors.robot.protocol import Answer, Orders, Role, Tally
-from actors.robot.source import Adviser
+from actors.robot.source import RobotPolicy
 from greenroom_link.errors import ProtocolError
 from policies.snapshot import Snapshot
 from robots.seeds import derive_rng, derive_seed
@@ -36,58 +35,47 @@ class Seat:
         self.connections = 0
         self._name, self._best, self._plan = name, best, plan
         self._rng = derive_rng(plan.seed, f"robot noise {name}")
-        self._adviser: Adviser | None = None
-        self._loader = ThreadPoolExecutor(1, "robot-weights")
-        self._loading: Future[Adviser] | None = None
+        self._policy: RobotPolicy | None = None
         self._exploring = False
         self._scoring_since = 0  # the robot's count of episodes when it got this snapshot
 
     def begin(self, completed: int, snapshots: Snapshots, final: Snapshot | None) -> Orders:
-        plan, self._loading = self._plan, None
+        plan = self._plan
         if self.role == "record" or (self.role == "collect" and final is None):
             seed = derive_seed(plan.seed, f"robot {self._name}", completed)
             task = asdict(plan.trained[seed % len(plan.trained)])
             if self.role == "record":
                 return Orders("record", seed, task)
-            self._adviser, self._exploring = Adviser(snapshots.latest), True
-            return self._orders("collect", seed, task)
+            return self._orders(snapshots.latest, "collect", seed, task)
 
         wanted = final or (snapshots.best if self._best else None) or snapshots.latest
         played = completed - self._scoring_since
         may_change = final is not None or played % max(plan.round_episodes, 1) == 0
-        held = None if self._exploring else self._adviser
-        if held is None or (may_change and held.snapshot.version != wanted.version):
-            self._adviser, self._exploring = Adviser(wanted), False
-            self._scoring_since, played = completed, 0
+        held = self._policy.runner.snapshot if self._policy and not self._exploring else None
+        if held is None or (may_change and held.version != wanted.version):
+            held, self._scoring_since, played = wanted, completed, 0
         # The simulated evaluation's own goals, so that the two scores compare.
         task = asdict(plan.evaluated[played % len(plan.evaluated)])
-        return self._orders("evaluate", derive_seed(plan.seed, "evaluate", played), task)
+        return self._orders(held, "evaluate", derive_seed(plan.seed, "evaluate", played), task)
 
-    def infer(self, fields: dict[str, Any], snapshots: Snapshots) -> Answer:
-        if self._adviser is None or type(fields.get("request")) is not int:
+    def infer(self, fields: dict[str, Any]) -> Answer:
+        if (policy := self._policy) is None or type(fields.get("request")) is not int:
             raise ProtocolError("an infer needs a request number, and orders before it")
-        if self._exploring:
-            self._adviser = self._newest(self._adviser, snapshots.latest)
-        snapshot, history = self._adviser.snapshot, self._adviser.history
-        sent = fields.get("observation")
-        observation = {
-            key: _checked(sent, key, snapshot.spec.observations[key], history)
-            for key in snapshot.inputs
-        }
-        rng = self._rng if self._exploring else None
-        return self._adviser.answer(fields["request"], observation, rng)
+        sent, features = fields.get("observation"), policy.runner.snapshot.spec.observations
+        seen = {key: _checked(sent, key, features[key], policy.history) for key in policy.inputs}
+        return policy.answer(fields["request"], seen, self._rng if self._exploring else None)
 
-    def _newest(self, adviser: Adviser, latest: Snapshot) -> Adviser:
-        """New weights load on the side, while the old ones go on answering."""
-        if self._loading and self._loading.done():
-            adviser, self._loading = self._loading.result(), None
-        if self._loading is None and adviser.snapshot is not latest:
-            self._loading = self._loader.submit(Adviser, latest)
-        return adviser
+    def refresh(self, latest: Snapshot) -> None:
+        """Call just after an answer, when loading new weights delays the next one least."""
+        if self._policy and self._exploring:
+            self._policy.runner.load(latest)
 
-    def _orders(self, role: Role, seed: int, task: dict[str, Any]) -> Orders:
-        assert self._adviser is not None
-        return Orders(role, seed, task, self._adviser.history, self._adviser.snapshot.inputs)
+    def _orders(self, snapshot: Snapshot, role: Role, seed: int, task: dict[str, Any]) -> Orders:
+        policy = self._policy = self._policy or RobotPolicy(snapshot)
+        policy.runner.load(snapshot)
+        policy.reset()
+        self._exploring = role == "collect"
+        return Orders(role, seed, task, policy.history, policy.inputs)
 
 
 def _checked(sent: Any, key: str, feature: Feature, history: int) -> np.ndarray:

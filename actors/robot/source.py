@@ -7,7 +7,8 @@ from typing import Protocol
 import numpy as np
 
 from actors.robot.protocol import Answer, Orders, Role, Tally
-from policies.inference import predictor_for
+from policies.predictor import Rng
+from policies.runner import PolicyRunner, without_plan
 from policies.snapshot import Snapshot
 from robots.hardware.health import Fault
 from robots.seeds import derive_rng, derive_seed
@@ -38,19 +39,36 @@ class Source(Protocol):
         """The answer to the newest request, once."""
 
 
-class Adviser:
-    """One snapshot's answers for one robot."""
+class RobotPolicy:
+    """A policy's answers to one robot.
+
+    The robot keeps a feed-forward policy's history and plays its chunks, so that it can ask for the
+    next while one plays. Any other policy is asked at every step, and its state is kept here.
+    """
 
     def __init__(self, snapshot: Snapshot) -> None:
-        self.snapshot = snapshot
-        self._predictor = predictor_for(snapshot)
-        self.history = self._predictor.history
+        self.runner = PolicyRunner(snapshot)
+        self.inputs = snapshot.inputs
+        self.history = self.runner.history if self.runner.feedforward else 1
+        self.reset()
 
-    def answer(self, request: int, observation: Arrays, rng: np.random.Generator | None) -> Answer:
-        batch = {key: observation[key][None] for key in self.snapshot.inputs}
-        made = self._predictor.predict(batch, rng)
+    def reset(self) -> None:
+        """Call when an episode begins."""
+        self._state = self.runner.initial_state(1)
+        self._last_request: int | None = None
+
+    def answer(self, request: int, observation: Arrays, rng: Rng) -> Answer:
+        batch = {key: observation[key][None] for key in self.inputs}
+        if self.runner.feedforward:
+            made = self.runner.predict(batch, rng)
+        else:
+            # Requests are numbered by the step, so in a gap a person has moved the robot.
+            state = self._state if self._last_request == request - 1 else without_plan(self._state)
+            first = np.array([self._last_request is None])
+            made, self._state = self.runner.act(batch, state, first, rng)
+            self._last_request = request
         extras = {key: np.asarray(value[0]) for key, value in made.extras.items()}
-        log_prob, version = float(made.log_probs[0]), self.snapshot.version
+        log_prob, version = float(made.log_probs[0]), self.runner.snapshot.version
         return Answer(request, made.actions[0], made.sampled[0], log_prob, version, extras)
 
 
@@ -58,31 +76,32 @@ class LocalSource:
     """A saved checkpoint with no training job, or no policy at all when recording."""
 
     def __init__(self, snapshot: Snapshot | None, role: Role, seed: int, task: Task) -> None:
-        self._adviser = Adviser(snapshot) if snapshot else None
+        self._policy = RobotPolicy(snapshot) if snapshot else None
         self._role, self._seed, self._task = role, seed, task
         self._rng = derive_rng(seed, "robot noise") if role == "collect" else None
-        self._thinker = ThreadPoolExecutor(1, "policy")
-        self._thought: Future[Answer] | None = None
+        self._thread = ThreadPoolExecutor(1, "policy")
+        self._pending: Future[Answer] | None = None
 
     def keep_up(self, tally: Tally) -> None:
         pass
 
     def orders(self, completed: int) -> Orders:
         seed, task = derive_seed(self._seed, self._role, completed), asdict(self._task)
-        if self._adviser is None:
+        if self._policy is None:
             return Orders(self._role, seed, task)
-        return Orders(self._role, seed, task, self._adviser.history, self._adviser.snapshot.inputs)
+        self._thread.submit(self._policy.reset)  # after any answer that is still being made
+        return Orders(self._role, seed, task, self._policy.history, self._policy.inputs)
 
     def ask(self, request: int, observation: Arrays) -> None:
-        assert self._adviser is not None
-        self._thought = self._thinker.submit(self._adviser.answer, request, observation, self._rng)
+        assert self._policy is not None
+        self._pending = self._thread.submit(self._policy.answer, request, observation, self._rng)
 
     def answer(self, timeout: float) -> Answer | None:
-        if self._thought is None:
+        if self._pending is None:
             return None
         try:
-            self._thought.exception(timeout)
+            self._pending.exception(timeout)
         except TimeoutError:
             return None
-        thought, self._thought = self._thought, None
-        return thought.result()
+        done, self._pending = self._pending, None
+        return done.result()

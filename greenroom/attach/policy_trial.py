@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 
-from actors.robot.source import Adviser
+from actors.robot.source import RobotPolicy
 from greenroom.attach.findings import Findings
 from policies.snapshot import Snapshot
 
@@ -12,10 +12,10 @@ from policies.snapshot import Snapshot
 def try_policy(snapshot: Snapshot, explores: bool, patience: float, findings: Findings) -> None:
     """`patience` is the seconds that a robot waits for an action before it freezes."""
     try:
-        adviser = Adviser(snapshot)
-        actions, seconds = _ask(adviser, explores)
+        policy = RobotPolicy(snapshot)
+        actions, seconds = _ask(policy, explores)
         if seconds > patience:  # a first call also pays for torch's warming up
-            actions, seconds = _ask(adviser, explores)
+            actions, seconds = _ask(policy, explores)
     except Exception as error:  # a policy may be the user's own code
         findings.error(
             f"The policy cannot be run: {type(error).__name__}: {error}",
@@ -36,10 +36,10 @@ def try_policy(snapshot: Snapshot, explores: bool, patience: float, findings: Fi
         )
 
 
-def _ask(adviser: Adviser, explores: bool) -> tuple[np.ndarray, float]:
-    history = (adviser.history,) if adviser.history > 1 else ()
-    features = {key: adviser.snapshot.spec.observations[key] for key in adviser.snapshot.inputs}
+def _ask(policy: RobotPolicy, explores: bool) -> tuple[np.ndarray, float]:
+    history = (policy.history,) if policy.history > 1 else ()
+    features = {key: policy.runner.snapshot.spec.observations[key] for key in policy.inputs}
     blank = {key: np.zeros((*history, *f.shape), f.dtype) for key, f in features.items()}
     began = time.monotonic()
-    answer = adviser.answer(0, blank, np.random.default_rng(0) if explores else None)
+    answer = policy.answer(0, blank, np.random.default_rng(0) if explores else None)
     return answer.actions, time.monotonic() - began

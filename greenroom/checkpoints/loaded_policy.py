@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from evaluators.few_shot import layout_of, read_demonstrated
-from policies.pilot import Pilot
+from policies.runner import PolicyRunner
 from policies.snapshot import Snapshot
 from replay.datasets.settings import DataSettings
 from robots.errors import InputError, suggest
+from robots.spec import Arrays
 from robots.task import Task
 from robots.task_feature import TASK, encode_task
 
@@ -23,11 +24,12 @@ class LoadedPolicy:
         self.spec = snapshot.spec
         self.inputs = snapshot.inputs
         self._snapshot, self._tasks = snapshot, tasks
-        self._pilot = Pilot(snapshot)
+        self._runner = PolicyRunner(snapshot, threads=None)
+        self._state: Arrays = {}
 
     def reset(self) -> None:
         """Call when an episode starts: it forgets recent observations and the chunk under way."""
-        self._pilot.set_state({})
+        self._state = {}
 
     def act(
         self, observation: Mapping[str, Any] | np.ndarray, task: str | Task | None = None
@@ -52,11 +54,15 @@ class LoadedPolicy:
             if not single and value.shape[1:] != feature.shape:
                 raise InputError(f"{key} has the shape {value.shape}; {feature.shape} is wanted.")
             batch[key] = value[None] if single else value
-        starting = np.zeros(len(batch[sensed[0]]), bool)
+        size = len(batch[sensed[0]])
         if told and task is not None:
-            batch[TASK] = np.tile(self._encoded(task), (len(starting), 1))
-        actions = self._pilot.act(batch, starting, None).actions[:, 0]
-        return actions[0] if single else actions
+            batch[TASK] = np.tile(self._encoded(task), (size, 1))
+        first, state = (
+            np.full(size, not self._state),
+            self._state or self._runner.initial_state(size),
+        )
+        prediction, self._state = self._runner.act(batch, state, first, None)
+        return prediction.actions[0, 0] if single else prediction.actions[:, 0]
 
     def demonstrated(self, path: str | Path) -> Task:
         """For a few-shot policy: the task that a dataset's episodes show, to be given to `act`."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from greenroom.checkpoints.format import MANIFEST, Checkpoint
 from greenroom.checkpoints.series import CheckpointSeries
-from greenroom.config.migrations import migrated
+from greenroom.config.migrations import migrated, migrated_policy
 from policies.snapshot import Snapshot
 from robots.errors import InputError
 from robots.recipe import Recipe
@@ -75,6 +75,7 @@ def policy_files(snapshot: Snapshot, origin: Origin) -> dict[str, Any]:
         "version": snapshot.version,
         "policy": snapshot.policy.to_json(),
         "inputs": list(snapshot.inputs),
+        "numpy_predictor": snapshot.numpy_predictor,
         "spec": snapshot.spec.to_json(),
         "run_id": origin.run_id,
         "start": origin.start,
@@ -87,13 +88,14 @@ def policy_files(snapshot: Snapshot, origin: Origin) -> dict[str, Any]:
 
 
 def read_policy(checkpoint: Checkpoint) -> SavedPolicy:
-    described = checkpoint.json("policy.json")
+    described = migrated_policy(checkpoint.json("policy.json"))
     snapshot = Snapshot(
         version=described["version"],
         weights=checkpoint.arrays("policy.safetensors"),
         spec=RobotSpec.from_json(described["spec"]),
         policy=Recipe.from_json(described["policy"]),
         inputs=tuple(described["inputs"]),
+        numpy_predictor=described["numpy_predictor"],
     )
     return SavedPolicy(checkpoint.path, checkpoint.step, snapshot, read_origin(checkpoint))
 

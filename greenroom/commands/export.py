@@ -19,8 +19,6 @@ from typing import Literal
 
 from greenroom.checkpoints.loading import load_saved_policy
 from greenroom.config.overrides import parse_arguments
-from policies.lerobot.settings import LEROBOT_POLICY
-from policies.residual_settings import RESIDUAL_POLICY
 from policies.snapshot import Snapshot
 from replay.datasets.new_folder import new_folder
 from replay.durable import write_durably
@@ -40,23 +38,19 @@ class ExportArguments:
 def main(arguments: list[str]) -> None:
     settings = parse_arguments(ExportArguments, arguments)
     saved = load_saved_policy(settings.checkpoint)
-    snapshot = saved.snapshot
-    if snapshot.policy.target == RESIDUAL_POLICY:
-        raise InputError(
-            f"{settings.checkpoint} holds a residual on a frozen policy, which neither format can "
-            "express. Run it with greenroom.load_policy."
-        )
-    fitting = "lerobot" if snapshot.policy.target == LEROBOT_POLICY else "onnx"
+    snapshot, for_lerobot = saved.snapshot, settings.format == "lerobot"
+    output = settings.output or Path("pretrained_model" if for_lerobot else "policy.onnx")
+
+    from policies.policy import Policy  # after the checks, because torch takes seconds to load
+
+    fitting = snapshot.policy.resolve(Policy).export_format  # type: ignore[type-abstract]
     if settings.format != fitting:
-        raise InputError(
-            f"format={settings.format} cannot hold {snapshot.policy.target}. Set format={fitting}."
-        )
-    if fitting == "lerobot":
-        _write_for_lerobot(snapshot, settings.output or Path("pretrained_model"))
+        remedy = f"Set format={fitting}." if fitting else "Run it with greenroom.load_policy."
+        raise InputError(f"format={settings.format} cannot hold {snapshot.policy.target}. {remedy}")
+    if for_lerobot:
+        _write_for_lerobot(snapshot, output)
     else:
-        _write_onnx(
-            snapshot, [*saved.origin.tasks().values()], settings.output or Path("policy.onnx")
-        )
+        _write_onnx(snapshot, [*saved.origin.tasks().values()], output)
 
 
 def _write_for_lerobot(snapshot: Snapshot, output: Path) -> None:
@@ -71,7 +65,7 @@ def _write_onnx(snapshot: Snapshot, tasks: list[Task], output: Path) -> None:
     if output.exists():
         raise InputError(f"output={output} already exists, and is never overwritten.")
 
-    from policies.export import to_onnx  # after the checks, because torch takes seconds to load
+    from policies.export import to_onnx
 
     model, difference = to_onnx(snapshot, tasks)
     output.parent.mkdir(parents=True, exist_ok=True)

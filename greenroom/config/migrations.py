@@ -18,3 +18,18 @@ def _on_the_first_twin(section: Any) -> Any:
     if section.get("_target_") in _TWINS:
         return section | {key: section.get(key, value) for key, value in _FIRST_TWIN.items()}
     return {key: _on_the_first_twin(value) for key, value in section.items()}
+
+
+def migrated_policy(described: dict[str, Any]) -> dict[str, Any]:
+    """A `policy.json` from before a policy's class said how it runs without torch."""
+    if "numpy_predictor" in described:
+        return described
+    names = {
+        "policies.network.NetworkPolicy": "policies.network_predictor.NetworkPredictor",
+        "policies.squashed.SquashedPolicy": "policies.network_predictor.SquashedPredictor",
+        "policies.residual.ResidualPolicy": "policies.network_predictor.ResidualPredictor",
+    }
+    policy = described["policy"]
+    if policy["_target_"] == "policies.residual.ResidualPolicy":
+        policy = policy | {"base_numpy_predictor": names.get(policy["base"]["_target_"])}
+    return described | {"policy": policy, "numpy_predictor": names.get(policy["_target_"])}

@@ -11,9 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from greenroom.config.validation import validated
 from policies.lerobot.settings import LEROBOT_POLICY
-from policies.network_settings import NETWORK_POLICY
-from policies.residual_settings import RESIDUAL_POLICY
-from policies.squashed_predictor import SQUASHED_POLICY
+from policies.network_settings import NETWORK_POLICY, RESIDUAL_POLICY, SQUASHED_POLICY
 from robots.errors import InputError
 from robots.recipe import Recipe
 
@@ -22,7 +20,7 @@ _SETTINGS_OF = {
     NETWORK_POLICY: "policies.network_settings.NetworkSettings",
     SQUASHED_POLICY: "policies.network_settings.NetworkSettings",
     LEROBOT_POLICY: "policies.lerobot.settings.LeRobotSettings",
-    RESIDUAL_POLICY: "policies.residual_settings.ResidualSettings",
+    RESIDUAL_POLICY: "policies.network_settings.ResidualSettings",
     "learner.ppo.PPO": "learner.settings.PPOSettings",
     "learner.bc.BC": "learner.settings.BCSettings",
     "learner.sac.SAC": "learner.settings.SACSettings",

@@ -13,10 +13,9 @@ from greenroom.planning.inputs import UnusableData, read_data
 from greenroom.planning.provenance import simulated_start
 from learner.plan import LearnerPlan
 from policies.lerobot.settings import LEROBOT_POLICY, LeRobotSettings
-from policies.network_settings import NETWORK_POLICY, NetworkSettings
+from policies.network_settings import NETWORK_POLICY, SQUASHED_POLICY, NetworkSettings
 from policies.scripted import scripted_snapshot
 from policies.snapshot import Snapshot
-from policies.squashed_predictor import SQUASHED_POLICY
 from replay.datasets.summary import DataSummary
 from replay.rehearsal import RehearsalPlan
 from replay.table import DEMONSTRATIONS, VALIDATION

@@ -19,6 +19,8 @@ _WHITE = 255.0
 
 
 class LeRobotPolicy(Policy):
+    export_format = "lerobot"
+
     def __init__(self, spec: RobotSpec, **settings: Any) -> None:
         super().__init__(spec)
         self.settings = LeRobotSettings(**settings)

@@ -8,7 +8,7 @@ import pytest
 
 from actors.robot.courier import Courier
 from greenroom_link.errors import LinkError
-from policies.inference import predictor_for
+from policies.runner import PolicyRunner
 from replay.journal import EpisodeJournal
 from robots.spec import STATE
 from tests.hardware.arms import wait_until
@@ -31,11 +31,10 @@ def collect(run, arm, folder, script=lambda rig: (), *overrides, episodes=1):
 
 
 def until_version(rig, run, version):
-    """Give the actor's loading thread its time, while the robot goes on stepping."""
+    """The actor loads it after its next answer."""
     seat = run.actor._desk.seats["arm"]
     run.publish(version)
-    yield from rig.until(lambda: seat._loading)
-    seat._loading.result()
+    yield from rig.until(lambda: seat._policy.runner.snapshot.version == version)
 
 
 def test_new_weights_arrive_mid_episode_and_the_learner_gets_each_step_as_it_was(
@@ -54,7 +53,7 @@ def test_new_weights_arrive_mid_episode_and_the_learner_gets_each_step_as_it_was
     seen = {key: value[:-1, 0] for key, value in rollout.observations.items()}
     misses = np.abs(arm.positions()[:, None] - seen[STATE]).max(axis=2).min(axis=0)
     assert misses.max() < 0.01
-    mean = predictor_for(run.snapshot).predict(seen, None)
+    mean = PolicyRunner(run.snapshot).predict(seen, None)
     deviations = (rollout.sampled_actions[:, 0] - mean.sampled) / np.exp(-0.5)
     expected = mean.log_probs - 0.5 * np.square(deviations).sum(axis=1)
     assert rollout.log_probs[:, 0] == pytest.approx(expected, abs=1e-4)
@@ -171,7 +170,7 @@ def test_a_policy_that_raises_is_not_rejoined(run, arm, tmp_path, monkeypatch, s
 
     def script():
         yield from rig.under_way(3)
-        monkeypatch.setattr("actors.robot.source.Adviser.answer", None)
+        monkeypatch.setattr("actors.robot.source.RobotPolicy.answer", None)
         yield from rig.until(lambda: "The link is back" in said.text, 2000)
         yield from rig.periods(3)
         assert rig.tally.frozen

@@ -8,8 +8,8 @@ from actors.shard import Shard
 from greenroom.checkpoints.loading import load_snapshot
 from greenroom.planning.plans import make_plans
 from greenroom.run.request import new_config
-from policies.inference import predictor_for
 from policies.policy import build_policy
+from policies.runner import PolicyRunner
 from replay.queue import RolloutRef
 from replay.service import ReplayService
 from replay.table import Draw
@@ -26,7 +26,7 @@ def labelled_steps(expert):
     config = new_config([*DAGGER, expert])
     plans = make_plans(config, None)
     novice = build_policy(config.policy, plans.spec).snapshot(0)
-    shard = Shard(plans.shards, 0, novice)
+    shard = Shard(plans.shards, 0, PolicyRunner(novice))
     shard.begin(None)
     ref = RolloutRef.of(shard.collect(novice)[0])
     _, served = ReplayService(config.replay, 0).exchange(0, [ref], {"demonstrations": Draw(50)}, 1)
@@ -40,7 +40,7 @@ def test_the_table_pairs_the_learners_states_with_a_scripted_experts_actions():
 
 def test_a_checkpoint_can_be_the_expert(clone):
     seen, actions = labelled_steps(f"expert_from={clone}")
-    wanted = predictor_for(load_snapshot(clone)).predict(seen, None).actions
+    wanted = PolicyRunner(load_snapshot(clone)).predict(seen, None).actions
     np.testing.assert_allclose(actions, wanted, atol=1e-6)
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from policies.inference import predictor_for
 from policies.network_settings import NETWORK_POLICY
 from policies.policy import build_policy
+from policies.runner import PolicyRunner
 from replay.datasets.statistics import Statistics
 from robots.recipe import Recipe
 from robots.spec import STATE, Feature, RobotSpec
@@ -62,7 +62,7 @@ def test_an_action_that_never_varied_stays_at_its_value_even_while_exploring(kin
 
     loss(policy, [[300.0, 7.0]], kind, state=(300.0, 7.0)).backward()
     assert all(p.grad is None or p.grad.isfinite().all() for p in policy.parameters())
-    predictor, seen = predictor_for(policy.snapshot(0)), {STATE: rows.astype(np.float32)}
+    predictor, seen = PolicyRunner(policy.snapshot(0)), {STATE: rows.astype(np.float32)}
     assert predictor.predict(seen, None).actions[:, 0].tolist() == [[200, 7]] * 2
     explored = predictor.predict(seen, np.random.default_rng(0)).actions[:, 0]
     assert (explored[:, 0] != 200).all() and (explored[:, 1] == 7).all()

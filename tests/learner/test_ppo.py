@@ -8,6 +8,7 @@ from actors.shard import Shard
 from greenroom.planning.plans import make_plans
 from greenroom.run.request import new_config
 from learner.service import Learner
+from policies.runner import PolicyRunner
 from replay.queue import LocalHandle, RolloutRef
 from robots.errors import RunError
 from robots.spec import STATE
@@ -24,7 +25,7 @@ class Bench:
         plans = make_plans(new_config([*SMALL, *overrides]), None)
         self.learner = Learner(plans.learner)
         self.ppo = self.learner.algorithm
-        self.shard = Shard(plans.shards, 0, self.learner.ready().snapshot)
+        self.shard = Shard(plans.shards, 0, PolicyRunner(self.learner.ready().snapshot))
         self.shard.begin(None)
 
     def collect(self):

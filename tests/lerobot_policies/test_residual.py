@@ -9,10 +9,9 @@ import torch
 import greenroom
 from greenroom import cli
 from greenroom.checkpoints.loading import load_snapshot
-from policies.inference import predictor_for
-from policies.pilot import Pilot
+from policies.network_predictor import ResidualPredictor
 from policies.policy import restore_policy, to_tensors
-from policies.residual_predictor import base_of
+from policies.runner import PolicyRunner, without_plan
 from robots.spec import STATE
 from tests.imitation.homing import EXPERT, GOAL, ROBOT, record_words
 from tests.running import metrics, summary, train
@@ -38,7 +37,7 @@ def test_it_starts_with_the_clones_score_and_improves_it_without_changing_the_cl
     first, *_, last = (r["eval/return_mean"] for r in metrics(runs / "tuned", "eval/return_mean"))
     assert first == cloned
     assert last > cloned / 2  # returns are sums of distances, negated
-    frozen = base_of(load_snapshot(runs / "tuned"))
+    frozen = ResidualPredictor.base(load_snapshot(runs / "tuned"))
     assert frozen.sha256() == summary(runs / "clone")["weights_sha256"]
 
 
@@ -53,19 +52,31 @@ def test_a_resume_in_the_middle_of_a_chunk_ends_with_the_same_weights(runs, tmp_
 def test_the_learner_gives_an_actors_draws_the_same_likelihood(runs):
     snapshot, rng = load_snapshot(runs / "tuned"), np.random.default_rng(0)
     seen = {key: rng.uniform(-1, 1, (9, 2)).astype(np.float32) for key in (STATE, GOAL)}
-    made, policy = Pilot(snapshot).act(seen, np.ones(9, bool), rng), restore_policy(snapshot)
+    runner, policy, first = PolicyRunner(snapshot), restore_policy(snapshot), np.ones(9, bool)
+    made, _ = runner.act(seen, runner.initial_state(9), first, rng)
     distribution = policy.distribution(to_tensors(seen | made.extras))
     log_probs = distribution.log_prob(torch.tensor(made.sampled))
     assert made.log_probs == pytest.approx(log_probs.numpy(), abs=1e-4)
     history = {key: np.stack([-value, value], 1) for key, value in seen.items()}
-    acted = predictor_for(snapshot).predict(history, None).actions
+    _, state = runner.act({k: -v for k, v in seen.items()}, runner.initial_state(9), first, None)
+    acted = runner.act(seen, without_plan(state), ~first, None)[0].actions
     assert acted == pytest.approx(policy(to_tensors(history)).numpy(), abs=1e-5)
 
 
-def test_actors_build_the_frozen_policy_once_for_all_snapshots(runs):
-    first, last = map(load_snapshot, (min(runs.glob("tuned/checkpoints/step_*")), runs / "tuned"))
-    assert first.sha256() != last.sha256()
-    assert predictor_for(first).base is predictor_for(last).base
+def test_a_runner_takes_new_weights_without_the_frozen_ones(runs):
+    saved = (min(runs.glob("tuned/checkpoints/step_*")), runs / "tuned")
+    early, late = (restore_policy(load_snapshot(path)).snapshot(0) for path in saved)
+    lean, runner = late.without_frozen(), PolicyRunner(early)
+    assert not any(name.startswith("base.") for name in lean.weights)
+    assert lean.with_frozen(early).sha256() == late.sha256() != early.sha256()
+
+    def actions(runner):
+        seen = dict.fromkeys((STATE, GOAL), np.full((1, 2), 0.5, "f4"))
+        return runner.act(seen, runner.initial_state(1), np.ones(1, bool), None)[0].actions.tolist()
+
+    assert actions(runner) != actions(PolicyRunner(late))
+    runner.load(lean)
+    assert actions(runner) == actions(PolicyRunner(late))
 
 
 @pytest.mark.parametrize("name", ["act", "diffusion"])

@@ -12,7 +12,7 @@ from actors.link.feature import Delivery
 from greenroom_link.codec import pack, unpack
 from greenroom_link.dial import connect
 from greenroom_link.errors import Disconnected
-from policies.inference import predictor_for
+from policies.runner import PolicyRunner
 from replay.rollout import Outcome
 from robots.gym import GymRobot, spec_from_spaces
 from robots.gym_spaces import ObservationReader
@@ -99,7 +99,7 @@ def test_log_probabilities_are_those_of_the_policy_that_acted(make_server):
     start_client(vector_of([Witness(0), Witness(1)]), server.address())
     (rollout,) = collect(server, 1, 50)[0].rollouts
     seen = {STATE: rollout.observations[STATE][:-1, 0]}
-    means = predictor_for(server.snapshot).predict(seen, None).sampled
+    means = PolicyRunner(server.snapshot).predict(seen, None).sampled
     standard = (rollout.sampled_actions[:, 0] - means)[:, 0] * np.e
     expected = 1 - 0.5 * standard**2 - 0.5 * np.log(2 * np.pi)
     np.testing.assert_allclose(rollout.log_probs[:, 0], expected, atol=1e-4)
@@ -254,7 +254,7 @@ def test_a_policy_with_history_sees_each_environments_own_past(make_server):
     (rollout,) = collect(server, 1, 60)[0].rollouts
     past = rollout.observations[STATE][:-1].repeat(3, axis=1)
     past[..., 2] = np.maximum(past[..., 2] - [2, 1, 0], 0)
-    expected = predictor_for(server.snapshot).predict({STATE: past}, None).sampled
+    expected = PolicyRunner(server.snapshot).predict({STATE: past}, None).sampled
     np.testing.assert_allclose(rollout.sampled_actions[:, 0], expected, atol=1e-6)
 
 

@@ -11,11 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from policies.export import to_onnx
-from policies.inference import predictor_for
 from policies.network_settings import NETWORK_POLICY
 from policies.normaliser import Normaliser
-from policies.pilot import Pilot
 from policies.policy import build_policy, restore_policy, to_tensors
+from policies.runner import PolicyRunner
 from robots.errors import InputError
 from robots.recipe import Recipe
 from robots.spec import STATE, Feature, RobotSpec
@@ -54,7 +53,7 @@ def lively_policy(spec, **settings):
 def test_actors_act_as_the_torch_module_does(name, settings):
     policy = lively_policy(SPECS[name], **settings)
     seen = observations(SPECS[name], 20, *([3] if settings else []))
-    actions = predictor_for(policy.snapshot(0)).predict(seen, None).actions
+    actions = PolicyRunner(policy.snapshot(0)).predict(seen, None).actions
     assert actions.shape == (20, policy.chunk, 2)
     assert actions.std(0).max() > 0.1
     np.testing.assert_allclose(actions, policy(to_tensors(seen)).detach(), atol=1e-4)
@@ -63,7 +62,7 @@ def test_actors_act_as_the_torch_module_does(name, settings):
 @pytest.mark.parametrize("name", SPECS)
 def test_actors_report_the_likelihood_that_the_learner_finds(name):
     policy, seen = lively_policy(SPECS[name]), observations(SPECS[name], 4000)
-    made = predictor_for(policy.snapshot(0)).predict(seen, np.random.default_rng(0))
+    made = PolicyRunner(policy.snapshot(0)).predict(seen, np.random.default_rng(0))
     with torch.no_grad():
         distribution = policy.distribution(to_tensors(seen))
         found = distribution.log_prob(torch.tensor(made.sampled))
@@ -79,7 +78,7 @@ def test_a_position_goal_is_a_bounded_step_from_the_joint_of_that_name():
         STATE: np.array([[10, 20, 30], [-88, 0, 89]], "f4"),
         "observation.goal": np.zeros((2, 2)),
     }
-    actions = predictor_for(policy.snapshot(0)).predict(seen, None).actions
+    actions = PolicyRunner(policy.snapshot(0)).predict(seen, None).actions
     assert actions[:, 0].tolist() == [[32, 6], [90, -90]]
 
 
@@ -95,20 +94,21 @@ def test_a_normaliser_has_the_moments_of_all_it_was_shown(sizes):
     assert normaliser(torch.tensor([0, 7.5]))[1] == 0.5  # a constant column is not blown up
 
 
-def test_a_pilot_plays_chunks_from_recent_observations_and_starts_over_with_an_episode():
+def test_a_runner_plays_chunks_from_recent_observations_and_starts_over_with_an_episode():
     spec = SPECS["bounded"]
     snapshot = lively_policy(spec, history=2, chunk=2).snapshot(0)
     seen = observations(spec, 4, 2)  # [time, robot]
-    pilot, starts = Pilot(snapshot), np.array([[1, 1], [0, 1], [0, 0], [0, 0]], bool)
+    state = PolicyRunner(snapshot).initial_state(2)
+    starts = np.array([[1, 1], [0, 1], [0, 0], [0, 0]], bool)
     played = []
     for t, first in enumerate(starts):
-        played.append(pilot.act({k: v[t] for k, v in seen.items()}, first, None).actions[:, 0])
-        state, pilot = pilot.get_state(), Pilot(snapshot)
-        pilot.set_state(state)
+        now = {key: value[t] for key, value in seen.items()}
+        made, state = PolicyRunner(snapshot).act(now, state, first, None)
+        played.append(made.actions[:, 0])
 
     def chunk(robot, *times):
         window = {key: value[list(times), robot][None] for key, value in seen.items()}
-        return predictor_for(snapshot).predict(window, None).actions[0]
+        return PolicyRunner(snapshot).predict(window, None).actions[0]
 
     wanted = [
         [*chunk(0, 0, 0), *chunk(0, 1, 2)],
@@ -121,7 +121,7 @@ def test_a_pilot_plays_chunks_from_recent_observations_and_starts_over_with_an_e
 def test_the_onnx_model_acts_as_actors_do_on_raw_observations(name):
     snapshot, seen = lively_policy(SPECS[name]).snapshot(0), observations(SPECS[name], 7)
     (actions,) = onnxruntime.InferenceSession(to_onnx(snapshot)[0]).run(["action"], seen)
-    wanted = predictor_for(snapshot).predict(seen, None).actions[:, 0]
+    wanted = PolicyRunner(snapshot).predict(seen, None).actions[:, 0]
     np.testing.assert_allclose(actions, wanted, atol=1e-3)
 
 
@@ -139,7 +139,7 @@ def test_a_stored_recipe_can_only_build_a_policy():
 def test_the_driver_and_actors_of_a_small_network_import_no_torch():
     program = (
         "import sys, greenroom.commands.train, actors.simulation, evaluators.evaluator\n"
-        "from greenroom.run import plans, request\n"
+        "from greenroom.planning import plans\nfrom greenroom.run import request\n"
         "plans.make_plans(request.new_config(['+exp=halfcheetah']), None)\n"
         "print(sorted({'torch', 'ray', 'wandb', 'lerobot', 'matplotlib'} & set(sys.modules)))"
     )

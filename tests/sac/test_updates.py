@@ -10,9 +10,9 @@ from torch.distributions import Normal, TanhTransform, TransformedDistribution
 from greenroom.run.request import new_config
 from learner.algorithm import Round, Setup
 from learner.sac import SAC
-from policies.inference import predictor_for
+from policies.network_settings import SQUASHED_POLICY
 from policies.policy import build_policy, to_tensors
-from policies.squashed_predictor import SQUASHED_POLICY
+from policies.runner import PolicyRunner
 from replay.table import Batch
 from robots.errors import InputError
 from robots.recipe import Recipe
@@ -77,7 +77,7 @@ def test_numpy_acts_as_torch_does_and_executed_goals_map_back_to_its_draws():
     policy = new_policy(focus=["pan"])
     torch.nn.init.normal_(policy.trunk[-1].weight, std=0.3)
     seen = {STATE: np.random.default_rng(0).uniform(-5, 5, (40, 2)).astype(np.float32)}
-    predictor, tensors = predictor_for(policy.snapshot(0)), to_tensors(seen)
+    predictor, tensors = PolicyRunner(policy.snapshot(0)), to_tensors(seen)
     with torch.no_grad():
         assert predictor.predict(seen, None).actions == pytest.approx(policy(tensors), abs=1e-5)
         made = predictor.predict(seen, np.random.default_rng(1))
@@ -176,5 +176,5 @@ def test_the_policy_and_the_critics_each_learn_an_image_encoder():
     update(sac, steps)
     assert not any(map(torch.equal, kernels, before))
     seen = {key: rows[:3] for key, rows in steps.observations.items()}
-    acted = predictor_for(sac.policy.snapshot(0)).predict(seen, None).actions
+    acted = PolicyRunner(sac.policy.snapshot(0)).predict(seen, None).actions
     assert acted == pytest.approx(sac.policy(to_tensors(seen)).detach().numpy(), abs=1e-5)

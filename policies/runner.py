@@ -1,0 +1,161 @@
+"""The one way to run a policy: a predictor under the layers that keep its state between steps."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+
+from policies.predictor import FROZEN_ACTION, NumpyPredictor, Prediction, Predictor, Rng
+from policies.snapshot import Snapshot
+from robots.recipe import Recipe
+from robots.spec import Arrays, Feature
+
+# Keys of the state. Checkpoints hold them.
+_RECENT, _PLAN, _PLAYED = "recent/", "plan/actions", "plan/played"
+_PLAYED_OUT = 2**62
+
+
+class PolicyRunner:
+    """Acts for any number of batches of robots, since the caller holds each batch's state.
+
+    `threads` pins torch's thread count, on which its rounding depends. None leaves it alone.
+    """
+
+    def __init__(self, snapshot: Snapshot, device: str = "cpu", threads: int | None = 1) -> None:
+        name, base = snapshot.numpy_predictor, None
+        kind = Recipe(name).resolve(NumpyPredictor) if name else None  # type: ignore[type-abstract]
+        self._predictor_for: Callable[[Snapshot], Predictor]
+        if kind and kind.fits(snapshot, device):
+            self._predictor_for, base = kind, kind.base(snapshot)
+        else:
+            from policies.policy import TorchModel  # only now is torch worth its import
+
+            self._predictor_for = TorchModel(snapshot, device, threads).load
+        self.snapshot, self._predictor = snapshot, self._predictor_for(snapshot)
+        self.history, self.chunk = self._predictor.history, self._predictor.chunk
+        # Then `predict` is all there is to it, and a client may keep the history and play chunks.
+        self.feedforward = base is None
+
+        self._layers: Layer = _Stateless(self.predict)
+        if self.chunk > 1:
+            self._layers = _Chunks(self._layers, self.chunk, snapshot.spec.action)
+        if self.history > 1:
+            features = {key: snapshot.spec.observations[key] for key in snapshot.inputs}
+            self._layers = _History(self._layers, self.history, features)
+        if base:
+            self._layers = _Residual(self._layers, PolicyRunner(base, device, threads))
+
+    def load(self, snapshot: Snapshot) -> None:
+        """Take other weights of the same policy. The frozen ones may be left out."""
+        if snapshot is not self.snapshot:
+            self.snapshot, self._predictor = snapshot, self._predictor_for(snapshot)
+
+    def initial_state(self, batch: int) -> Arrays:
+        """`[batch, ...]`. The first `act` on it must mark every row as `first`."""
+        return self._layers.initial_state(batch)
+
+    def act(
+        self, observation: Arrays, state: Arrays, first: np.ndarray, rng: Rng
+    ) -> tuple[Prediction, Arrays]:
+        """The next action, as a chunk of one, and the next state. `state` is left as it was.
+
+        `first` marks the rows whose episode has just begun. With no `rng` it does not explore.
+        """
+        return self._layers.act(observation, state, first, rng)
+
+    def predict(self, observation: Arrays, rng: Rng) -> Prediction:
+        """A `feedforward` policy's whole chunk, from its whole history."""
+        return self._predictor.predict(observation, rng)
+
+
+def without_plan(state: Arrays) -> Arrays:
+    """For when another has moved the robots: the policy plans a new chunk at its next step."""
+    if _PLAYED not in state:
+        return state
+    return state | {_PLAYED: np.full_like(state[_PLAYED], _PLAYED_OUT)}
+
+
+class Layer(Protocol):
+    """As `PolicyRunner`'s methods. A layer adds its own keys to the state of those inside it."""
+
+    def initial_state(self, batch: int) -> Arrays: ...
+
+    def act(
+        self, observation: Arrays, state: Arrays, first: np.ndarray, rng: Rng
+    ) -> tuple[Prediction, Arrays]: ...
+
+
+class _Stateless:
+    def __init__(self, predict: Callable[[Arrays, Rng], Prediction]) -> None:
+        self._predict = predict
+
+    def initial_state(self, batch: int) -> Arrays:
+        return {}
+
+    def act(
+        self, observation: Arrays, state: Arrays, first: np.ndarray, rng: Rng
+    ) -> tuple[Prediction, Arrays]:
+        return self._predict(observation, rng), state
+
+
+class _Chunks:
+    """Plays each chunk to its end, and asks for a new one only in the rows that need it."""
+
+    def __init__(self, inner: Layer, length: int, action: Feature) -> None:
+        self._inner, self._length, self._action = inner, length, action
+
+    def initial_state(self, batch: int) -> Arrays:
+        plan = np.zeros((batch, self._length, *self._action.shape), self._action.dtype)
+        return {_PLAN: plan, _PLAYED: np.zeros(batch, np.int64)}
+
+    def act(
+        self, observation: Arrays, state: Arrays, first: np.ndarray, rng: Rng
+    ) -> tuple[Prediction, Arrays]:
+        plan, played = state[_PLAN], state[_PLAYED]
+        if (due := first | (played >= self._length)).any():
+            asked = {key: value[due] for key, value in observation.items()}
+            plan, played = plan.copy(), np.where(due, 0, played)
+            plan[due] = self._inner.act(asked, {}, first[due], rng)[0].actions
+        actions = plan[np.arange(len(plan)), played]
+        return Prediction.certain(actions[:, None]), state | {_PLAN: plan, _PLAYED: played + 1}
+
+
+class _History:
+    """Stacks the last observations, oldest first. An episode's first one fills the window."""
+
+    def __init__(self, inner: Layer, length: int, features: dict[str, Feature]) -> None:
+        self._inner, self._length, self._features = inner, length, features
+
+    def initial_state(self, batch: int) -> Arrays:
+        return self._inner.initial_state(batch) | {
+            _RECENT + key: np.zeros((batch, self._length, *feature.shape), feature.dtype)
+            for key, feature in self._features.items()
+        }
+
+    def act(
+        self, observation: Arrays, state: Arrays, first: np.ndarray, rng: Rng
+    ) -> tuple[Prediction, Arrays]:
+        windows = {}
+        for key in self._features:
+            newest = observation[key][:, None]
+            windows[key] = np.concatenate([state[_RECENT + key][:, 1:], newest], axis=1)
+            windows[key][first] = newest[first]
+        prediction, state = self._inner.act(windows, state, first, rng)
+        return prediction, state | {_RECENT + key: value for key, value in windows.items()}
+
+
+class _Residual:
+    """Shows the correcting network what the frozen policy would do at this step."""
+
+    def __init__(self, inner: Layer, base: Layer) -> None:
+        self._inner, self._base = inner, base
+
+    def initial_state(self, batch: int) -> Arrays:
+        return self._base.initial_state(batch) | self._inner.initial_state(batch)
+
+    def act(
+        self, observation: Arrays, state: Arrays, first: np.ndarray, rng: Rng
+    ) -> tuple[Prediction, Arrays]:
+        frozen, state = self._base.act(observation, state, first, None)
+        shown = observation | {FROZEN_ACTION: frozen.actions[:, 0]}
+        return self._inner.act(shown, state, first, rng)
