@@ -8,12 +8,12 @@ from itertools import count
 import numpy as np
 
 from actors.link.feature import Snapshots
-from actors.link.ledger import Ledger
 from actors.link.remote_envs import RemoteEnvs, wire_fields
+from actors.link.step_buffer import StepBuffer
 from greenroom_link import messages as wire
 from greenroom_link.errors import ProtocolError
+from greenroom_link.router import ConnectionRouter, Peer
 from greenroom_link.server_session import Feedback, Infer, ServerSession, metadata
-from greenroom_link.router import Peer, ConnectionRouter
 from policies.predictor import Prediction
 from policies.runner import PolicyRunner
 from robots.seeds import derive_rng
@@ -32,11 +32,11 @@ class Dispatcher:
         tasks: Sequence[Task],
         seed: int,
         snapshots: Snapshots,
-        ledger: Ledger,
+        buffer: StepBuffer,
     ) -> None:
         self.interrupted_episodes = 0
         self.calls = self.rows = 0  # of the policy
-        self._spec, self._tasks, self._snapshots, self._ledger = spec, tasks, snapshots, ledger
+        self._spec, self._tasks, self._snapshots, self._buffer = spec, tasks, snapshots, buffer
         self._fields = wire_fields(spec)
         self._rng = derive_rng(seed, "link", snapshots.latest.version)  # a resume gets new noise
         self._serials = count()
@@ -78,7 +78,7 @@ class Dispatcher:
 
     def _record(self, router: ConnectionRouter, peer: Peer, feedback: Feedback) -> None:
         try:
-            self._ledger.add(*self._envs[peer.session].complete(feedback))
+            self._buffer.add(*self._envs[peer.session].complete(feedback))
         except ProtocolError as error:
             del self._envs[peer.session]
             router.reject(peer, error)
@@ -114,7 +114,9 @@ class Dispatcher:
             if not all(
                 np.isfinite(a).all() for a in (share.actions, share.sampled, share.log_probs)
             ):
-                router.reject(peer, ProtocolError("the policy has no finite action for what it saw"))
+                router.reject(
+                    peer, ProtocolError("the policy has no finite action for what it saw")
+                )
                 continue
             actions = share.actions.swapaxes(0, 1)
             is_one_choice = len(self._spec.action.choices or ()) == 1  # Gymnasium's Discrete

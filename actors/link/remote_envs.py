@@ -71,7 +71,7 @@ class RemoteEnvs:
             column[slots] = values
 
     def complete(self, feedback: Feedback) -> tuple[Arrays, list[Outcome]]:
-        """The steps that this feedback finishes, as a batch for the ledger, and their episodes."""
+        """The steps that this feedback finishes, as a batch for the buffer, and their episodes."""
         slots = feedback.slots
         if np.abs(feedback.rewards).max() > _LARGEST_REWARD:
             raise ProtocolError("rewards holds a value too large for float32")

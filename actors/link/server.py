@@ -14,8 +14,8 @@ import gymnasium
 
 from actors.link.dispatcher import Dispatcher
 from actors.link.feature import Delivery, ProtocolFeature, Snapshots
-from actors.link.ledger import Ledger
 from actors.link.settings import LinkSettings
+from actors.link.step_buffer import StepBuffer
 from greenroom_link import messages as wire
 from greenroom_link.address import KEY_VARIABLE, authorization
 from greenroom_link.channel import Channel
@@ -52,8 +52,8 @@ class LinkServer:
         self._settings, self._spec, self._round_steps = settings, spec, round_steps
         self._features = features
         self._snapshots = Snapshots(snapshot)
-        self._ledger = Ledger()
-        self._dispatcher = Dispatcher(spec, tasks, seed, self._snapshots, self._ledger)
+        self._buffer = StepBuffer()
+        self._dispatcher = Dispatcher(spec, tasks, seed, self._snapshots, self._buffer)
         self._awaits_weights = False  # steps made before they come would only be dropped
         self._failure: Exception | None = None
         self._closed = False
@@ -95,7 +95,7 @@ class LinkServer:
 
     def waiting_steps(self) -> int:
         self._raise_if_failed()
-        return self._ledger.steps + sum(feature.waiting_steps() for feature in self._features)
+        return self._buffer.steps + sum(feature.waiting_steps() for feature in self._features)
 
     def take(self, oldest_version: int | None) -> Delivery:
         """All that is complete. Steps older than `oldest_version` are dropped and counted.
@@ -104,7 +104,7 @@ class LinkServer:
         """
         self._raise_if_failed()
         self._awaits_weights = oldest_version == self._snapshots.latest.version
-        own = self._ledger.take(oldest_version)
+        own = self._buffer.take(oldest_version)
         if not own.rollouts:  # no update need follow
             self._awaits_weights = False
         self._router.wake()
@@ -132,7 +132,7 @@ class LinkServer:
         try:
             while not self._closed:
                 self._dispatcher.listen(self._router)
-                is_full = self._ledger.steps >= self._round_steps
+                is_full = self._buffer.steps >= self._round_steps
                 if not (is_full or self._awaits_weights):
                     self._dispatcher.answer(self._router)
         except Exception as error:

@@ -10,7 +10,7 @@ from robots.spec import Arrays
 from robots.state import unnest
 
 
-class Ledger:
+class StepBuffer:
     """One thread adds while another takes.
 
     A batch of steps is a set of `[m, ...]` columns: those of `Rollout`, with `observations` and
