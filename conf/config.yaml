@@ -16,6 +16,7 @@ total_updates: null # the budget in gradient steps, for offline learning
 init_from: null # a run folder or a checkpoint whose policy the run starts from
 expert_from: null # the same, for a policy that labels states in place of a scripted expert=NAME
 stages: {} # runs that come first, in run_dir/stages/NAME; see docs/imitation.md
+callbacks: [] # your code at each round, evaluation and checkpoint; see docs/extending.md
 
 data: # demonstrations; see docs/datasets.md for the other keys
   paths: [] # folders or hf://owner/name; after init_from, those of that run unless given

@@ -29,6 +29,13 @@ class Candidate:
 
 
 @dataclass(frozen=True)
+class CallbackState:
+    values: Mapping[str, Any] = field(default_factory=dict)  # each callback's, as JSON
+    arrays: Arrays = field(default_factory=dict)  # that those values refer to
+    stop: Mapping[str, Any] | None = None  # if one of them has stopped the run
+
+
+@dataclass(frozen=True)
 class RunState:
     step: int
     learner: LearnerState
@@ -37,11 +44,13 @@ class RunState:
     replay: ReplayState = field(default_factory=ReplayState)
     candidates: Sequence[Candidate] = ()
     logs: Mapping[str, int] = field(default_factory=dict)  # how long each was
+    callbacks: CallbackState = field(default_factory=CallbackState)
 
 
 def state_files(state: RunState, origin: Origin, segments: Mapping[str, str]) -> dict[str, Any]:
     """`segments` holds the checksums of the replay data, which lies beside the checkpoints."""
     arrays = nest("learner", state.learner.arrays) | nest("replay", state.replay.arrays)
+    arrays |= nest("callbacks", state.callbacks.arrays)
     for index, shard in enumerate(state.shards):
         arrays |= nest(f"shard {index}", shard or {})
     for snapshot in (*state.lagging, *(candidate.snapshot for candidate in state.candidates)):
@@ -56,6 +65,7 @@ def state_files(state: RunState, origin: Origin, segments: Mapping[str, str]) ->
         ],
         "segments": {name: segments[name] for name in state.replay.names},
         "logs": dict(state.logs),
+        "callbacks": {"values": state.callbacks.values, "stop": state.callbacks.stop},
     }
     files = {STATE_FILE: described, "state.safetensors": arrays}
     return policy_files(state.learner.snapshot, origin) | files
@@ -81,4 +91,7 @@ def read_state(checkpoint: Checkpoint, segments: Mapping[str, Arrays]) -> RunSta
             for c in described["candidates"]
         ],
         logs=described["logs"],
+        callbacks=CallbackState(
+            arrays=unnest("callbacks", arrays), **described.get("callbacks", {})
+        ),
     )

@@ -29,10 +29,13 @@ _SETTINGS_OF = {
 }
 
 
-def checked_section(name: str, section: Any, siblings: Sequence[str] = ()) -> dict[str, Any]:
+def checked_section(
+    name: str, section: Any, siblings: Sequence[str] = (), positional: int = 1
+) -> dict[str, Any]:
     """The section with its values converted and its defaults filled in.
 
-    `siblings` are further keys of the section, which are not for the class.
+    `siblings` are further keys of the section, which are not for the class. The constructor's
+    first `positional` arguments are no settings: Greenroom gives them.
     """
     if not isinstance(section, dict) or "_target_" not in section:
         group = name.rpartition(".")[2]
@@ -42,7 +45,7 @@ def checked_section(name: str, section: Any, siblings: Sequence[str] = ()) -> di
     if recipe.target in _SETTINGS_OF:
         schema = pkgutil.resolve_name(_SETTINGS_OF[recipe.target])
     else:
-        schema, takes_any = _schema_of(recipe.resolve(object))
+        schema, takes_any = _schema_of(recipe.resolve(object), positional)
         if takes_any:
             names = {item.name for item in fields(schema)}
             others = {key: known.pop(key) for key in recipe.settings if key not in names}
@@ -60,9 +63,9 @@ def checked_section(name: str, section: Any, siblings: Sequence[str] = ()) -> di
     return Recipe(recipe.target, merged).to_json()
 
 
-def _schema_of(target: type) -> tuple[type, bool]:
+def _schema_of(target: type, positional: int) -> tuple[type, bool]:
     """A dataclass of the constructor's settings, and whether it also takes `**settings`."""
-    parameters = list(inspect.signature(target).parameters.values())[1:]  # the first is ours
+    parameters = list(inspect.signature(target).parameters.values())[positional:]
     try:
         hints = typing.get_type_hints(target.__init__)  # type: ignore[misc]
     except NameError:  # an annotation that only a type checker can resolve

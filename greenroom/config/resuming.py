@@ -23,6 +23,7 @@ CHANGEABLE = (
     "actors",
     "faults",
     "checkpoint",
+    "callbacks",
     "link",
     "virtual_arm",
     "wandb",
@@ -42,7 +43,8 @@ def resumed_config(
 ) -> Config:
     """`original` are the overrides that the run began with. Saying them again does no harm."""
     values = OmegaConf.create(_with_new_keys(dict(stored) | {"run_dir": str(run_dir)}))
-    before = to_config(cast(dict, OmegaConf.to_container(values)))
+    # Without its callbacks, which the overrides may be dropping because they are gone.
+    before = to_config(cast(dict, OmegaConf.to_container(values)) | {"callbacks": []})
     for word in sorted(overrides, key=lambda word: not word.startswith("cluster=")):
         key, value = parse_override(word)
         if key == "cluster":

@@ -155,6 +155,7 @@ class Config:
     virtual_arm: tuple[str, ...] | None = None
     expert: Section | None = None
     continual: ContinualSettings = field(default_factory=ContinualSettings)
+    callbacks: tuple[Section, ...] = ()
 
     def __post_init__(self) -> None:
         if self.virtual_arm is not None and self.link.port is None:

@@ -30,11 +30,22 @@ def to_config(values: Mapping[str, Any]) -> Config:
             values[name] = checked_section(name, values[name])
     if isinstance(values.get("eval"), dict) and (robot := values["eval"].get("robot")):
         values["eval"] = values["eval"] | {"robot": checked_section("eval.robot", robot)}
+    values["callbacks"] = _checked_callbacks(values.get("callbacks") or [])
     config = with_absolute_paths(validated(Config, values))
     # A path that leads nowhere stays as typed: it may be a Hub id, which the error then says.
     pairs = zip(config.data.paths, config.data.absolute().paths, strict=True)
     paths = tuple(whole if Path(whole).exists() else typed for typed, whole in pairs)
     return replace(config, data=replace(config.data, paths=paths))
+
+
+def _checked_callbacks(given: Any) -> list[dict[str, Any]]:
+    if not (
+        isinstance(given, list) and all(isinstance(c, dict) and "_target_" in c for c in given)
+    ):
+        raise InputError(f"callbacks={given}: a list like [{{_target_: module.Class}}] is wanted.")
+    return [
+        checked_section(f"callbacks.{n}", section, positional=0) for n, section in enumerate(given)
+    ]
 
 
 def to_values(config: Config) -> dict[str, Any]:

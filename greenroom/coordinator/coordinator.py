@@ -13,6 +13,7 @@ from greenroom.cluster.interface import Call, Cluster, DataLost, WorkerLost
 from greenroom.cluster.interruption import Interruption
 from greenroom.cluster.retries import RetryCounter
 from greenroom.config.schema import Config
+from greenroom.coordinator.callbacks import CallbackList
 from greenroom.coordinator.evaluation import Evaluation, crossed
 from greenroom.coordinator.learning import Learning
 from greenroom.coordinator.shards import FreeRunningShards, Shards
@@ -52,7 +53,8 @@ class Coordinator:
         self._tracker, self._store, self._interruption = tracker, store, interruption
         self._retries = RetryCounter(config.faults.retries)
         self._sources = list(self._open_sources())
-        self._evaluation = Evaluation(config, plans.evaluation, cluster, tracker, store)
+        self._callbacks = callbacks = CallbackList(config, store.origin, tracker)
+        self._evaluation = Evaluation(config, plans.evaluation, cluster, tracker, store, callbacks)
         self._snapshots: dict[int, Snapshot] = {}  # by version: the newest, and those in the lag
         # A call that ends on Ray cuts a wait short. Nothing does inline, or for the link's steps.
         woken = config.cluster.kind != "inline" and config.link.port is None
@@ -98,6 +100,7 @@ class Coordinator:
         self._tracker.rewind(state.logs if state else None)
         for source in self._sources:
             source.restore(state)
+        self._callbacks.restore(state.callbacks if state else None)
         self._evaluation.restore(state.candidates if state else ())
         snapshot = self._learning.start()
         self._snapshots = {s.version: s for s in (*(state.lagging if state else ()), snapshot)}
@@ -105,13 +108,16 @@ class Coordinator:
             self._evaluation.offer(0, snapshot)
         self._publish()
         self._began = self._began or (time.monotonic(), self.step)
-        if self._config.init_from:  # so that a resume never depends on the parent run
+        if state:  # which holds the callbacks as they were before they heard of it
+            self._announce_checkpoint()
+        elif self._config.init_from:  # so that a resume never depends on the parent run
             self._save()
 
     def _train(self) -> None:
-        while self.step < self._config.budget and self._wait_for_round():
+        config, callbacks = self._config, self._callbacks
+        while self.step < config.budget and not callbacks.stopped_by and self._wait_for_round():
             self._learn(self._take())
-            due = crossed(max(self._saved_step, 0), self.step, self._config.checkpoint.every)
+            due = crossed(max(self._saved_step, 0), self.step, config.checkpoint.every)
             if not self._store.busy and due:
                 self._save()
 
@@ -158,11 +164,12 @@ class Coordinator:
         if self.step > self._furthest:
             self._furthest = self.step
             self._retries.clear("learning")
-        self._log(data, update.metrics)
-        self._evaluation.advance(before, self.step, update.snapshot)
+        self._callbacks.on_round(self.step, update.snapshot, self._log(data, update.metrics))
+        if not self._callbacks.stopped_by:  # else it is scored as the final policy
+            self._evaluation.advance(before, self.step, update.snapshot)
         self._publish()
 
-    def _log(self, data: RoundData, learners: dict[str, float]) -> None:
+    def _log(self, data: RoundData, learners: dict[str, float]) -> dict[str, float]:
         assert self._began
         self.steps_per_second = (self.step - self._began[1]) / (time.monotonic() - self._began[0])
         metrics = Score(data.outcomes).metrics("train") if data.outcomes else {}
@@ -172,6 +179,7 @@ class Coordinator:
         metrics |= {**learners, **data.metrics, "speed/steps_per_second": self.steps_per_second}
         self._tracker.log_episodes(self.step, data.outcomes)
         self._tracker.log(self.step, metrics)
+        return metrics
 
     def _publish(self) -> None:
         best = self._evaluation.best
@@ -191,6 +199,8 @@ class Coordinator:
         if evaluation.ended_run and evaluation.latest:  # training went on while it was scored
             final = evaluation.latest.candidate
         summary = evaluation.summary()
+        if (stop := self._callbacks.stopped_by) and stop["step"] == final.step:
+            summary["stopped_by"] = stop
         for source in self._sources:
             summary |= source.conclude(final.snapshot, self._idle)
         if evaluation.ended_run:
@@ -205,13 +215,21 @@ class Coordinator:
             return
         # Taken before the wait, in which the final score could come: a resume must score it again.
         candidates, logs = self._evaluation.candidates, self._tracker.position()
+        callbacks = self._callbacks.state()
         learner, replay = self._learning.state()
         lagging = [s for s in self._snapshots.values() if s is not self.snapshot]
-        state = RunState(self.step, learner, lagging, (), replay, candidates, logs)
+        state = RunState(self.step, learner, lagging, (), replay, candidates, logs, callbacks)
         for source in self._sources:
             state = source.save(state)
         self._store.save(state, self._tracker.sync)
         self._saved_step = self.step
+        self._announce_checkpoint()
+
+    def _announce_checkpoint(self) -> None:
+        if self._callbacks.listens("on_checkpoint"):
+            self._store.finish()
+            path = self._store.checkpoints.path_of(self.step)
+            self._callbacks.on_checkpoint(self.step, self.snapshot, path)
 
     def _recover(self, error: WorkerLost) -> RunState | None:
         """The learner or the replay service is lost, so both go back to the last checkpoint."""

@@ -15,13 +15,14 @@ from greenroom.cluster.interface import Call, Cluster, Worker, WorkerLost, Worke
 from greenroom.cluster.pool import Pool
 from greenroom.cluster.retries import RetryCounter
 from greenroom.config.schema import Config
+from greenroom.coordinator.callbacks import CallbackList
 from greenroom.tracking.tracker import Tracker
 from policies.snapshot import Snapshot
 from robots.errors import InputError, RunError
 
 log = logging.getLogger(__name__)
 
-# With a target no snapshot may be skipped, so training waits rather than let them pile up.
+# Where no snapshot may be skipped, training waits rather than let them pile up.
 _MOST_PENDING = 8
 
 
@@ -49,9 +50,12 @@ class Evaluation:
         cluster: Cluster,
         tracker: Tracker,
         store: CheckpointStore,
+        callbacks: CallbackList,
     ) -> None:
         self._config, self._settings = config, config.eval
-        self._tracker, self._store = tracker, store
+        self._tracker, self._store, self._callbacks = tracker, store, callbacks
+        # Where a score can end the run, timing must not decide which snapshots get one.
+        self._may_skip = config.eval.target is None and not callbacks.listens("on_evaluation")
         self._evaluators = _Evaluators(config, plan, cluster) if plan else None
         self._warned = False
 
@@ -61,7 +65,7 @@ class Evaluation:
         self.ended_run = False  # at `latest`, and nothing is scored after it
         self.best = self._saved = self._store.load_best()
         self._queue: deque[tuple[Candidate, bool]] = deque()  # and whether to film each
-        self._skipped = 0
+        self._skipped, self._reached_target = 0, False
         if self._evaluators:
             self._evaluators.forget()
         for candidate in candidates:
@@ -95,7 +99,7 @@ class Evaluation:
         known = [candidate.step for candidate, _ in self._queue]
         if not self._evaluators or step in [*known, self.latest and self.latest.candidate.step]:
             return
-        if self._settings.target is None and len(self._queue) > 1:  # the waiting one gives way
+        if self._may_skip and len(self._queue) > 1:  # the waiting one gives way
             video |= self._queue.pop()[1]
             self._skipped += 1
         self._queue.append((Candidate(step, snapshot), video))
@@ -114,8 +118,8 @@ class Evaluation:
 
     def summary(self) -> dict[str, Any]:
         """Entries for `summary.json`."""
-        reached = self._settings.target is None or self.ended_run
-        summary: dict[str, Any] = {"status": "success" if reached else "failed"}
+        missed = self._settings.target is not None and not self._reached_target
+        summary: dict[str, Any] = {"status": "failed" if missed else "success"}
         if self.latest:
             summary["eval"] = self.latest.score.to_json()
             log.info("Final policy: %s.", self.latest.score)
@@ -130,7 +134,8 @@ class Evaluation:
         step, settings = candidate.step, self._settings
         score = Score([outcome for block in played for outcome in block.outcomes])
         self.latest = EvaluationResult(candidate, score)
-        self._tracker.log(step, score.metrics("eval") | {"eval/skipped_rounds": self._skipped})
+        metrics = score.metrics("eval") | {"eval/skipped_rounds": self._skipped}
+        self._tracker.log(step, metrics)
         if played[0].video:
             path = self._config.run_dir / "videos" / f"step_{step:012d}.mp4"
             path.parent.mkdir(exist_ok=True)
@@ -146,8 +151,9 @@ class Evaluation:
                 "is_success in its info, or use return_mean."
             )
         self._rank(replace(candidate, score=value))
+        self.ended_run = self._callbacks.on_evaluation(step, candidate.snapshot, metrics)
         if settings.target is not None and value >= settings.target:
-            self.ended_run = True
+            self.ended_run = self._reached_target = True
             log.info("Reached eval.target at step %d, which is the run's result.", step)
 
     def _rank(self, candidate: Candidate) -> None:

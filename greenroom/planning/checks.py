@@ -6,6 +6,7 @@ import os
 import numpy as np
 import psutil
 
+from greenroom.callbacks import check_callback
 from greenroom.config.schema import Config
 from greenroom_link.address import KEY_VARIABLE
 from policies.snapshot import Snapshot
@@ -95,6 +96,8 @@ def _check_few_shot(config: Config, robot: Robot | None) -> None:
 
 def _check_settings(config: Config, simulated: bool) -> None:
     learner = config.learner
+    for index, callback in enumerate(config.callbacks):
+        check_callback(f"callbacks.{index}", callback)
     if config.budget and not config.offline and config.total_updates is not None:
         raise InputError("total_updates is for offline learning. This run's is total_steps.")
     if not simulated and not config.offline and config.link.port is None:
