@@ -12,6 +12,7 @@ import numpy as np
 
 from robots.errors import InputError, suggest
 from robots.gym_spaces import ObservationReader, action_feature, native_actions, spec_from_spaces
+from robots.opengl import prepare_for_opengl
 from robots.robot import Robot, Step
 from robots.spec import Arrays, RobotSpec
 from robots.task import Task
@@ -72,6 +73,7 @@ class GymRobot(Robot):
         if "rgb_array" not in environment.metadata.get("render_modes", ()):
             return super().render(row)
         environment.render_mode = "rgb_array"  # only now, so that training never pays for it
+        prepare_for_opengl()
         if sys.platform == "linux" and not os.environ.get("DISPLAY"):
             os.environ.setdefault("MUJOCO_GL", "egl")  # else Gymnasium tries to open a window
         return np.asarray(environment.render())

@@ -12,6 +12,7 @@ import mujoco
 import numpy as np
 
 from robots.errors import InputError
+from robots.opengl import prepare_for_opengl
 
 _COSTLY_EFFECTS = (mujoco.mjtRndFlag.mjRND_SHADOW, mujoco.mjtRndFlag.mjRND_REFLECTION)
 
@@ -85,6 +86,7 @@ def _gl_context() -> Any:
     """
     headless = sys.platform == "linux" and not os.environ.get("DISPLAY")
     backend = os.environ.get("MUJOCO_GL", "").strip().lower() or ("egl" if headless else "")
+    prepare_for_opengl()
     try:
         module = import_module(f"mujoco.{backend}") if backend in ("egl", "osmesa") else mujoco
         context = module.GLContext(1, 1)

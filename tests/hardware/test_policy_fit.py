@@ -115,9 +115,9 @@ def test_the_start_outlasts_a_resume_and_passes_to_a_run_on_a_real_robot(data, t
 
 
 def test_a_twin_policy_starts_where_its_task_does_unless_the_user_says(checked, tmp_path):
-    small = ["total_steps=1", "rollout={envs:2,shard_size:2,steps:4}", "learner.minibatch_size=8"]
-    small += ["eval.episodes=0", "eval.video=false"]
-    train(tmp_path / "run", "+exp=so101_reach", "robot=so101_lift", *small)
+    small = ["total_steps=1", "rollout={envs:2,shard_size:2,steps:4}", "eval=none"]
+    small += ["learner.minibatch_size=8"]
+    train(tmp_path / "run", "robot=so101_lift", *small)
     assert load_saved_policy(tmp_path / "run").origin.start == tuple(Lift.home)
 
     config = {"robot": {"_target_": "robots.so101.lift.Lift"}, "replay": {"tables": {"queue": {}}}}

@@ -142,3 +142,20 @@ def test_drawing_without_opengl_says_what_to_install(tmp_path):
 
     assert "InputError: Drawing needs OpenGL" in last_line
     assert "libegl1" in last_line
+
+
+@pytest.mark.parametrize(
+    "robot", ["locomotion.Hopper(1)", "gym.GymRobot(1, id='InvertedPendulum-v5')"]
+)
+def test_torchs_compiler_can_be_imported_after_a_picture_was_drawn(robot, tmp_path):
+    pytest.importorskip("triton")
+    code = f"""
+from robots import gym, locomotion
+from robots.task import DEFAULT_TASK
+robot = {robot}
+robot.reset([0], [0], [DEFAULT_TASK])
+robot.render(0)
+import triton
+print("alive")
+"""
+    assert run_python(code, tmp_path).stdout == "alive\n"
