@@ -21,6 +21,7 @@ from robots.hardware.workspace import Workspace
 from robots.units import HalfRanges
 
 _FORGIVEN_DEGREES = 10.0
+_WEAKEST = 1.5  # the sag at 5 V, as a multiple of the typical one
 _UNITS = {"degrees": "deg", "range_0_100": "percent", "range_m100_100": "normalized"}
 
 
@@ -128,7 +129,7 @@ def _check_units(key: str, servos: Servos, robot: HardwareSettings, findings: Fi
 
 def _check_poses(settings: HardwareSettings, limits: Limits, findings: Findings) -> None:
     names, workspace = np.array(list(settings.motors)), Workspace(settings, limits)
-    settings.sag_function()
+    _check_strength(settings, limits, findings)
     for name, pose in (("rest", limits.rest), ("home", limits.home)):
         # A calibration by hand seldom reaches the very end of a range, and rest is on the table.
         forgiven = _FORGIVEN_DEGREES * limits.degree
@@ -147,8 +148,27 @@ def _check_poses(settings: HardwareSettings, limits: Limits, findings: Findings)
                 "the workspace.",
                 f"Widen robot.workspace, or change each motor's {name}.",
             )
+    for key, _, box in settings.boxes():
+        if box.points == "robots.hardware.so101.guarded_points":
+            findings.warn(
+                f"{key}.points guards six points, and the links reach up to 4 cm beyond them.",
+                "Set it to robots.hardware.so101.hull_points.",
+            )
     if not workspace.boxes:
         findings.warn(
             "There is no workspace, so only the joint limits keep the robot off the table.",
             "Set robot.workspace, or keep the limits tight.",
         )
+
+
+def _check_strength(settings: HardwareSettings, limits: Limits, findings: Findings) -> None:
+    """A soft servo's torque grows with its goal's lead, so the step limit also limits that."""
+    if sag := settings.sag_function():
+        poses = np.random.default_rng(0).uniform(limits.low, limits.high, (500, len(limits.low)))
+        needed = _WEAKEST * np.abs(sag(poses)).max(axis=0)
+        for motor in np.flatnonzero(needed > limits.max_step):
+            findings.warn(
+                f"robot.motors.{[*settings.motors][motor]}.max_step={limits.max_step[motor]:g} may "
+                f"be too little to lift the arm, whose weight takes up to {needed[motor]:.0f}.",
+                "Take the motors and the safety settings from today's conf/robot/so101_real.yaml.",
+            )

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from robots.hardware.dry_run import DryRun, dry_run
-from robots.so101.identification import Fit, fit_stiffness
 
 from greenroom.attach.device_checks import calibrated_half_ranges
 from greenroom.attach.findings import Findings
@@ -18,7 +16,9 @@ from replay.datasets.reader import open_folder
 from replay.datasets.units import judge_units, with_units
 from robots.errors import InputError
 from robots.hardware.device import Device
+from robots.hardware.dry_run import DryRun, dry_run
 from robots.hardware.settings import HardwareSettings
+from robots.so101.identification import Fit, fit_stiffness
 from robots.so101.kinematics import NAMES, UNITS
 from robots.spec import STATE, Feature
 from robots.units import Conversion, UnitName, arm_joints, motor_name, unit_name, units_for

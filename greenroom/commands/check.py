@@ -13,8 +13,9 @@ It takes the keys of `attach`, which runs the same check first. These matter mos
   dataset        the policy's training data, for its joint names, units and first pose
   output         FILE.json: write the findings there too
 
-With no robot.port it reads the calibration file alone, and prints each joint's range. A dataset is
-replayed past the guard and the twin, if there is no policy or if there is such an output.
+It prints each joint's present reading beside its zero_offset. With no robot.port it reads the
+calibration file alone, and prints each joint's range. A dataset is replayed past the guard and the
+twin, if there is no policy or if there is such an output.
 
 Every finding is listed with its remedy. It only reads the servos, never switches torque on and
 never waits for input. The exit status is 2 if there is an error, and 0 with warnings alone.
@@ -31,6 +32,7 @@ from greenroom.attach.check_report import require_replaceable, write_report
 from greenroom.attach.device_checks import check_robot
 from greenroom.attach.inspection import Inspection, inspect
 from greenroom.attach.settings import AttachSettings, read_settings
+from greenroom.attach.zero_checks import check_zeros
 from robots.errors import InputError
 
 _USUAL_ROBOT = "robot=so101_real"
@@ -50,6 +52,8 @@ def main(arguments: list[str]) -> None:
 
     found = inspect(settings, needs_port=False)
     findings, recording = found.findings, None
+    if found.device and not findings.errors:
+        check_zeros(found.device, findings)
     if settings.dataset and (report or not has_a_policy):
         with findings.catching("Check the keys dataset, robot and units."):
             recording = _replay(settings, found, "robot" in keys)

@@ -1,6 +1,7 @@
 """A virtual arm as a test sees it: faults go in, and the bus log comes out."""
 
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from robots.virtual_arm.bus_log import read_bus_log
 from robots.virtual_arm.port_files import BUS_LOG_FILE, robot_overrides
 
 COUNT = 0.1  # a little over one count of a servo, in degrees
+RELEASED_CONFIG = next(Path(__file__).parents[1].glob("release/stored/**/my_arm.yaml"))
 FLOOR, SLOW_STEP = 0.005, 1.5
 
 
@@ -60,7 +62,7 @@ class Arm:
                 reading = np.array(event["position"])
             elif event["event"] == "goal" and len(event["servos"]) == 6:
                 goal = np.array(event["goal"])
-                assert (np.abs(goal - reading) <= MAX_STEP + 3 * COUNT).all(), event
+                assert (np.abs(goal - reading) <= MAX_STEP + 2 * COUNT).all(), event
                 assert (goal >= LOW - 2 * COUNT).all() and (goal <= HIGH + 2 * COUNT).all(), event
                 checked += 1
         assert checked

@@ -17,6 +17,7 @@ from greenroom.checkpoints.format import Checkpoint
 from greenroom.checkpoints.loading import Origin, policy_files
 from robots.recipe import Recipe
 from robots.so101.kinematics import NAMES
+from tests.hardware.arms import RELEASED_CONFIG
 from tests.hardware.recordings import START, calibration, lerobot_bus, read, record, saved
 from tests.snapshots import untrained_snapshot
 
@@ -96,7 +97,7 @@ def test_a_policy_from_the_twin_passes_and_no_servo_is_written_to(check, arm, tm
     path = save(tmp_path / "reach", Recipe("robots.so101.reach.Reach"))
     status, said = check(*arm.overrides, f"checkpoint={path}")
     assert status == 0 and "error" not in said and "trained on so101_reach" in said
-    assert {event["event"] for event in arm.events()} == {"start"}
+    assert {event["event"] for event in arm.events()} == {"start", "read"}
 
 
 def test_every_finding_is_listed_at_once_and_attach_goes_no_further(check, arm, tmp_path):
@@ -318,3 +319,38 @@ def test_two_arms_are_read_and_converted_each_by_its_own_file(tmp_path):
     assert not findings.errors and "right_shoulder_pan: -114.2" in findings.notes[-1]
     halves = calibrated_half_ranges(pair)
     assert (halves["left_wrist_roll"], halves["right_wrist_roll"]) == (180, -180)
+
+
+def zero_row(printed, joint):
+    return re.search(rf"{joint} +([-.\d]+) +([-.\d]+) +(\S+)\n", printed).groups()
+
+
+def test_an_arm_held_in_the_zero_pose_shows_its_offsets(check, make_arm):
+    arm = make_arm()
+    arm.cause("move shoulder_lift 8", "move elbow_flex -6")
+    status, printed = check(*arm.overrides, "robot.motors.elbow_flex.zero_offset=-5")
+    assert status == 0 and not arm.events("goal") and not arm.events("torque")
+    assert zero_row(printed, "shoulder_lift") == ("0.0", "0.0", "8.0")
+    assert zero_row(printed, "elbow_flex") == ("-5.0", "0.0", "-6.0")
+
+
+def test_a_calibration_gives_the_reading_of_the_pose_that_was_held(check, tmp_path):
+    saved(calibration(), tmp_path / "mine.json")
+    _, printed = check("robot=so101_real", "robot.id=mine", f"robot.calibration_dir={tmp_path}")
+    held = read(lerobot_bus(calibration(), "degrees"), np.full((1, 6), 2047))[0]
+    assert np.abs(held[:4]).max() > 3
+    for name, reading in zip(NAMES[:5], held, strict=False):
+        assert zero_row(printed, name.removesuffix(".pos"))[1:] == (f"{reading:.1f}", "-")
+
+
+def test_readings_under_the_table_are_blamed_on_the_zeros(check, arm):
+    assert "under the table" not in check(*arm.overrides)[1]
+    assert (
+        "under the table" in check(*arm.overrides, "robot.motors.shoulder_lift.zero_offset=-9")[1]
+    )
+
+
+def test_a_copy_of_the_released_config_is_told_what_to_change(check):
+    status, printed = check(f"robot={RELEASED_CONFIG}")
+    assert status == 0 and "hull_points" in printed
+    assert "shoulder_lift.max_step=6 may be too little" in printed
