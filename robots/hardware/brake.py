@@ -13,6 +13,7 @@ _LIFT_RATE = 3.0  # the integral gain, in 1/s
 _EASE_RATE = 4.5  # in 1/s, at which a pressing joint's goal comes back
 # The lead that friction can keep without a joint pressing on anything: degrees, and of its sag.
 _FRICTION, _LOAD_FRICTION = 1.5, 0.3
+_LOOSE_GRIP = 3.0  # the squeeze that is left to a gripper whose load caused the freeze
 _DEAD_BAND = 0.22  # degrees from its anchor, or two counts, within which a joint is left alone
 # A joint that is eased off an obstacle hardly moves. One that sinks further bears a weight.
 _SINK_DEGREES, _SINK_SHARE = 0.3, 0.15
@@ -38,7 +39,7 @@ class Brake:
         speed = np.maximum(np.abs(observer.velocity), np.abs(observer.commanded_velocity))
         self._heading = np.sign(observer.velocity + observer.commanded_velocity)
         self._braking = limits.holds & (speed > limits.flicker)
-        self._anchor, self._lead = measured, self._first_lead(measured, speed)
+        self._anchor, self._lead = measured, self._first_lead(measured, speed, blocked)
         # What held a joint back while it still moved was a weight, and not an obstacle.
         carried = np.abs(observer.free_sag - observer.gravity_sag(measured))
         self._carried = np.where(blocked, 0, np.minimum(carried, limits.max_step / 2))
@@ -69,13 +70,18 @@ class Brake:
         goal = self._anchor + self._lead - _BRAKING_GAIN * velocity * self._braking
         return np.clip(goal, measured - most, measured + most) * limits.holds
 
-    def _first_lead(self, measured: np.ndarray, speed: np.ndarray) -> np.ndarray:
+    def _first_lead(
+        self, measured: np.ndarray, speed: np.ndarray, blocked: np.ndarray | bool
+    ) -> np.ndarray:
         """A standing joint has shown what holds it. For a fast one, gravity is the better guide."""
         limits, observer = self._limits, self._observer
         doubt = _LAG_DOUBT * speed + self._braking * _FRICTION / 2 * limits.degree
         doubt *= observer.knows_gravity
         lead = np.clip(observer.gravity_sag(measured), observer.sag - doubt, observer.sag + doubt)
-        squeeze = np.clip(observer.sag, -limits.max_squeeze, 0) * (observer.still_for > 0)
+        most = np.minimum(
+            limits.max_squeeze, np.where(blocked, _LOOSE_GRIP * limits.degree, np.inf)
+        )
+        squeeze = np.clip(observer.sag, -most, 0) * (observer.still_for > 0)
         return np.where(limits.grips, squeeze, lead)
 
     def _notice_pressing(

@@ -70,9 +70,7 @@ class Guard:
         if requested.shape != self.goal.shape or not np.isfinite(requested).all():
             raise Fault(f"bad action: {requested} is not {len(self.goal)} finite numbers")
         with self._port:
-            goal = self.limits.apply(requested.astype(float), self.measured, self.goal)
-            goal = self.workspace.apply(goal, self.measured, self.goal, self.observer)
-            self._send(self._gently_gripping(goal))
+            self._send(self._allowed(requested.astype(float)))
             return self.goal
 
     def glide(self, pose: np.ndarray) -> bool:
@@ -80,7 +78,13 @@ class Guard:
         limits, observer, before = self.limits, self.observer, self.goal
         pose = self.workspace.nearest(pose)
         way = pose + observer.gravity_sag(pose) - before
-        self.move((before + np.clip(way, -limits.slow_step, limits.slow_step)) * limits.holds)
+        wanted = (before + np.clip(way, -limits.slow_step, limits.slow_step)) * limits.holds
+        way = self._allowed(wanted) - before
+        # The workspace may have sped a joint up, to slide along a wall.
+        haste = (limits.holds * np.abs(way) / limits.slow_step).max()
+        goal = before + way / np.where(limits.holds, max(haste, 1), 1)
+        with self._port:
+            self._send(limits.apply(goal, self.measured, before))
         settled = np.abs(self.goal - before) <= limits.flicker
         settled &= observer.still_for >= self._settings.periods(_STILL_SECONDS)
         there = np.abs(observer.beyond_gravity(pose - self.measured)) <= limits.arrival_error
@@ -171,6 +175,11 @@ class Guard:
             )
             self._send(np.where(forced, goal, self.limits.in_range(goal, self.goal)))
         return self._brake
+
+    def _allowed(self, requested: np.ndarray) -> np.ndarray:
+        goal = self.limits.apply(requested, self.measured, self.goal)
+        goal = self.workspace.apply(goal, self.measured, self.goal, self.observer)
+        return self._gently_gripping(goal)
 
     def _gently_gripping(self, goal: np.ndarray) -> np.ndarray:
         """A gripper closes at full speed, but squeezes only with `max_squeeze`."""

@@ -9,6 +9,7 @@ _LONGEST_GAP = 3  # periods between two readings that still give a speed
 _MEMORY = 0.998  # of the fit, for each period in which it learns
 # The fit's coefficients before any motion, and how much they weigh.
 _PRIOR, _PRIOR_WEIGHTS = np.array([1.0, 0.0, 0.0]), np.array([20.0, 10.0, 2.0])
+_CONTACT_DEGREES = 5.0  # more than friction and a wrong softness together explain
 _SOFTNESS_RANGE = (0.0, 2.5)
 
 
@@ -54,10 +55,12 @@ class JointObserver:
         moving = np.abs(self.velocity) > self._limits.flicker
         self.still_for = np.where(moving, 0, self.still_for + periods)
         self.free_sag = np.where(moving, self.sag, self.free_sag)
-        # A joint in steady motion is touching nothing.
+        # A joint in steady motion is touching nothing, unless another one is being held back.
         steady = moving & (np.abs(self.velocity - earlier) < 0.3 * np.abs(self.velocity))
         if self.knows_gravity and (free := steady & self._limits.bears).any():
-            self._learn(free)
+            unexplained = np.abs(self.sag - self.gravity_sag(measured)) / self._limits.degree
+            if not (self._limits.bears & ~moving & (unexplained > _CONTACT_DEGREES)).any():
+                self._learn(free)
 
     def gravity_sag(self, pose: np.ndarray) -> np.ndarray:
         """How far a goal must lie from `pose` to hold the robot's weight there."""

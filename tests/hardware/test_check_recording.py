@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from robots.so101.servo import Servo
-from robots.so101.single_arm import SingleArm
 
 from greenroom import cli
 from replay.datasets.writer import write_dataset
 from replay.episode import Episode
 from robots.so101.kinematics import HOME, NAMES
+from robots.so101.servo import Servo
+from robots.so101.single_arm import SingleArm
 from robots.spec import STATE, Feature, RobotSpec
 from tests.hardware.recordings import RANGES, SPEC, calibration, lerobot_bus, read, saved
 

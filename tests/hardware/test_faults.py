@@ -14,7 +14,10 @@ CAMERA = "robot.cameras.top={type:counting,width:8,height:6,fps:30}"
 
 
 def set_bus_timeout(rig, seconds):
-    rig.device.robot.bus._bus.set_timeout(seconds)
+    bus = rig.device.robot.bus
+    bus.default_timeout = round(1000 * seconds)  # for when it is opened again
+    if bus.is_connected:
+        bus._bus.set_timeout(seconds)
 
 
 def raise_an_error(*_):
@@ -117,7 +120,8 @@ def test_a_servo_that_is_leant_on_while_frozen_is_relieved_too(arm):
         yield from rig.periods(10)
         assert arm.events("read")[-1]["load"][2] < standing - 400
         yield from rig.periods(40)
-        assert arm.events("read")[-1]["load"][2] == pytest.approx(standing, abs=70)
+        # Friction and play leave a standing joint's load open by 2 degrees' worth.
+        assert arm.events("read")[-1]["load"][2] == pytest.approx(standing, abs=90)
         rig.operator.signals.append(signal.SIGTERM)
 
     assert rig.run(script())
@@ -149,11 +153,16 @@ def test_a_lasting_bus_fault_freezes_the_arm_and_its_end_moves_nothing(fault, ar
         yield from rig.periods(3)
         set_bus_timeout(rig, 10)
         mark = arm.cause("clear")
-        yield from rig.periods(15)
+        yield from rig.periods(50)  # the port is tried once a second
         if fault == "silence":
             arm.assert_holds(mark)
         else:
-            assert arm.torque() == [0] * 6 and not arm.events("goal", mark)
+            assert {event["event"] for event in arm.events(since=mark)} <= {
+                "fault",
+                "unheard",
+                "read",
+            }
+            assert arm.events("read", mark)[-1]["load"] == [0] * 6
         rig.press("\n")
 
     assert rig.run(script()) is None

@@ -1,7 +1,6 @@
 """Soft servos under the guard, through LeRobot's driver, at 5, 7.4 and 12 V."""
 
 import signal
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,12 +11,11 @@ from benchmarks.brisk_operator import brisk_goals
 from robots.hardware.so101 import REST, hull_points
 from robots.so101.kinematics import HOME, gravity_torques, solve_arm, tool_point
 from robots.so101.servo import STIFFNESS_BY_VOLTS, Servo
-from tests.hardware.arms import COUNT
+from tests.hardware.arms import COUNT, RELEASED_CONFIG
 from tests.hardware.rig import Rig
 
 STRETCHED = np.array([0, 72, -80, 0, 0, 30.0])
 ENDLESS = "robot.time_limit=null"
-RELEASED_CONFIG = next(Path(__file__).parents[1].glob("release/stored/**/my_arm.yaml"))
 SETTLED = 8  # periods after which a frozen arm has stopped
 
 
@@ -78,8 +76,9 @@ def test_a_freeze_at_full_stretch_stops_the_arm_and_it_stays_up(kind, degrees_a_
         yield from rig.periods(300)
         positions = any_arm.positions()
         speed = np.abs(positions[frozen_at] - positions[frozen_at - 1]).max()
-        assert np.abs(positions[frozen_at:] - positions[frozen_at]).max() <= 3 * speed + 2 * COUNT
-        assert drop(positions[frozen_at + SETTLED :]) < 0.005
+        stopping, stopped = np.split(positions[frozen_at:], [SETTLED])
+        assert np.abs(stopping - stopping[0]).max() <= 3 * speed + 2 * COUNT
+        assert drop(stopped) < 0.005 and np.ptp(stopped, axis=0).max() < 1
         rig.operator.signals.append(signal.SIGHUP)
 
     assert rig.run(script()) and rig.tally.freezes == 1
@@ -101,10 +100,12 @@ def test_a_stall_freezes_within_a_second_and_the_joint_then_bears_only_gravity(
         assert rig.tally.frozen
         yield from rig.periods(30)
         reading = arm.events("read")[-1]
-        torque = reading["load"][2] / 1000 * Servo(STIFFNESS_BY_VOLTS[volts]).full_torque
+        servo = Servo(STIFFNESS_BY_VOLTS[volts])
+        torque = reading["load"][2] / 1000 * servo.full_torque
         gravity = gravity_torques(np.array(reading["position"]))[2]
-        # Half a degree of backlash is up to 0.16 N m.
-        assert torque == pytest.approx(gravity, abs=0.25)
+        # What is left lies within the gears' friction, as for any joint that stands free.
+        friction = servo.model_fields()["dof_frictionloss"][2] + servo.load_friction * abs(gravity)
+        assert torque == pytest.approx(gravity, abs=friction)
         mark = arm.cause("clear")
         yield from rig.periods(90)
         assert drop(arm.positions(mark)) < 0.005
@@ -146,13 +147,14 @@ def test_a_frozen_arm_keeps_up_what_it_carries(any_arm):
     assert rig.run(script()) and rig.tally.freezes == 1
 
 
-def test_a_released_config_with_its_small_steps_does_not_let_a_frozen_arm_sink(make_arm):
-    arm = make_arm(volts=5.0)
+def test_a_released_config_with_its_small_steps_does_not_let_a_frozen_arm_sink(any_arm):
+    arm = any_arm
     rig = Rig(f"robot={RELEASED_CONFIG}", *arm.overrides[1:], "robot.time_limit=900")
 
     def script():
         rig.source.policy = lambda state: [[0, 20, -20, 0, 0, 30]]
-        yield from rig.under_way(90)
+        # At 5 V its steps are too weak to lift the forearm, so it freezes on the way home.
+        yield from rig.until(lambda: rig.tally.frozen or rig.tally.steps > 90)
         rig.press(" ")
         yield from rig.periods(SETTLED)
         mark = arm.mark()
@@ -199,7 +201,9 @@ def test_at_rest_the_jaws_stay_where_they_are_when_torque_goes_off(any_arm):
 
 def test_torque_stays_on_at_a_rest_pose_that_does_not_rest(arm):
     aloft = ("robot.motors.elbow_flex.rest=0", "robot.motors.wrist_flex.rest=0")
-    assert "the rest pose does not rest" in str(Rig(*arm.overrides, *aloft, "episodes=0").run())
+    rig = Rig(*arm.overrides, *aloft, "episodes=0")
+    rig.operator.keyboard.attended = False
+    assert "the rest pose does not rest" in str(rig.run())
     assert arm.torque() == [1] * 6
 
 
@@ -230,7 +234,7 @@ def test_the_jaws_get_low_enough_for_an_object_of_two_centimetres(reach, any_arm
     assert rig.run() is None
     reached = rig.episodes[0].final_observation["observation.state"]
     assert 0.003 < hull_points(reached[None])[..., 2].min() < 0.007  # the fingertips
-    assert tool_point(reached)[2] < 0.015
+    assert tool_point(reached)[2] < 0.02  # the middle of the grip is under its top
 
 
 def test_a_grasp_is_firm_but_no_fault_and_outlasts_a_freeze(any_arm):

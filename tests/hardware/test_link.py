@@ -89,7 +89,7 @@ def test_an_episode_is_fed_once_though_the_actor_dies(moment, run, arm, tmp_path
         mark = arm.mark()
         run.kill()
         yield from rig.frozen(within=2)
-        yield from rig.periods(8)
+        yield from rig.periods(12)
         arm.assert_holds(mark)
         run.start()
 
@@ -158,7 +158,7 @@ def test_a_link_that_falls_silent_freezes_the_arm(run, arm, tmp_path, monkeypatc
         mark = arm.mark()
         monkeypatch.setattr("actors.robot.link_source.monotonic", lambda: time.monotonic() + 101)
         yield from rig.frozen(within=2)
-        yield from rig.periods(8)
+        yield from rig.periods(12)
         arm.assert_holds(mark)
         rig.press("p")
 

@@ -58,10 +58,14 @@ def episodes_in(folder):
 
 
 def assert_freezes(arm, attach, times):
-    wait_for(lambda: attach.log.read_text().count("Frozen: the link is lost") >= times, attach)
+    def freezes():
+        return attach.log.read_text().count("Frozen: the link is lost")
+
+    wait_for(lambda: freezes() >= times, attach)
     mark = arm.mark()
-    wait_for(lambda: len(arm.goals(mark)) > 8, attach)
-    arm.assert_holds(mark)
+    wait_for(lambda: len(arm.goals(mark)) > 12, attach)
+    arm.assert_holds(mark)  # from the sixth period: a soft arm brakes for that long
+    assert freezes() == times
 
 
 def test_two_arms_in_another_namespace_come_and_go_and_outlive_the_actor_and_the_driver(

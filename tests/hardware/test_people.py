@@ -52,7 +52,7 @@ def test_the_operator_starts_judges_and_discards_episodes(arm):
             played = rig.tally.periods
             yield from rig.periods(80)
             assert rig.tally.periods <= played + 1
-            assert arm.positions()[-1] == pytest.approx(HOME, abs=1)
+            assert arm.positions()[-1] == pytest.approx(HOME, abs=1.5)  # within its friction
             rig.press("\n")
             yield from rig.under_way(5)
             rig.press(key)

@@ -214,9 +214,9 @@ def test_a_blocked_terminal_holds_up_no_message_and_loses_none(monkeypatch):
 def test_a_terminal_gets_a_status_line_in_which_a_cause_stays_text(monkeypatch):
     ours, theirs = os.openpty()
     status = Status()
+    status.enter(Driver.FROZEN, "a\x1b[2J\nb")
     with os.fdopen(theirs, "w") as terminal, monkeypatch.context() as patch:
         patch.setattr(sys, "stderr", terminal)
-        status.enter(Driver.FROZEN, "a\x1b[2J\nb")
         with screen(status, Tally(periods=12, steps=10, changed_goals=1)):
             shown = os.read(ours, 4096)
     assert shown == b"\r\x1b[KFrozen: a [2J b | guard changed 10% | 2 skipped"

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from robots.errors import InputError
 from robots.hardware.so101 import REST
-from robots.so101.kinematics import HOME, NAMES
+from robots.so101.kinematics import HOME, NAMES, gravity_torques
 from robots.so101.servo import Servo
 from robots.so101.single_arm import SingleArm
 from robots.virtual_arm.bus import ServoBus
@@ -68,7 +68,10 @@ def test_lerobots_driver_moves_it_and_drops_it_on_disconnecting(arm):
         for _ in range(40):
             robot.send_action(dict(zip(NAMES, target, strict=True)))
             seen = robot.get_observation()
-        assert [seen[name] for name in NAMES] == pytest.approx(target, abs=0.3)
+        reached = np.array([seen[name] for name in NAMES])
+        sag = np.degrees(gravity_torques(reached) / Servo().stiffness)
+        assert reached + sag == pytest.approx(target, abs=2)  # friction and play take the rest
+        assert reached[1] > target[1] + 3
     robot.bus.connect()
     fallen = [robot.bus.sync_read("Present_Position")["shoulder_lift"] for _ in range(20)]
     robot.bus.disconnect()
