@@ -9,7 +9,7 @@ PYTHON ?= $(or $(shell for python in $(CANDIDATES); do \
 	$$python -c 'import sys; assert sys.version_info >= (3, 12); print(sys.executable)' \
 	2>/dev/null && break; done),3.12)
 
-.PHONY: install demo test lint bench constraints
+.PHONY: install demo test test-slow test-all lint bench constraints
 
 install: .venv/installed
 
@@ -26,7 +26,12 @@ demo: install
 	$(BIN)/python -m launch +exp=so101_reach
 
 test: install
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -m "not slow"
+
+test-slow: install
+	$(BIN)/python -m pytest -m slow
+
+test-all: test test-slow
 
 lint: install
 	$(BIN)/ruff check .
