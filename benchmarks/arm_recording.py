@@ -11,42 +11,39 @@ two share their blocks. A bare 30 Hz loop runs beside it. At the end LeRobot ope
 import math
 import os
 import re
-import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
 from benchmarks.bare_loop import BareLoop
 from benchmarks.launching import OFFLINE, Launch
-from robots.virtual_arm.port_files import PORT_FILE, robot_overrides
+from benchmarks.virtual_arms import RunningArm, running_arm
 
 CAMERAS = ("front", "wrist")
-LEADER_POSE = {"shoulder_lift": -30, "elbow_flex": 30, "wrist_flex": 20, "wrist_roll": 0}
+LEADER_POSE = (0, -30, 30, 20, 0, 2)
 
 
 def main(episodes: int = 10, seconds: int = 30) -> None:
     with (
         tempfile.TemporaryDirectory() as scratch,
-        _virtual_arm(Path(scratch, "arm")),
-        _virtual_arm(Path(scratch, "leader")) as leader,
+        running_arm(Path(scratch, "arm")) as arm,
+        running_arm(Path(scratch, "leader")) as leader,
     ):
         folder = Path(scratch)
-        for joint, position in LEADER_POSE.items():
-            print("move", joint, position, file=leader.stdin, flush=True)
-        program = [__spec__.name, "attach", *_words(folder, episodes, seconds)]
+        leader.pose(LEADER_POSE)
+        words = [*_words(folder, arm, leader, seconds), f"episodes={episodes}"]
+        program = [__spec__.name, "attach", *words]
         with Launch(folder / "attach", program=program) as attach:
             attach.until(lambda: "episode 1" in attach.log.read_text())
             memory = disk = 0
             psutil.cpu_percent()
             with BareLoop() as bare:
                 while attach.process.poll() is None:
-                    pan = 30 * math.sin(time.monotonic())
-                    print("move shoulder_pan", pan, file=leader.stdin, flush=True)
+                    leader.cause(f"move shoulder_pan {30 * math.sin(time.monotonic())}")
                     with suppress(psutil.Error):
                         memory = max(memory, sum(p.memory_info().rss for p in attach.processes()))
                     disk = max(disk, _bytes_in(folder / "episodes", folder / "demos"))
@@ -64,30 +61,15 @@ def main(episodes: int = 10, seconds: int = 30) -> None:
         print(f"LeRobot opens {_as_lerobot_sees(folder)}")
 
 
-@contextmanager
-def _virtual_arm(folder: Path) -> Iterator[subprocess.Popen[str]]:
-    command = [sys.executable, "-m", "launch", "virtual-arm", f"folder={folder}"]
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True
-    ) as arm:
-        try:
-            while not (folder / PORT_FILE).exists() and arm.poll() is None:
-                time.sleep(0.1)
-            yield arm
-        finally:
-            arm.terminate()
-
-
-def _words(folder: Path, episodes: int, seconds: int) -> list[str]:
-    arm, leader = (robot_overrides(folder / name)[1:] for name in ("arm", "leader"))
+def _words(folder: Path, arm: RunningArm, leader: RunningArm, seconds: int) -> list[str]:
     cameras = [
         f"robot.cameras.{name}={{type:scene,width:640,height:480,fps:30,seed:{seed}}}"
         for seed, name in enumerate(CAMERAS)
     ]
     return [
-        *("robot=so101", *arm, *cameras, f"robot.time_limit={30 * seconds}"),
-        *("teleop=so101_leader", *(word.replace("robot.", "teleop.", 1) for word in leader)),
-        *("role=record", "task=Sweep the table", f"episodes={episodes}", "robot.reset_seconds=1"),
+        *("robot=so101", *arm.words("robot"), *cameras, f"robot.time_limit={30 * seconds}"),
+        *("teleop=so101_leader", *leader.words("teleop")),
+        *("role=record", "task=Sweep the table", "robot.reset_seconds=1"),
         *(f"episodes_dir={folder / 'episodes'}", f"output={folder / 'demos'}"),
     ]  # fmt: skip
 

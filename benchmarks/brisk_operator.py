@@ -7,7 +7,7 @@ from robots.so101.kinematics import FPS, HIGH, LOW, solve_arm
 
 
 def brisk_goals(seconds: float, seed: int) -> np.ndarray:
-    """`[T, 6]` from rest to the table, to full stretch and anywhere, at up to 200 degrees a second."""
+    """`[T, 6]` from rest to the table, to full stretch and anywhere, at up to 200°/s."""
     rng, goals = np.random.default_rng(seed), [np.array(REST)]
     while len(goals) < seconds * FPS:
         for pose in _tour(rng):

@@ -12,16 +12,17 @@ eval: { every: null, episodes: 200, block_size: 100, metric: success_rate }
 for_learner:
   ppo:
     tasks: { condition: id }
-    total_steps: 38_400
+    total_steps: 57_600
+    policy: { initial_log_std: -1 }
     rollout: { envs: 32, shard_size: 16, steps: 30 }
     learner:
       minibatch_size: 240
       lag: 0
       lr: 2e-3
-      gamma: 0.9
-      gae_lambda: 0.8
+      gamma: 0.93
+      gae_lambda: 0.9
       critic_warmup_rounds: 2
-      starting_noise: [0.5, 0.6] # a new task has to be explored as widely as the first
+      starting_noise: [0.35, 0.4] # a new task has to be explored as widely as the first
       bc_steps: 512
       rehearsal_weight: 5
   bc: # records the scripted expert on the task, and clones it

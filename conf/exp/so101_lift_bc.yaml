@@ -10,7 +10,7 @@ stages:
     choose: { expert: so101_lift }
     robot: ${robot}
     episodes: 20
-    noise: 0.3
+    noise: 0.15
 data:
   paths: ["${run_dir}/stages/demonstrations/dataset"]
 

@@ -11,7 +11,7 @@ stages:
     choose: { expert: so101_reach }
     robot: ${robot}
     episodes: 30
-    noise: 0.3
+    noise: 0.15
 data:
   paths: ["${run_dir}/stages/demonstrations/dataset"]
 

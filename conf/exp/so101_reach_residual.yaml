@@ -9,8 +9,9 @@ total_steps: 96_000
 rollout: { envs: 64, shard_size: 32, steps: 30 }
 learner:
   lr: 3e-3
+  gamma: 0.9
+  gae_lambda: 0.8
   lag: 0
   critic_warmup_rounds: 2
-  starting_noise: [0.5, 0.5]
-  residual_limit: 3 # a weak clone's goals can be several steps off
+  starting_noise: [0.3, 0.3]
 eval: { every: null, block_size: 100, video: false }

@@ -11,9 +11,6 @@ stages:
     robot: ${eval.robot}
 total_steps: 12_900 # with the way home after each episode, under 15 minutes
 rollout: { envs: 1, shard_size: 1, steps: 60 } # an update for every episode
-# The arm is slow, so there is time for more updates on each step than in simulation.
-replay: { tables: { transitions: { samples_per_insert: 256 } } }
-learner: { gamma: 0.8, target_rate: 0.02 }
 eval:
   every: 2_000
   episodes: 100

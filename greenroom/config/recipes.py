@@ -26,6 +26,7 @@ _SETTINGS_OF = {
     "learner.ppo.PPO": "learner.ppo_settings.PPOSettings",
     "learner.bc.BC": "learner.bc_settings.BCSettings",
     "learner.sac.SAC": "learner.sac_settings.SACSettings",
+    "learner.reach_sac.ReachSAC": "learner.sac_settings.SACSettings",
     "learner.adversarial.AdversarialPPO": "learner.adversarial_settings.AdversarialPPOSettings",
     "learner.adversarial.AdversarialSAC": "learner.adversarial_settings.AdversarialSACSettings",
 }

@@ -86,7 +86,7 @@ class ServoBus:
                     TEMPERATURE.put(memory, 30)
             case _:
                 raise InputError(f"There is no fault '{request}'. Choose from: {FAULTS}.")
-        self._log.add(self._time, "fault", request=request)
+        self._log.add(self._time, "fault", request=request, position=self._body.positions)
 
     def _read(self, servos: list[int], address: int, size: int) -> list[Packet]:
         counts = registers.to_counts(self._body.positions)

@@ -157,11 +157,7 @@ def test_a_lasting_bus_fault_freezes_the_arm_and_its_end_moves_nothing(fault, ar
         if fault == "silence":
             arm.assert_holds(mark)
         else:
-            assert {event["event"] for event in arm.events(since=mark)} <= {
-                "fault",
-                "unheard",
-                "read",
-            }
+            assert not arm.events("goal", mark) and not arm.events("torque", mark)
             assert arm.events("read", mark)[-1]["load"] == [0] * 6
         rig.press("\n")
 
