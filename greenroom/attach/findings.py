@@ -35,7 +35,7 @@ class Findings:
         for note in self.notes:
             print(note, flush=True)
         for label, found in (("error", self.errors), ("warning", self.warnings)):
-            for finding in found:
+            for finding in dict.fromkeys(found):  # two arms can have the same
                 print(f"{label}: {finding}", flush=True)
         if self.errors:
             count = f"{len(self.errors)} error{'s' * (len(self.errors) > 1)}"

@@ -42,7 +42,7 @@ def dry_run(
         for frame, (requested, measured) in enumerate(zip(goals, readings, strict=True)):
             observer.update(last, measured)
             try:
-                health.check_motion(last, measured, no_loads)
+                health.check_motion(last, last, measured, no_loads)
             except Fault as fault:
                 freezes.append(f"episode {number}, frame {frame}: {fault}")
             goal = limits.apply(requested.astype(float), measured, last)

@@ -37,7 +37,8 @@ class Guard:
         self._health = Health(device.settings, self.limits, self.observer)
         self._port = threading.RLock()  # the watchdog's thread may call `halt_wheels`
         self.goal = self.measured = np.full(len(self.limits.low), np.nan)
-        self._followed = self.goal  # the goal that led to `measured`
+        self._asked = self.goal  # what the workspace made `goal` of
+        self._followed = self._asked, self.goal  # the two that led to `measured`
         self._read_at = self._reopened_at = -math.inf  # in periods
         self._brake: Brake | None = None
 
@@ -59,7 +60,7 @@ class Guard:
             reading = self._ask(self.device.read)
         if not np.isfinite(reading.state).all():
             raise Fault(f"bus fault: the robot reports {reading.state}")
-        self.measured, self._followed = reading.state, self.goal
+        self.measured, self._followed = reading.state, (self._asked, self.goal)
         before, self._read_at = self._read_at, self._now()
         if np.isfinite(self.goal).all():
             self.observer.update(self.goal, self.measured, self._read_at - before)
@@ -70,7 +71,8 @@ class Guard:
         if requested.shape != self.goal.shape or not np.isfinite(requested).all():
             raise Fault(f"bad action: {requested} is not {len(self.goal)} finite numbers")
         with self._port:
-            self._send(self._allowed(requested.astype(float)))
+            asked = self.limits.apply(requested.astype(float), self.measured, self.goal)
+            self._send(self._allowed(asked), asked)
             return self.goal
 
     def glide(self, pose: np.ndarray) -> bool:
@@ -79,7 +81,7 @@ class Guard:
         pose = self.workspace.nearest(pose)
         way = pose + observer.gravity_sag(pose) - before
         wanted = (before + np.clip(way, -limits.slow_step, limits.slow_step)) * limits.holds
-        way = self._allowed(wanted) - before
+        way = self._allowed(limits.apply(wanted, self.measured, before)) - before
         # The workspace may have sped a joint up, to slide along a wall.
         haste = (limits.holds * np.abs(way) / limits.slow_step).max()
         goal = before + way / np.where(limits.holds, max(haste, 1), 1)
@@ -116,7 +118,7 @@ class Guard:
     def inspect(self, heat: bool = True) -> None:
         """Judge load, tracking and heat. This comes after the goal, so as not to delay it."""
         servos = self.device.servos
-        self._health.check_motion(self._followed, self.measured, self._ask(servos.loads))
+        self._health.check_motion(*self._followed, self.measured, self._ask(servos.loads))
         if heat:
             self._health.check_heat(self._ask(servos.temperatures))
 
@@ -159,7 +161,8 @@ class Guard:
         lead = np.clip(
             np.nan_to_num(held - self.measured), -self.limits.max_step, self.limits.max_step
         )
-        self.goal = self._followed = self.measured + lead
+        self.goal = self.measured + lead
+        self._followed = self.goal, self.goal
         self.observer.restart(self.goal, self.measured)
         self.hold()
 
@@ -176,9 +179,8 @@ class Guard:
             self._send(np.where(forced, goal, self.limits.in_range(goal, self.goal)))
         return self._brake
 
-    def _allowed(self, requested: np.ndarray) -> np.ndarray:
-        goal = self.limits.apply(requested, self.measured, self.goal)
-        goal = self.workspace.apply(goal, self.measured, self.goal, self.observer)
+    def _allowed(self, asked: np.ndarray) -> np.ndarray:
+        goal = self.workspace.apply(asked, self.measured, self.goal, self.observer)
         return self._gently_gripping(goal)
 
     def _gently_gripping(self, goal: np.ndarray) -> np.ndarray:
@@ -207,8 +209,8 @@ class Guard:
             except Exception as error:
                 raise Fault(f"bus fault: {error}") from error
 
-    def _send(self, goal: np.ndarray) -> None:
+    def _send(self, goal: np.ndarray, asked: np.ndarray | None = None) -> None:
         if not np.isfinite(goal).all():
             raise Fault(f"bad action: {goal} is not finite")
         self._ask(lambda: self.device.write(goal))
-        self.goal = goal
+        self.goal, self._asked = goal, goal if asked is None else asked

@@ -6,6 +6,7 @@ from robots.hardware.limits import Limits
 from robots.hardware.observer import JointObserver
 from robots.hardware.settings import HardwareSettings
 
+_PRESSING_SHARE = 0.75  # of `stall_error`: still more than friction holds
 _HOT_READINGS = 3  # servos now and then report one wild temperature
 
 
@@ -29,9 +30,12 @@ class Health:
         self._pulling_for = np.zeros(len(self._names), int)
         self._hot_for = np.zeros(len(self._names), int)
 
-    def check_motion(self, goal: np.ndarray, measured: np.ndarray, loads: np.ndarray) -> None:
-        limits = self._limits
-        error = self._observer.beyond_gravity(limits.holds * (goal - measured))
+    def check_motion(
+        self, asked: np.ndarray, goal: np.ndarray, measured: np.ndarray, loads: np.ndarray
+    ) -> None:
+        """`goal` led to `measured`. It is what the workspace made of `asked`."""
+        limits, observer = self._limits, self._observer
+        error = observer.beyond_gravity(limits.holds * (goal - measured))
         if (astray := np.abs(error) > limits.max_tracking_error).any():
             raise Fault(
                 f"tracking error: {self.named(astray)} is {np.abs(error[astray]).max():.0f} off "
@@ -41,8 +45,13 @@ class Health:
 
         # A healthy servo uses all its torque to speed up, so load counts only while it stands.
         loaded = np.abs(loads) >= self._safety.max_load
-        blocked = (np.abs(error) >= limits.stall_error) & ~limits.grips
-        pull = (blocked | loaded) * np.sign(np.where(limits.holds, goal - measured, loads))
+        # Near a wall the workspace shortens a lead, which may then press without looking long.
+        wanted = observer.beyond_gravity(limits.holds * (asked - measured))
+        push = goal - measured - observer.gravity_sag(measured)
+        held_back = np.abs(wanted) >= limits.stall_error
+        held_back &= np.sign(wanted) * push >= _PRESSING_SHARE * limits.stall_error
+        blocked = ((np.abs(error) >= limits.stall_error) | held_back) & ~limits.grips
+        pull = (blocked | loaded) * np.sign(np.where(limits.holds, push, loads))
         moved = np.abs(measured - self._pulling_from) > limits.stall_travel
         afresh = ~(blocked | loaded) | (pull != self._pull) | moved
         self._pull = pull

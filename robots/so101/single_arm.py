@@ -7,9 +7,10 @@ import numpy as np
 
 from robots.so101.kinematics import gravity_torques, to_radians, to_readings
 from robots.so101.model import build_model
-from robots.so101.servo import MAX_DUTY, Servo, through_backlash
+from robots.so101.servo import ARMATURE, MAX_DUTY, Servo, through_backlash
 
 _DELAY = 0.025  # seconds from a goal's arrival to its effect
+_IMMOVABLE = 1e4  # kg m²
 
 
 class SingleArm:
@@ -57,6 +58,8 @@ class SingleArm:
     def advance_to(self, seconds: float) -> None:
         model, data, servo = self._model, self._data, self._servo
         gripped = ~np.isnan(self.held)
+        # Else a held servo's torque would swing the other links before the joint is put back.
+        model.dof_armature[:] = np.where(gripped, _IMMOVABLE, ARMATURE)
         while self._steps < round(seconds / model.opt.timestep):
             while self._on_their_way and self._on_their_way[0][0] <= self._steps:
                 _, goals = self._on_their_way.popleft()

@@ -115,6 +115,19 @@ def test_a_stall_freezes_within_a_second_and_the_joint_then_bears_only_gravity(
     assert "elbow_flex is stalled" in said.text
 
 
+def test_a_stall_shows_though_the_workspace_shortens_the_lead(any_arm, said):
+    rig = Rig(*any_arm.overrides, ENDLESS)
+
+    def script():
+        yield from stretch_out(rig)
+        any_arm.cause("stall shoulder_lift")
+        rig.source.policy = lambda state: [STRETCHED + 28 * np.eye(6)[1]]
+        yield from rig.frozen(within=30)
+        rig.operator.signals.append(signal.SIGHUP)
+
+    assert rig.run(script()) and "shoulder_lift is stalled" in said.text
+
+
 def test_the_stop_key_ends_a_press_that_is_no_stall_yet(arm):
     rig = Rig(*arm.overrides, ENDLESS)
 
