@@ -24,6 +24,7 @@ _SETTINGS_OF = {
     "learner.ppo.PPO": "learner.settings.PPOSettings",
     "learner.bc.BC": "learner.settings.BCSettings",
     "learner.sac.SAC": "learner.settings.SACSettings",
+    "learner.reach_sac.ReachSAC": "learner.settings.SACSettings",
     "learner.adversarial.AdversarialPPO": "learner.settings.AdversarialPPOSettings",
     "learner.adversarial.AdversarialSAC": "learner.settings.AdversarialSACSettings",
 }
