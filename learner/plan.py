@@ -44,7 +44,7 @@ class Readiness:
 
 @dataclass(frozen=True)
 class UpdateResult:
-    snapshot: Snapshot
+    snapshot: Snapshot  # without the frozen weights, which came with `Readiness`
     updates: int  # that the round made
     metrics: dict[str, float]
     priorities: dict[str, tuple[np.ndarray, np.ndarray]]  # step ids and priorities, by table

@@ -119,7 +119,7 @@ class Learner:
     ) -> UpdateResult:
         self._require_finite()
         self._version += 1
-        snapshot = self.algorithm.policy.snapshot(self._version)
+        snapshot = self.algorithm.policy.snapshot(self._version).without_frozen()
         waited, self._idle_since = start - (self._idle_since or start), time.perf_counter()
         metrics["learner/seconds"] = busy = self._idle_since - start
         metrics["wait/learner_share"] = waited / (waited + busy)

@@ -55,7 +55,7 @@ def state_files(state: RunState, origin: Origin, segments: Mapping[str, str]) ->
         arrays |= nest(f"shard {index}", shard or {})
     for snapshot in (*state.lagging, *(candidate.snapshot for candidate in state.candidates)):
         if snapshot.version != state.learner.snapshot.version:
-            arrays |= nest(f"snapshot {snapshot.version}", snapshot.weights)
+            arrays |= nest(f"snapshot {snapshot.version}", snapshot.without_frozen().weights)
     described = {
         "shards": len(state.shards),
         "lagging": [snapshot.version for snapshot in state.lagging],
@@ -78,7 +78,8 @@ def read_state(checkpoint: Checkpoint, segments: Mapping[str, Arrays]) -> RunSta
     def snapshot(version: int) -> Snapshot:
         if version == newest.version:
             return newest
-        return replace(newest, version=version, weights=unnest(f"snapshot {version}", arrays))
+        changing = unnest(f"snapshot {version}", arrays)  # all but the frozen weights
+        return replace(newest, version=version, weights={**newest.weights, **changing})
 
     return RunState(
         step=checkpoint.step,

@@ -5,9 +5,11 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Container
+from weakref import WeakSet
 
 from greenroom.cluster.interface import Cluster, Worker, WorkerSpec
 from greenroom.cluster.retries import RetryCounter
+from policies.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +28,14 @@ class Pool[T]:
         self._numbers = itertools.count()
         self._wanted: Counter[str | None] = Counter()
         self._placed = -_PLACING_SECONDS
+        self._have_frozen: WeakSet[Worker] = WeakSet()
+
+    def to_send(self, snapshot: Snapshot, worker: Worker) -> Snapshot:
+        """Frozen weights travel to each worker once, with its first snapshot."""
+        if worker in self._have_frozen:
+            return snapshot.without_frozen()
+        self._have_frozen.add(worker)
+        return snapshot
 
     def tend(self, busy: Container[Worker] = ()) -> None:
         """Replace the lost and move the misplaced, but stop none of `busy`."""

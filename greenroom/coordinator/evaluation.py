@@ -197,7 +197,8 @@ class _Evaluators:
         idle = [evaluator for evaluator in self._pool.ready if evaluator not in self._jobs]
         left = [block for block in self._blocks if block not in begun]
         for evaluator, block in zip(idle, left, strict=False):
-            arguments = (candidate.snapshot, block, video and block.start == 0)
+            snapshot = self._pool.to_send(candidate.snapshot, evaluator)
+            arguments = (snapshot, block, video and block.start == 0)
             patience = self._retries.patience(block)
             call = evaluator.call(Evaluator.play, *arguments, patience=patience)
             self._jobs[evaluator] = block, call

@@ -48,6 +48,7 @@ class Learning:
         log.info("The learner is on %s.", ready.device)
         if self._plans.rehearsal and not ready.draws.keys() & {REHEARSAL, DEMONSTRATIONS}:
             log.warning("Nothing is rehearsed: with this policy, the learner reads no such data.")
+        self._first = ready.snapshot  # the only one that comes with the frozen weights
         return ready.snapshot
 
     def learn(self, round_index: int, refs: Sequence[RolloutRef], step: int) -> UpdateResult:
@@ -71,7 +72,8 @@ class Learning:
             raise error.at(f"the learner, after step {step}") from None
         if update.priorities:
             self._finish(replay.call(ReplayService.reprioritise, update.priorities))
-        return replace(update, metrics=update.metrics | serving.metrics)
+        snapshot = update.snapshot.with_frozen(self._first)
+        return replace(update, snapshot=snapshot, metrics=update.metrics | serving.metrics)
 
     def state(self) -> tuple[LearnerState, ReplayState]:
         calls = self._learner.call(LearnerInterface.state), self._replay.call(ReplayService.state)

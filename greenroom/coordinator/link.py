@@ -44,10 +44,10 @@ class LinkClients(ExperienceSource):
             self._settings = replace(self._settings, port=int(self.address.rpartition(":")[2]))
             commands = "\n    ".join(self.ask(RobotActor.instructions))
             log.info("The link is listening on %s. Connect with:\n    %s", self.address, commands)
-        self.ask(RobotActor.publish, self._latest, False)
+        self.ask(RobotActor.publish, self._latest.without_frozen(), False)
         if best is not None and best is not self._best:
             self._best = best
-            self.ask(RobotActor.publish, best, True)
+            self.ask(RobotActor.publish, best.without_frozen(), True)
 
     def waiting_steps(self) -> int:
         return self.ask(RobotActor.waiting_steps)

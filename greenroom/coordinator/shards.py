@@ -197,6 +197,7 @@ class Shards(ExperienceSource):
             state = made[shard][-1].report.state if made[shard] else self._states[shard]
             # A round that could not be fetched may only have been too large for its deadline.
             patience = max(map(self._retries.patience, [("shard", shard), "learning"]))
+            snapshot = self._pool.to_send(snapshot, actor)
             call = actor.call_bulk(
                 SimulationActor.collect, shard, state, snapshot, own, patience=patience
             )

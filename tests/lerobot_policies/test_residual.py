@@ -1,6 +1,7 @@
 """PPO on a frozen policy that has no likelihood."""
 
 import shutil
+from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -9,9 +10,11 @@ import torch
 import greenroom
 from greenroom import cli
 from greenroom.checkpoints.loading import load_snapshot
+from greenroom.cluster.inline import InlineWorker
 from policies.network_predictor import ResidualPredictor
 from policies.policy import restore_policy, to_tensors
 from policies.runner import PolicyRunner, without_plan
+from policies.snapshot import Snapshot
 from robots.spec import STATE
 from tests.imitation.homing import EXPERT, GOAL, ROBOT, record_words
 from tests.running import metrics, summary, train
@@ -61,6 +64,27 @@ def test_the_learner_gives_an_actors_draws_the_same_likelihood(runs):
     _, state = runner.act({k: -v for k, v in seen.items()}, runner.initial_state(9), first, None)
     acted = runner.act(seen, without_plan(state), ~first, None)[0].actions
     assert acted == pytest.approx(policy(to_tensors(history)).numpy(), abs=1e-5)
+
+
+def test_frozen_weights_travel_once_from_the_learner_and_to_each_worker(
+    runs, tmp_path, monkeypatch
+):
+    carried, send = defaultdict(list), InlineWorker._send
+
+    def noting(worker, call, method, arguments, patience):
+        send(worker, call, method, arguments, patience)
+        for value in (*arguments, getattr(call.result(), "snapshot", None)):
+            if isinstance(value, Snapshot) and method != "state":
+                carried[worker.name].append(any(name.startswith("base.") for name in value.weights))
+
+    monkeypatch.setattr(InlineWorker, "_send", noting)
+    train(tmp_path, *ROBOT, *ROUNDS, f"init_from={runs}/clone", "total_steps=600", "eval.every=1")
+    assert carried.keys() == {"the learner", "actor 0", "evaluator 0"}
+    assert all(first and later and not any(later) for first, *later in carried.values())
+    assert (
+        ResidualPredictor.base(load_snapshot(tmp_path)).sha256()
+        == load_snapshot(runs / "clone").sha256()
+    )
 
 
 def test_a_runner_takes_new_weights_without_the_frozen_ones(runs):
