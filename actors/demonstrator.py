@@ -30,6 +30,7 @@ class RecordingPlan:
     noise: float = 0.0
     only_successes: bool = False
     attempts: int = 1  # at each episode, when only successes are kept
+    device: str = "cpu"
 
 
 def episode_id(index: int) -> str:
@@ -41,7 +42,7 @@ class Demonstrator:
         """`size` is the number of episodes that `play` takes at once. `record` needs 1."""
         self._plan = plan
         self._episodes = Episodes(plan.robot.build(Robot, size), plan.tasks)
-        self._loop = EpisodeLoop(self._episodes, PolicyRunner(plan.snapshot))
+        self._loop = EpisodeLoop(self._episodes, PolicyRunner(plan.snapshot, plan.device))
         self._spec = spec = self._episodes.robot.spec
         self._map = ActionMap.of(spec, tuple(spec.observations), chunk=1)
         self._steps_taken = 0

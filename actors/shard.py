@@ -34,6 +34,7 @@ class ShardPlan:
     reset_on_error: bool = False
     expert: Snapshot | None = None  # labels every step
     weights: tuple[float, ...] | None = None  # of the tasks
+    device: str = "cpu"  # of the policy and the expert
 
     def task_for(self, draw: int) -> int:
         """From 63 random bits."""
@@ -53,7 +54,7 @@ class Shard:
         self.steps_taken = 0  # in this process; shows a watcher that it is not stuck
         self._episodes = Episodes(plan.robot.build(Robot, plan.size), plan.tasks)
         self._loop = EpisodeLoop(self._episodes, runner)
-        self._expert = PolicyRunner(plan.expert) if plan.expert else None
+        self._expert = PolicyRunner(plan.expert, plan.device) if plan.expert else None
         self._expert_state = self._expert.initial_state(plan.size) if self._expert else {}
         self._started = np.zeros(plan.size, np.int64)  # episodes, by environment
 

@@ -51,7 +51,7 @@ class SimulationActor:
         restored = True
         try:
             if index not in self._shards:
-                self._runner = self._runner or PolicyRunner(snapshot)
+                self._runner = self._runner or PolicyRunner(snapshot, self._plan.device)
                 self._shards[index] = Shard(self._plan, index, self._runner)
                 restored = self._shards[index].begin(state)
             rollout, outcomes = self._shards[index].collect(snapshot)

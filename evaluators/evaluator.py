@@ -25,6 +25,7 @@ class EvaluationPlan:
     seed: int
     episodes: int
     block_size: int
+    device: str = "cpu"
 
     def blocks(self) -> list[range]:
         """Episodes that are played as one batch, so that who plays them changes no rounding."""
@@ -55,7 +56,7 @@ class Evaluator:
         plan, size = self._plan, len(block)
         if size not in self._robots:
             self._robots[size] = plan.robot.build(Robot, size)
-        self._runner = self._runner or PolicyRunner(snapshot)
+        self._runner = self._runner or PolicyRunner(snapshot, plan.device)
         self._runner.load(snapshot)
         episodes = Episodes(self._robots[size], plan.tasks)
         seeds = [derive_seed(plan.seed, "evaluate", episode) for episode in block]

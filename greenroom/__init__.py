@@ -30,14 +30,14 @@ def train(overrides: Sequence[str], config_dirs: Sequence[str | Path] = ()) -> d
     return training.train(overrides, [Path(folder) for folder in config_dirs])
 
 
-def load_policy(path: str | Path) -> LoadedPolicy:
+def load_policy(path: str | Path, device: str = "cpu") -> LoadedPolicy:
     """The policy of a run folder (its final one), of `RUN/best` or of a checkpoint."""
     _require_own_packages()
     from greenroom.checkpoints.loaded_policy import LoadedPolicy
     from greenroom.checkpoints.loading import load_saved_policy
 
     saved = load_saved_policy(path)
-    return LoadedPolicy(saved.snapshot, saved.origin.tasks())
+    return LoadedPolicy(saved.snapshot, saved.origin.tasks(), device)
 
 
 def _require_own_packages() -> None:

@@ -70,7 +70,7 @@ class PPOKernel:
             settings.kernel
             and isinstance(policy, NetworkPolicy)
             and type(policy) in (NetworkPolicy, ResidualPolicy)
-            and not (policy.encoder.learns or critic.encoder.learns)
+            and not (policy.encoder.learns or policy.core.learns or critic.encoder.learns)
             and all(map(NumpyBackprop.fits, (policy.trunk, critic.trunk)))
         ):
             return cls(policy, critic, settings)

@@ -84,7 +84,7 @@ class SACKernel:
     @staticmethod
     def fits(policy: SquashedPolicy, encoder: CriticEncoder) -> bool:
         plain = type(policy) is SquashedPolicy and NumpyBackprop.fits(policy.trunk)
-        return plain and not (policy.encoder.learns or encoder.learns)
+        return plain and not (policy.encoder.learns or policy.core.learns or encoder.learns)
 
     def __init__(
         self, policy: SquashedPolicy, encoder: CriticEncoder, critics: QEnsemble, targets: QEnsemble

@@ -10,11 +10,11 @@ import onnxruntime
 import torch
 from torch import Tensor, nn
 
-from policies.policy import Policy, restore_policy, to_tensors
+from policies.policy import Policy, one_step, restore_policy, to_tensors
 from policies.snapshot import Snapshot
 from robots.demonstrated_task import SketchLayout
 from robots.errors import RunError
-from robots.spec import Arrays
+from robots.spec import MEMORY, Arrays
 from robots.task import Task
 from robots.task_feature import TASK, encode_task
 
@@ -27,11 +27,16 @@ class _Flat(nn.Module):
 
     def __init__(self, policy: Policy) -> None:
         super().__init__()
-        self.policy = policy
+        self.policy, self.inputs, self.outputs = policy, list(policy.inputs), ["action"]
+        if policy.memory_size:
+            self.inputs.append(MEMORY)
+            self.outputs.append(f"next_{MEMORY}")
 
-    def forward(self, features: list[Tensor]) -> Tensor:
-        actions = self.policy(dict(zip(self.policy.inputs, features, strict=True)))
-        return actions[:, 0] if self.policy.chunk == 1 else actions
+    def forward(self, features: list[Tensor]) -> tuple[Tensor, ...]:
+        steps, memory = one_step(self.policy, dict(zip(self.inputs, features, strict=True)))
+        actions = self.policy(steps)
+        actions = actions[:, 0] if self.policy.chunk == 1 else actions
+        return (actions,) if memory is None else (actions, memory)
 
 
 def to_onnx(snapshot: Snapshot, tasks: Collection[Task] = ()) -> tuple[bytes, float]:
@@ -44,8 +49,8 @@ def to_onnx(snapshot: Snapshot, tasks: Collection[Task] = ()) -> tuple[bytes, fl
         program = torch.onnx.export(
             flat,
             (example,),
-            input_names=list(snapshot.inputs),
-            output_names=["action"],
+            input_names=flat.inputs,
+            output_names=flat.outputs,
             dynamic_shapes=([{0: batch}] * len(example),),
             verbose=False,
         )
@@ -63,9 +68,9 @@ def to_onnx(snapshot: Snapshot, tasks: Collection[Task] = ()) -> tuple[bytes, fl
 @torch.no_grad()
 def _check(model: bytes, flat: _Flat) -> float:
     observation = _observations(flat.policy, 33)
-    wanted = flat(list(to_tensors(observation).values())).numpy()
+    wanted = np.hstack([part.numpy() for part in flat(list(to_tensors(observation).values()))])
     session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
-    (found,) = session.run(None, observation)
+    found = np.hstack(session.run(None, observation))
     difference = float(np.abs(found - wanted).max())
     if not difference <= _TOLERANCE * max(1.0, np.abs(wanted).max()):
         raise RunError(f"The exported model's actions differ from torch's by {difference:.3g}.")
@@ -81,4 +86,6 @@ def _observations(policy: Policy, count: int) -> Arrays:
         shape = (*lead, *feature.shape)
         values = rng.integers(0, 256, shape) if feature.is_image else rng.normal(size=shape)
         observation[key] = values.astype(feature.dtype)
+    if policy.memory_size:
+        observation[MEMORY] = rng.uniform(-1, 1, (count, policy.memory_size)).astype(np.float32)
     return observation

@@ -1,4 +1,4 @@
-"""The built-in policy: an MLP over normalised vectors and, if there are any, encoded images."""
+"""The built-in policy: an encoder, a user's body and a GRU if there are any, and an MLP."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -10,18 +10,21 @@ import torch
 from torch import Tensor, nn
 
 from policies.action_map import ActionMap
+from policies.core import Core
 from policies.distributions import Categoricals, Distribution, Gaussian
 from policies.encoder import Encoder
 from policies.mlp import mlp
 from policies.network_predictor import NetworkPredictor
 from policies.network_settings import NETWORK_POLICY, NetworkSettings
-from policies.policy import LossKind, Moments, StochasticPolicy, Tensors, to_arrays, to_tensors
+from policies.policy import LossKind, Moments, StochasticPolicy, Tensors, on_arrays, to_arrays
 from policies.predictor import Predictor
 from policies.snapshot import Snapshot
+from robots.errors import InputError
 from robots.recipe import Recipe
-from robots.spec import STATE, Arrays, RobotSpec
+from robots.spec import MEMORY, STATE, RobotSpec
 
 _LEAST_LOG_STD = -4.0  # or the likelihood of an action that never varies would grow for ever
+_UNROLLED = "unrolled"  # the key of the core's outputs in the steps that `unroll` returns
 
 
 class NetworkPolicy(StochasticPolicy):
@@ -40,8 +43,11 @@ class NetworkPolicy(StochasticPolicy):
         self.choices = spec.action.choices
         self.encoder = Encoder({key: spec.observations[key] for key in self.inputs}, self.settings)
         width = sum(self.choices) if self.choices else spec.action.shape[0]
-        sizes = [self.encoder.size, *self.settings.hidden, self.chunk * width]
-        self.trunk = mlp(sizes, self.settings.activation, output_gain=0.01)
+        self.core = Core(self.encoder.size, self.settings)
+        self.memory_size = self.core.memory_size
+        if self.memory_size:
+            self.settings.require_single_steps()
+        self.trunk = self._trunk(self.chunk * width)
         if not self.choices:
             self.log_std = nn.Parameter(torch.full((width,), self.settings.initial_log_std))
             self._map = ActionMap.of(spec, self.inputs, self.chunk)
@@ -50,7 +56,15 @@ class NetworkPolicy(StochasticPolicy):
 
     def outputs(self, observation: Tensors) -> Tensor:
         """Means or logits, `[B, chunk, n]`."""
-        return self.trunk(self.encoder(observation)).unflatten(-1, (self.chunk, -1))
+        return self._last_layer(observation).unflatten(-1, (self.chunk, -1))
+
+    def unroll(self, observation: Tensors, first: Tensor) -> tuple[Tensors, Tensor]:
+        steps, memories = super().unroll(observation, first)
+        if self.memory_size:
+            encoded = self.encoder(steps).unflatten(0, first.shape)
+            outputs, memories = self.core.unroll(encoded, first, observation.get(MEMORY))
+            steps[_UNROLLED] = outputs.flatten(0, 1)
+        return steps, memories
 
     def forward(self, observation: Tensors) -> Tensor:
         outputs = self.outputs(observation)
@@ -105,14 +119,25 @@ class NetworkPolicy(StochasticPolicy):
         self, kind: type[NetworkPredictor], layers: Callable[[Tensors], Tensor]
     ) -> Predictor:
         """torch runs the layers, and numpy samples from their outputs."""
-
-        @torch.no_grad()
-        def network(observation: Arrays) -> np.ndarray:
-            return layers(to_tensors({key: observation[key] for key in self.inputs})).numpy()
-
         head = to_arrays({name: v for name, v in self.state_dict().items() if "." not in name})
         recipe = Recipe(NETWORK_POLICY, asdict(self.settings))  # without a subclass's own settings
-        return kind(Snapshot(0, head, self.spec, recipe, self.inputs), network)
+        predictor = kind(Snapshot(0, head, self.spec, recipe, self.inputs), on_arrays(self, layers))
+        predictor.memory_size = self.memory_size  # with the body's
+        return predictor
+
+    def _trunk(self, outputs: int) -> nn.Sequential:
+        sizes = [self.core.size, *self.settings.hidden, outputs]
+        return mlp(sizes, self.settings.activation, 0.01, self.settings.layer_norm)
+
+    def _last_layer(self, observation: Tensors) -> Tensor:
+        if not self.memory_size:
+            return self.trunk(self.core(self.encoder(observation)))
+        if _UNROLLED not in observation:
+            raise InputError(
+                "This policy is recurrent, and was given steps without its memory. Pass sequences "
+                "through policy.unroll first, or use a policy without memory."
+            )
+        return self.trunk(observation[_UNROLLED])
 
     def _outputs_for(self, observation: Tensors, actions: Tensor) -> Tensor:
         """The inverse of `forward`: the outputs that come nearest to these actions."""

@@ -16,43 +16,66 @@ from policies.network_settings import (
     ResidualSettings,
     is_plain,
 )
-from policies.predictor import FROZEN_ACTION, NumpyPredictor, Prediction, Rng
+from policies.predictor import FROZEN_ACTION, Network, NumpyPredictor, Prediction, Rng
 from policies.snapshot import Snapshot
-from robots.spec import STATE, Arrays
-
-type Network = Callable[[Arrays], np.ndarray]  # to the last layer's outputs, [B, n]
+from robots.spec import MEMORY, STATE, Arrays
 
 _HALF_LOG_TAU = 0.5 * math.log(math.tau)
+_NORM_EPSILON = 1e-5  # nn.LayerNorm's
+_ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "tanh": lambda x: np.tanh(x, out=x),
+    "relu": lambda x: np.maximum(x, 0, out=x),
+    "elu": lambda x: np.maximum(x, 0) + np.expm1(np.minimum(x, 0)),
+    "silu": lambda x: x * _sigmoid(x),
+}
 
 
 class NumpyNetwork:
-    """The layers of a `NetworkPolicy` that reads vectors only."""
+    """The layers of a `NetworkPolicy` that reads vectors only, and has no user's body."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         settings, weights = NetworkSettings(**snapshot.policy.settings), snapshot.weights
-        self._inputs, self._tanh = snapshot.inputs, settings.activation == "tanh"
+        self._inputs, self._activation = snapshot.inputs, _ACTIVATIONS[settings.activation]
         clip = INPUT_CLIP if settings.normalise else math.inf
         self._least, self._most = np.array(-clip, np.float32), np.array(clip, np.float32)
         self._mean = weights["encoder.normaliser.mean"]
         variance = weights["encoder.normaliser.variance"]
         self._scale = 1 / np.sqrt(np.where(variance < CONSTANT_VARIANCE, 1, variance))
-        self._layers = [
-            (weights[f"trunk.{2 * depth}.weight"].T.copy(), weights[f"trunk.{2 * depth}.bias"])
-            for depth in range(len(settings.hidden) + 1)
+        names = [name for name in weights if name.startswith("trunk.") and name.endswith("weight")]
+        self._layers = [  # a linear layer's weight is a matrix, and a layer norm's a vector
+            (weights[name].T.copy(), weights[name.replace("weight", "bias")])
+            for name in sorted(names, key=lambda name: int(name.split(".")[1]))
+        ]
+        self._gru = [
+            (weights[f"core.gru.weight_{side}"].T.copy(), weights[f"core.gru.bias_{side}"])
+            for side in (("ih", "hh") if settings.memory else ())
         ]
         features = [snapshot.spec.observations[key] for key in self._inputs]
         self._errors, self._others = settings.focused(features)
         self._gain = settings.unfocused_gain
 
-    def __call__(self, observation: Arrays) -> np.ndarray:
+    def __call__(self, observation: Arrays) -> tuple[np.ndarray, np.ndarray | None]:
         x = np.concatenate([observation[key] for key in self._inputs], -1, dtype=np.float32)
-        x = self._encoded(x).reshape(len(x), -1)
+        x, memory = self._encoded(x).reshape(len(x), -1), None
+        if self._gru:
+            memory = self._remember(x, observation[MEMORY])
+            x = np.concatenate([x, memory], -1)
         for depth, (weight, bias) in enumerate(self._layers):
-            if depth:
-                x = np.tanh(x, out=x) if self._tanh else np.maximum(x, 0, out=x)
-            x = x.dot(weight)
+            if weight.ndim == 1:
+                x -= x.mean(-1, keepdims=True)
+                x *= weight / np.sqrt(np.square(x).mean(-1, keepdims=True) + _NORM_EPSILON)
+            else:
+                x = (self._activation(x) if depth else x).dot(weight)
             x += bias
-        return x
+        return x, memory
+
+    def _remember(self, x: np.ndarray, memory: np.ndarray) -> np.ndarray:
+        """One step of `nn.GRUCell`."""
+        (input_weight, input_bias), (own_weight, own_bias), size = *self._gru, memory.shape[1]
+        given, own = x.dot(input_weight) + input_bias, memory.dot(own_weight) + own_bias
+        gates = _sigmoid(given[:, :-size] + own[:, :-size])  # reset, then update
+        candidate = np.tanh(given[:, -size:] + gates[:, :size] * own[:, -size:])
+        return candidate + gates[:, size:] * (memory - candidate)
 
     def _encoded(self, vectors: np.ndarray) -> np.ndarray:
         standard = self._scaled(vectors - self._mean)
@@ -64,6 +87,10 @@ class NumpyNetwork:
 
     def _scaled(self, vectors: np.ndarray) -> np.ndarray:
         return np.minimum(np.maximum(vectors * self._scale, self._least), self._most)
+
+
+def _sigmoid(x: np.ndarray) -> np.ndarray:
+    return 0.5 + 0.5 * np.tanh(0.5 * x)  # which cannot overflow
 
 
 class NumpyGaussian:
@@ -108,6 +135,7 @@ class NetworkPredictor(NumpyPredictor):
         """`network` is torch's, where the layers cannot run in numpy."""
         settings, weights = NetworkSettings(**snapshot.policy.settings), snapshot.weights
         self.history, self.chunk = settings.history, settings.chunk
+        self.memory_size = settings.memory
         self._network, self._action = network or NumpyNetwork(snapshot), snapshot.spec.action
         if not self._action.choices:
             self._log_std, self._gaussian = weights["log_std"], NumpyGaussian(weights["log_std"])
@@ -120,10 +148,11 @@ class NetworkPredictor(NumpyPredictor):
     @classmethod
     def fits(cls, snapshot: Snapshot, device: str) -> bool:
         features = [snapshot.spec.observations[key] for key in snapshot.inputs]
-        return device == "cpu" and all(map(is_plain, features))
+        has_body = snapshot.policy.settings.get("body") is not None
+        return device == "cpu" and all(map(is_plain, features)) and not has_body
 
     def predict(self, observation: Arrays, rng: Rng) -> Prediction:
-        outputs = self._network(observation)
+        outputs, memory = self._network(observation)
         outputs = outputs.reshape(len(outputs), self.chunk, -1)
         if choices := self._action.choices:
             sampled, log_probs = sample_categoricals(outputs, choices, rng)
@@ -133,7 +162,7 @@ class NetworkPredictor(NumpyPredictor):
             state = observation.get(STATE)
             newest = state[:, -1] if state is not None and self.history > 1 else state
             actions = self._map.apply(own, newest)
-        return Prediction(actions, sampled[:, 0], log_probs)
+        return Prediction(actions, sampled[:, 0], log_probs, memory=memory)
 
     def _sample(self, outputs: np.ndarray, rng: Rng) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The draws, their log-densities, and the actions that they stand for around [-1, 1]."""
@@ -174,7 +203,7 @@ class ResidualPredictor(NumpyPredictor):
         actions = observation[FROZEN_ACTION]
         readings = 0 if self._map.joints is None else observation[STATE][:, self._map.joints]
         extras = {BASE_ACTION: (actions - readings - self._map.offset) / self._map.scale}
-        means = self._network(observation | extras)[:, None]
+        means = self._network(observation | extras)[0][:, None]
         sampled, log_probs = self._gaussian.sample(means, rng)
         correction = self._map.scale * np.clip(sampled, -self._limit, self._limit)
         return Prediction(actions[:, None] + correction, sampled[:, 0], log_probs, extras)

@@ -25,7 +25,10 @@ CONSTANT_VARIANCE = 1e-10  # below this a column is centred but not scaled
 @dataclass(frozen=True)
 class NetworkSettings:
     hidden: tuple[int, ...] = (64, 64)
-    activation: Literal["tanh", "relu"] = "tanh"
+    activation: Literal["tanh", "relu", "elu", "silu"] = "tanh"
+    layer_norm: bool = False
+    body: Mapping[str, Any] | None = None  # a user's module: its `_target_` and settings
+    memory: int = 0  # units of the GRU
     observations: tuple[str, ...] | None = None  # None: all that are not privileged
     channels: tuple[int, ...] = (16, 32)  # of the convolutions; the last entry repeats
     image_features: int = 64
@@ -51,6 +54,19 @@ class NetworkSettings:
         for name, values in sizes.items():
             if min(values, default=1) < 1:
                 raise InputError(f"policy.{name}={getattr(self, name)}: sizes must be 1 or more.")
+        if self.memory < 0:
+            raise InputError(f"policy.memory={self.memory}: it must be 0, for none, or more.")
+        if self.memory:
+            self.require_single_steps()
+        if self.body is not None and "_target_" not in self.body:
+            raise InputError("policy.body needs a _target_: the import path of a torch module.")
+
+    def require_single_steps(self) -> None:
+        if self.history > 1 or self.chunk > 1:
+            raise InputError(
+                "A recurrent policy reads one observation and gives one action at each step, but "
+                f"policy.history={self.history} and policy.chunk={self.chunk}. Set both to 1."
+            )
 
     def inputs(self, spec: RobotSpec) -> tuple[str, ...]:
         """The features that a policy with these settings reads, in a fixed order."""

@@ -1,20 +1,22 @@
 """The interface of a policy: raw observations in, actions in the robot's units out."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
+from itertools import chain
 from typing import ClassVar, Literal, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from policies.core import require_declared_memory
 from policies.distributions import Distribution
-from policies.predictor import Prediction, Predictor, Rng
+from policies.predictor import Network, Prediction, Predictor, Rng
 from policies.snapshot import Snapshot
 from robots.errors import InputError
 from robots.recipe import Recipe
-from robots.spec import Arrays, RobotSpec
+from robots.spec import MEMORY, Arrays, RobotSpec
 
 type Tensors = dict[str, Tensor]
 type LossKind = Literal["mse", "likelihood"]
@@ -41,6 +43,7 @@ class Policy(nn.Module, ABC):
     recipe: Recipe  # how to build it again; set by `build_policy`
     history: int = 1  # observations per call; above 1 they come as [B, history, ...]
     chunk: int = 1  # actions per call
+    memory_size: int = 0  # numbers that it carries from step to step; see `unroll`
     frozen_modules: tuple[str, ...] = ()  # submodules that never change, and so are sent only once
     # The import path of a `NumpyPredictor` that acts as this very class does. Not inherited.
     numpy_predictor: ClassVar[str | None] = None
@@ -54,6 +57,16 @@ class Policy(nn.Module, ABC):
     @abstractmethod
     def forward(self, observation: Tensors) -> Tensor:
         """The deterministic actions, `[B, chunk, action]`."""
+
+    def unroll(self, observation: Tensors, first: Tensor) -> tuple[Tensors, Tensor]:
+        """Run the memory over sequences, `[T, B, ...]`.
+
+        At the first step, and wherever `first` (`[T, B]`) is set, it starts from
+        `observation[MEMORY]`, or from zeros if there is none. Returns the steps, `[T * B, ...]`,
+        which the other methods take as their observation, and the memory after each, `[T, B, n]`.
+        """
+        steps = {key: value.flatten(0, 1) for key, value in observation.items()}
+        return steps, first.new_zeros(*first.shape, 0, dtype=torch.float32)
 
     @cached_property
     def horizon(self) -> int:
@@ -104,15 +117,18 @@ class StochasticPolicy(Policy):
         """Bring the standard deviation of exploration into this range, if it has one."""
 
 
-def build_policy(recipe: Recipe, spec: RobotSpec) -> Policy:
+def build_policy(recipe: Recipe, spec: RobotSpec, new: bool = True) -> Policy:
     policy: Policy = recipe.build(Policy, spec)
     policy.recipe = recipe
+    # With a history or a chunk, a recurrent layer has a sequence to run over within one call.
+    if new and not policy.memory_size and policy.history == policy.chunk == 1:
+        require_declared_memory(policy)
     return policy
 
 
 def restore_policy(snapshot: Snapshot) -> Policy:
     with torch.random.fork_rng(devices=[]):  # the initial weights are thrown away
-        policy = build_policy(snapshot.policy, snapshot.spec)
+        policy = build_policy(snapshot.policy, snapshot.spec, new=False)
     try:
         policy.load_state_dict(to_tensors(snapshot.weights))
     except RuntimeError as error:
@@ -130,11 +146,44 @@ def to_arrays(tensors: Mapping[str, Tensor]) -> Arrays:
     return {key: value.detach().cpu().numpy().copy() for key, value in tensors.items()}
 
 
+def one_step(policy: Policy, observation: Tensors) -> tuple[Tensors, Tensor | None]:
+    """`Policy.unroll` for a single step, `[B, ...]`. The memory is None if it has none."""
+    if not policy.memory_size:
+        return observation, None
+    first = torch.ones_like(observation[MEMORY][None, :, 0], dtype=torch.bool)
+    steps, memory = policy.unroll({key: value[None] for key, value in observation.items()}, first)
+    return steps, memory[0]
+
+
+def on_arrays(policy: Policy, layers: Callable[[Tensors], Tensor]) -> Network:
+    """One step of `layers`, on the policy's device, as a function from numpy to numpy."""
+    keys = [*policy.inputs, *[MEMORY] * bool(policy.memory_size)]
+    device = next(chain(policy.parameters(), policy.buffers()), torch.zeros(())).device
+
+    @torch.no_grad()
+    def run(observation: Arrays) -> tuple[np.ndarray, np.ndarray | None]:
+        steps, memory = one_step(policy, to_tensors({k: observation[k] for k in keys}, device))
+        return layers(steps).cpu().numpy(), None if memory is None else memory.cpu().numpy()
+
+    return run
+
+
+def usable_device(name: str) -> torch.device:
+    try:
+        torch.zeros((), device=name).item()
+    except (RuntimeError, AssertionError, ImportError) as error:  # by what torch was built with
+        raise InputError(
+            f"The policy cannot run on the device {name} here: {str(error).splitlines()[0][:200]} "
+            "Set the device to cpu."
+        ) from None
+    return torch.device(name)
+
+
 class TorchModel:
     """A snapshot's module in evaluation mode, as a predictor whose weights load in place."""
 
     def __init__(self, snapshot: Snapshot, device: str, threads: int | None) -> None:
-        self._policy = restore_policy(snapshot).to(device).eval()
+        self._policy = restore_policy(snapshot).to(usable_device(device)).eval()
         self._loaded, self._threads = snapshot, threads
 
     def load(self, snapshot: Snapshot) -> Predictor:
@@ -143,6 +192,7 @@ class TorchModel:
             self._policy.load_state_dict(to_tensors(weights), strict=not snapshot.frozen)
         self._predictor = self._policy.predictor()  # anew, since it may have copied weights
         self.history, self.chunk = self._predictor.history, self._predictor.chunk
+        self.memory_size = self._policy.memory_size
         return self
 
     def predict(self, observation: Arrays, rng: Rng) -> Prediction:
@@ -153,10 +203,12 @@ class TorchModel:
 
 class _Deterministic:
     def __init__(self, policy: Policy) -> None:
-        self._policy = policy.eval()
-        self.history, self.chunk = policy.history, policy.chunk
+        self._network = on_arrays(policy.eval(), policy)
+        self.history, self.chunk, self.memory_size = (
+            policy.history,
+            policy.chunk,
+            policy.memory_size,
+        )
 
-    @torch.no_grad()
     def predict(self, observation: Arrays, rng: Rng) -> Prediction:
-        inputs = to_tensors({key: observation[key] for key in self._policy.inputs})
-        return Prediction.certain(self._policy(inputs).numpy())
+        return Prediction.certain(*self._network(observation))

@@ -1,6 +1,7 @@
 """Batched inference on numpy arrays. A predictor keeps nothing between calls."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol, Self
 
@@ -10,6 +11,8 @@ from policies.snapshot import Snapshot
 from robots.spec import Arrays
 
 type Rng = np.random.Generator | None
+# From an observation to the last layer's outputs, [B, n], and the next memory if there is one.
+type Network = Callable[[Arrays], tuple[np.ndarray, np.ndarray | None]]
 
 FROZEN_ACTION = "frozen_action"  # an input of a predictor that has a `base`, in the robot's units
 
@@ -20,14 +23,17 @@ class Prediction:
     sampled: np.ndarray  # [B, action] the first action in the policy's own space
     log_probs: np.ndarray  # [B] of `sampled`; zeros for a policy with no likelihood
     extras: Arrays = field(default_factory=dict)  # [B, ...] goes into `Rollout.extras`
+    memory: np.ndarray | None = None  # [B, memory_size] a recurrent policy's, after this step
 
     @classmethod
-    def certain(cls, actions: np.ndarray) -> Self:
+    def certain(cls, actions: np.ndarray, memory: np.ndarray | None = None) -> Self:
         """Of actions, `[B, chunk, action]`, that were not drawn from a distribution."""
-        return cls(actions, actions[:, 0], np.zeros(len(actions), np.float32))
+        return cls(actions, actions[:, 0], np.zeros(len(actions), np.float32), memory=memory)
 
 
 class Predictor(Protocol):
+    """One that has a `memory_size` reads `observation[MEMORY]`, and predicts the next memory."""
+
     history: int  # observations per call; above 1 they come as [B, history, ...]
     chunk: int  # actions per call, to be played in turn
 

@@ -30,7 +30,9 @@ class ResidualPolicy(NetworkPolicy):
         super().__init__(seen, **recipe.settings)
         nn.init.zeros_(self.trunk[-1].weight)  # type: ignore[arg-type]
         self.limit = own.limit
-        self.base = build_policy(Recipe.from_json(own.base), RobotSpec.from_json(own.base_spec))
+        self.base = build_policy(
+            Recipe.from_json(own.base), RobotSpec.from_json(own.base_spec), new=False
+        )
         self.base.requires_grad_(False).eval()
         self.spec, self.history = spec, self.base.history
         self.inputs = tuple(sorted({*self.inputs, *own.base_inputs} - {BASE_ACTION}))
@@ -73,7 +75,7 @@ def with_residual(
         "hidden": list(hidden),
         "limit": limit,
     }
-    policy = build_policy(Recipe(RESIDUAL_POLICY, settings), spec)
+    policy = build_policy(Recipe(RESIDUAL_POLICY, settings), spec, new=False)
     assert isinstance(policy, ResidualPolicy)
     policy.base.load_state_dict(base.state_dict())
     return policy

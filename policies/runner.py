@@ -1,14 +1,16 @@
 """The one way to run a policy: a predictor under the layers that keep its state between steps."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
 
 from policies.predictor import FROZEN_ACTION, NumpyPredictor, Prediction, Predictor, Rng
 from policies.snapshot import Snapshot
+from robots.errors import InputError
 from robots.recipe import Recipe
-from robots.spec import Arrays, Feature
+from robots.spec import HISTORY, MEMORY, Arrays, Feature
 
 # Keys of the state. Checkpoints hold them.
 _RECENT, _PLAN, _PLAYED = "recent/", "plan/actions", "plan/played"
@@ -33,10 +35,15 @@ class PolicyRunner:
             self._predictor_for = TorchModel(snapshot, device, threads).load
         self.snapshot, self._predictor = snapshot, self._predictor_for(snapshot)
         self.history, self.chunk = self._predictor.history, self._predictor.chunk
+        memory_size = getattr(self._predictor, "memory_size", 0)
         # Then `predict` is all there is to it, and a client may keep the history and play chunks.
-        self.feedforward = base is None
+        self.feedforward = base is None and not memory_size
 
         self._layers: Layer = _Stateless(self.predict)
+        if memory_size and self.chunk > 1:
+            raise InputError(f"{snapshot.policy.target} has a memory, so its chunk must be 1.")
+        if memory_size:
+            self._layers = _Recurrent(self._layers, memory_size)
         if self.chunk > 1:
             self._layers = _Chunks(self._layers, self.chunk, snapshot.spec.action)
         if self.history > 1:
@@ -98,6 +105,24 @@ class _Stateless:
         return self._predict(observation, rng), state
 
 
+class _Recurrent:
+    """Carries the memory, and reports the one that each step began with for the learner."""
+
+    def __init__(self, inner: Layer, size: int) -> None:
+        self._inner, self._size = inner, size
+
+    def initial_state(self, batch: int) -> Arrays:
+        return {MEMORY: np.zeros((batch, self._size), np.float32)}
+
+    def act(
+        self, observation: Arrays, state: Arrays, first: np.ndarray, rng: Rng
+    ) -> tuple[Prediction, Arrays]:
+        before = {MEMORY: np.where(first[:, None], 0, state[MEMORY])}
+        made, state = self._inner.act(observation | before, state, first, rng)
+        assert made.memory is not None, "a predictor with a memory_size must predict the memory"
+        return replace(made, extras=made.extras | before), state | {MEMORY: made.memory}
+
+
 class _Chunks:
     """Plays each chunk to its end, and asks for a new one only in the rows that need it."""
 
@@ -140,8 +165,11 @@ class _History:
             newest = observation[key][:, None]
             windows[key] = np.concatenate([state[_RECENT + key][:, 1:], newest], axis=1)
             windows[key][first] = newest[first]
-        prediction, state = self._inner.act(windows, state, first, rng)
-        return prediction, state | {_RECENT + key: value for key, value in windows.items()}
+        made, state = self._inner.act(windows, state, first, rng)
+        if _PLAN not in state:  # then each step has a likelihood, which the learner recomputes
+            before = {HISTORY + key: value[:, :-1] for key, value in windows.items()}
+            made = replace(made, extras=made.extras | before)
+        return made, state | {_RECENT + key: value for key, value in windows.items()}
 
 
 class _Residual:

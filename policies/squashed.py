@@ -8,7 +8,6 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from policies.distributions import Gaussian
-from policies.mlp import mlp
 from policies.network import NetworkPolicy
 from policies.network_predictor import SquashedPredictor
 from policies.network_settings import LOG_STD_RANGE
@@ -28,16 +27,15 @@ class SquashedPolicy(NetworkPolicy):
                 f"policy=squashed, which SAC trains, needs continuous actions with bounds. Those "
                 f"of {spec.name} {'are choices' if self.choices else 'have none'}: use PPO."
             )
-        if self.history > 1 or self.chunk > 1:
-            raise InputError("policy=squashed needs policy.history=1 and policy.chunk=1.")
-        sizes = [self.encoder.size, *self.settings.hidden, 2 * len(self.log_std)]
-        self.trunk = mlp(sizes, self.settings.activation, output_gain=0.01)
+        if self.chunk > 1:
+            raise InputError("policy=squashed needs policy.chunk=1.")
+        self.trunk = self._trunk(2 * len(self.log_std))
 
     def outputs(self, observation: Tensors) -> Tensor:
         return self.distribution(observation).mean.tanh()[:, None]
 
     def distribution(self, observation: Tensors) -> Gaussian:
-        means, shifts = self.trunk(self.encoder(observation)).chunk(2, -1)
+        means, shifts = self._last_layer(observation).chunk(2, -1)
         return Gaussian(means, (self.log_std + shifts).clamp(*LOG_STD_RANGE))
 
     def sample(self, observation: Tensors, noise: Tensor) -> tuple[Tensor, Tensor]:
@@ -66,4 +64,4 @@ class SquashedPolicy(NetworkPolicy):
         return low, high
 
     def predictor(self) -> Predictor:
-        return self._predictor(SquashedPredictor, lambda seen: self.trunk(self.encoder(seen)))
+        return self._predictor(SquashedPredictor, self._last_layer)

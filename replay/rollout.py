@@ -1,5 +1,6 @@
 """The steps that actors hand to the learner."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from robots.demonstrated_task import DemonstratedTask
 from robots.episodes import Episodes
 from robots.robot import Step
-from robots.spec import Arrays
+from robots.spec import HISTORY, Arrays
 
 LABEL = "expert_action"  # in `extras`: what an expert would have done, in the robot's units
 
@@ -53,6 +54,20 @@ class Rollout:
         for key, value in following.items():
             value[self.ended] = self.final_observations[key]
         return following
+
+    def windows(self, keys: Iterable[str], length: int) -> tuple[Arrays, Arrays]:
+        """`[T, B, length, ...]`: what a policy with a history read at each step, and after it."""
+        # Without `HISTORY` in the extras, as from an arm, each piece is taken to begin an episode.
+        steps, rows = np.arange(len(self.rewards))[:, None], np.arange(self.rewards.shape[1])
+        begins = np.maximum.accumulate(steps * np.roll(self.ended, 1, axis=0))
+        earlier = np.maximum(steps[..., None] + np.arange(1 - length, 0), begins[..., None])
+        now, after, following = {}, {}, self.next_observations()
+        for key in keys:
+            seen, before = self.observations[key][:-1], self.extras.get(HISTORY + key)
+            before = seen[earlier, rows[..., None]] if before is None else before
+            whole = np.concatenate([before, seen[:, :, None], following[key][:, :, None]], axis=2)
+            now[key], after[key] = whole[:, :, :-1], whole[:, :, 1:]
+        return now, after
 
     def keeping(self, keep: np.ndarray) -> "Rollout":
         """Only the steps marked in `keep` (`[T, B]`, not all false), as one ragged column."""

@@ -10,6 +10,9 @@ import numpy as np
 STATE = "observation.state"
 ENVIRONMENT_STATE = "observation.environment_state"
 IMAGE_PREFIX = "observation.images."
+# Further inputs of a policy, which a rollout keeps in its `extras`.
+MEMORY = "memory"  # a recurrent policy's, as the step found it
+HISTORY = "history/"  # before a feature's name: its values at the steps before, oldest first
 
 type Arrays = dict[str, np.ndarray]
 

@@ -33,11 +33,12 @@ class Dispatcher:
         seed: int,
         snapshots: Snapshots,
         buffer: StepBuffer,
+        device: str,
     ) -> None:
         self.interrupted_episodes = 0
         self.calls = self.rows = 0  # of the policy
         self._spec, self._tasks, self._snapshots, self._buffer = spec, tasks, snapshots, buffer
-        self._fields = wire_fields(spec)
+        self._fields, self._device = wire_fields(spec), device
         self._rng = derive_rng(seed, "link", snapshots.latest.version)  # a resume gets new noise
         self._serials = count()
         self._envs: dict[ServerSession, RemoteEnvs] = {}
@@ -85,7 +86,7 @@ class Dispatcher:
 
     @cached_property
     def _runner(self) -> PolicyRunner:
-        return PolicyRunner(self._snapshots.latest)
+        return PolicyRunner(self._snapshots.latest, self._device)
 
     @cached_property
     def _horizon(self) -> int:

@@ -47,13 +47,14 @@ class LinkServer:
         seed: int,
         snapshot: Snapshot,
         round_steps: int = 2**16,
+        device: str = "cpu",
         features: Sequence[ProtocolFeature] = (),
     ) -> None:
         self._settings, self._spec, self._round_steps = settings, spec, round_steps
         self._features = features
         self._snapshots = Snapshots(snapshot)
         self._buffer = StepBuffer()
-        self._dispatcher = Dispatcher(spec, tasks, seed, self._snapshots, self._buffer)
+        self._dispatcher = Dispatcher(spec, tasks, seed, self._snapshots, self._buffer, device)
         self._awaits_weights = False  # steps made before they come would only be dropped
         self._failure: Exception | None = None
         self._closed = False

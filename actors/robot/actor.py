@@ -49,10 +49,10 @@ class RobotActor(LinkServer):
     """Serves plain clients as its base does. Robots are never paced: they cannot wait."""
 
     def __init__(self, plan: RobotPlan, card: PolicyCard, *arguments: Any) -> None:
-        """`arguments` are those of `LinkServer`."""
+        """`arguments` are those of `LinkServer`, up to its device."""
         self._desk = RobotDesk(plan, card)
         self._takes_goals = card.spec.action.max_step is not None
-        super().__init__(*arguments, features=[self._desk])  # type: ignore[misc]
+        super().__init__(*arguments, device=plan.device, features=[self._desk])  # type: ignore[misc]
 
     def instructions(self) -> list[str]:
         """The command that attaches a robot, if the policy is for one that takes joint goals."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from actors.robot.protocol import Answer, Orders
 from actors.robot.source import Source
-from robots.spec import Arrays
+from robots.spec import MEMORY, Arrays
 
 NO_VERSION = -1
 _first_steps = itertools.count(step=2**32)  # so that no two episodes have a request in common
@@ -37,6 +37,7 @@ class ChunkPlayer:
         self._awaited: int | None = None
         self._periods_waited = self._played_since = 0
         self._lead = 0  # periods that the last answer took
+        self._recurrent = self._shadowing = False
 
     def see(self, observation: Arrays) -> None:
         """Call once for each step, before `next`."""
@@ -50,6 +51,7 @@ class ChunkPlayer:
         elif len(self._queue) <= self._lead:
             self._awaited, self._periods_waited, self._played_since = self._step, 0, 0
             self._source.ask(self._awaited, self._stacked())
+            self._shadowing = False
         if self._awaited is not None:
             answer = self._source.answer(0 if self._queue else timeout)
             if answer is not None and answer.request == self._awaited:
@@ -63,9 +65,13 @@ class ChunkPlayer:
         """A person has moved the robot, so what was planned no longer fits."""
         self._queue.clear()
         self._awaited = None
+        # A recurrent policy goes on seeing the steps, as many as it can keep up with.
+        if self._recurrent and (not self._shadowing or self._source.answer(0)):
+            self._source.ask(self._step, self._stacked())
+            self._shadowing = True
 
     def _accept(self, answer: Answer) -> None:
-        self._awaited = None
+        self._awaited, self._recurrent = None, MEMORY in answer.extras
         # One period to spare for a policy that is slow; a quick one plays each chunk to its end.
         wanted = self._periods_waited + 1 if self._periods_waited else 0
         self._lead = min(wanted, len(answer.actions) // 2)

@@ -25,6 +25,7 @@ class RobotPlan:
     trained: Sequence[Task]
     evaluated: Sequence[Task]
     round_episodes: int  # that one snapshot is scored on
+    device: str = "cpu"  # that the policy runs on for them
 
 
 class Seat:
@@ -71,7 +72,7 @@ class Seat:
             self._policy.runner.load(latest)
 
     def _orders(self, snapshot: Snapshot, role: Role, seed: int, task: dict[str, Any]) -> Orders:
-        policy = self._policy = self._policy or RobotPolicy(snapshot)
+        policy = self._policy = self._policy or RobotPolicy(snapshot, self._plan.device)
         policy.runner.load(snapshot)
         policy.reset()
         self._exploring = role == "collect"

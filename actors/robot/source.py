@@ -46,8 +46,8 @@ class RobotPolicy:
     next while one plays. Any other policy is asked at every step, and its state is kept here.
     """
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        self.runner = PolicyRunner(snapshot)
+    def __init__(self, snapshot: Snapshot, device: str = "cpu") -> None:
+        self.runner = PolicyRunner(snapshot, device)
         self.inputs = snapshot.inputs
         self.history = self.runner.history if self.runner.feedforward else 1
         self.reset()
@@ -75,8 +75,10 @@ class RobotPolicy:
 class LocalSource:
     """A saved checkpoint with no training job, or no policy at all when recording."""
 
-    def __init__(self, snapshot: Snapshot | None, role: Role, seed: int, task: Task) -> None:
-        self._policy = RobotPolicy(snapshot) if snapshot else None
+    def __init__(
+        self, snapshot: Snapshot | None, role: Role, seed: int, task: Task, device: str = "cpu"
+    ) -> None:
+        self._policy = RobotPolicy(snapshot, device) if snapshot else None
         self._role, self._seed, self._task = role, seed, task
         self._rng = derive_rng(seed, "robot noise") if role == "collect" else None
         self._thread = ThreadPoolExecutor(1, "policy")

@@ -1,6 +1,9 @@
 _target_: policies.network.NetworkPolicy
 hidden: [64, 64]
-activation: tanh # or relu
+activation: tanh # or relu, elu, silu
+layer_norm: false # before each activation
+body: null # {_target_: ..., ...}: your own torch module, ahead of the hidden layers
+memory: 0 # units of a GRU, ahead of the hidden layers
 observations: null # the features to read; null is all that are not privileged
 normalise: true # vectors, by their running mean and variance
 focus: [] # elements that are errors to bring to 0, by name or pattern: ["way.*"]. See docs/sac.md

@@ -9,10 +9,12 @@ from greenroom.attach.findings import Findings
 from policies.snapshot import Snapshot
 
 
-def try_policy(snapshot: Snapshot, explores: bool, patience: float, findings: Findings) -> None:
+def try_policy(
+    snapshot: Snapshot, explores: bool, patience: float, findings: Findings, device: str = "cpu"
+) -> None:
     """`patience` is the seconds that a robot waits for an action before it freezes."""
     try:
-        policy = RobotPolicy(snapshot)
+        policy = RobotPolicy(snapshot, device)
         actions, seconds = _ask(policy, explores)
         if seconds > patience:  # a first call also pays for torch's warming up
             actions, seconds = _ask(policy, explores)

@@ -1,6 +1,6 @@
 """A saved policy for use in a program's own loop."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,16 +20,25 @@ from robots.task_feature import TASK, encode_task
 class LoadedPolicy:
     """Acts deterministically, as evaluators do. A small MLP runs without importing torch."""
 
-    def __init__(self, snapshot: Snapshot, tasks: Mapping[str, Task] = {}) -> None:
+    def __init__(
+        self, snapshot: Snapshot, tasks: Mapping[str, Task] = {}, device: str = "cpu"
+    ) -> None:
         self.spec = snapshot.spec
         self.inputs = snapshot.inputs
         self._snapshot, self._tasks = snapshot, tasks
-        self._runner = PolicyRunner(snapshot, threads=None)
-        self._state: Arrays = {}
+        self._runner = PolicyRunner(snapshot, device, threads=None)
+        self._state: Arrays = {}  # empty until it has acted, and if it needs none
+        self._first = np.zeros(0, bool)
 
-    def reset(self) -> None:
-        """Call when an episode starts: it forgets recent observations and the chunk under way."""
-        self._state = {}
+    def reset(self, rows: Sequence[int] | np.ndarray | None = None) -> None:
+        """Call when an episode starts: it forgets its memory, history and the chunk under way.
+
+        In a batch, `rows` are the indices, or a mask, of those that start. None is all of them.
+        """
+        if rows is None:
+            self._state = {}
+        elif self._state:
+            self._first[rows] = True
 
     def act(
         self, observation: Mapping[str, Any] | np.ndarray, task: str | Task | None = None
@@ -57,11 +66,15 @@ class LoadedPolicy:
         size = len(batch[sensed[0]])
         if told and task is not None:
             batch[TASK] = np.tile(self._encoded(task), (size, 1))
-        first, state = (
-            np.full(size, not self._state),
-            self._state or self._runner.initial_state(size),
-        )
-        prediction, self._state = self._runner.act(batch, state, first, None)
+        if not self._state:
+            self._state, self._first = self._runner.initial_state(size), np.ones(size, bool)
+        elif size != len(self._first):
+            raise InputError(
+                f"The policy holds the state of {len(self._first)} robots, and was given {size} "
+                "observations. Call reset() first."
+            )
+        prediction, self._state = self._runner.act(batch, self._state, self._first, None)
+        self._first = np.zeros(size, bool)
         return prediction.actions[0, 0] if single else prediction.actions[:, 0]
 
     def demonstrated(self, path: str | Path) -> Task:

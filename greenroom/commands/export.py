@@ -7,7 +7,8 @@ usage: python -m launch export checkpoint=PATH [format=onnx|lerobot] [output=PAT
   output       what to write; policy.onnx or pretrained_model in the working folder by default
 
 The ONNX model takes a batch of each raw observation feature, by name, and gives `action` in the
-robot's units. It is run with onnxruntime and compared with torch before it is written.
+robot's units. A recurrent policy also takes `memory` and gives `next_memory`. The model is run with
+onnxruntime and compared with torch before it is written.
 
 example: python -m launch export checkpoint=runs/act format=lerobot output=my_act
 """
