@@ -15,12 +15,12 @@ from actors.robot.output import Output, check_output, delivering
 from actors.robot.protocol import Tally
 from actors.robot.routine import Routine
 from actors.robot.session import Session
+from actors.robot.settings import AttachSettings
 from actors.robot.source import LocalSource, Source
 from actors.robot.status import Status
 from evaluators.score import Score
 from greenroom.attach.inspection import Inspection
 from greenroom.attach.screen import screen
-from greenroom.attach.settings import AttachSettings
 from greenroom_link.errors import LinkError
 from replay.journal import EpisodeJournal
 from robots.errors import InputError

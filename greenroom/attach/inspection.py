@@ -1,26 +1,32 @@
 """Everything that is checked before a robot moves."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
+from actors.checks.fitting import CheckedPolicy, fit_policy
+from actors.checks.policy import check_policy
+from actors.checks.policy_trial import try_policy
+from actors.robot.card import PolicyCard
 from actors.robot.converted_source import ConvertedSource
+from actors.robot.settings import AttachSettings
 from actors.robot.source import Source
-from greenroom.attach.device_checks import check_robot, check_teleoperator
-from greenroom.attach.findings import Findings
-from greenroom.attach.fitting import fit_policy
-from greenroom.attach.policy_checks import check_policy
-from greenroom.attach.ports import with_stand_in_ports
-from greenroom.attach.saved_policy_checks import CheckedPolicy, check_checkpoint
-from greenroom.attach.settings import AttachSettings
+from greenroom.checkpoints.lerobot import action_extent, lerobot_folder, read_card
+from greenroom.checkpoints.loading import load_saved_policy
+from greenroom.planning.provenance import with_provenance
 from greenroom_link.errors import LinkError
 from policies.snapshot import Snapshot
 from replay.converted import converted_episode
 from replay.episode import Episode
+from robots.checks.device import check_robot, check_teleoperator
+from robots.checks.findings import Findings
+from robots.checks.ports import with_stand_in_ports
 from robots.hardware.device import Device
 from robots.hardware.judges import Judge
 from robots.hardware.real_robot import build_judge, describe
 from robots.hardware.teleop import Teleoperator
 from robots.spec import RobotSpec
-from robots.units import Conversion
+from robots.units import Conversion, with_joint_units
 
 
 @dataclass
@@ -78,7 +84,7 @@ def _find_policy(settings: AttachSettings, found: Inspection) -> CheckedPolicy |
         with findings.catching(
             "Give a run folder or a checkpoint that is whole, or copy it again."
         ):
-            return check_checkpoint(settings.checkpoint.expanduser(), settings, findings)
+            return _check_checkpoint(settings.checkpoint.expanduser(), settings, findings)
     elif settings.link.address:
         try:
             channel, welcome = settings.link.dial("describe", None)
@@ -92,3 +98,24 @@ def _find_policy(settings: AttachSettings, found: Inspection) -> CheckedPolicy |
             found.run_id = welcome.run_id
             return CheckedPolicy(welcome.card)
     return None
+
+
+def _check_checkpoint(path: Path, settings: AttachSettings, findings: Findings) -> CheckedPolicy:
+    """Raises InputError if not even a description of the policy can be read."""
+    if folder := lerobot_folder(path):
+        policy = CheckedPolicy(read_card(folder, settings.dataset), extent=action_extent(folder))
+        with findings.catching("Use a policy that Greenroom runs. See docs/lerobot-policies.md."):
+            if not policy.card.missing_statistics:  # which has an error of its own
+                saved = with_provenance(load_saved_policy(folder))
+                spec = with_joint_units(policy.card.spec, saved.snapshot.spec.action.units)
+                card = replace(policy.card, spec=spec, start=saved.origin.start)
+                policy = replace(policy, card=card, snapshot=saved.snapshot)
+    else:
+        saved = with_provenance(load_saved_policy(path))
+        policy = CheckedPolicy(
+            PolicyCard.of(saved.snapshot, saved.origin.config, saved.origin.start), saved.snapshot
+        )
+    if policy.snapshot and not policy.card.missing_statistics:
+        patience = settings.robot.safety.action_timeout if settings.robot else math.inf
+        try_policy(policy.snapshot, settings.role == "collect", patience, findings)
+    return policy

@@ -1,66 +1,19 @@
-"""The typed settings of `attach` and `check`. conf/attach.yaml explains them."""
+"""Reads the words of `attach` and `check` into their settings."""
 
-import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any, Literal
+from dataclasses import replace
 
 from omegaconf import OmegaConf
 
-from actors.robot.dialling import LinkAddress
-from actors.robot.protocol import HEARTBEAT_SECONDS, Role
+from actors.robot.settings import AttachSettings
 from greenroom.config.compose import compose, resolved
 from greenroom.config.overrides import parse_override
-from greenroom.config.schema import Whole
 from greenroom.config.validation import validated
 from robots.errors import InputError
-from robots.hardware.settings import HardwareSettings
-from robots.task import Task
-from robots.units import UnitName
 
 _REAL_ROBOT = "robots.hardware.real_robot.RealRobot"
 _SENTENCE = re.compile(r"task=(?!\s*\{)")
-
-
-@dataclass(frozen=True)
-class AttachSettings:
-    link: LinkAddress
-    checkpoint: Path | None
-    role: Role
-    snapshot: Literal["latest", "best"]
-    episodes: Whole | None
-    wait: bool
-    rejoin: bool
-    episodes_dir: Path
-    output: Path | None
-    dataset: Path | None
-    seed: int
-    task: Task
-    units: UnitName | None
-    start: Literal["policy", "home"]
-    robot: HardwareSettings | None = None
-    teleop: dict[str, Any] | None = None
-    homes_given: tuple[str, ...] = ()  # no key: the motors whose home is on the command line
-
-    def __post_init__(self) -> None:
-        if self.link.address and self.checkpoint:
-            raise InputError("link.address and checkpoint both give a policy. Leave one out.")
-        # Otherwise a lost link would be taken for a policy that has hung.
-        patience = self.robot.safety.action_timeout if self.robot else math.inf
-        if self.link.address and not 2 * HEARTBEAT_SECONDS <= self.link.timeout < patience:
-            raise InputError(
-                f"link.timeout={self.link.timeout:g} must be at least {2 * HEARTBEAT_SECONDS} and "
-                f"below robot.safety.action_timeout={patience:g}."
-            )
-        if self.role == "record" and not self.teleop:
-            raise InputError("role=record needs a teleoperator, such as teleop=so101_leader.")
-        if self.snapshot == "best" and not (self.role == "evaluate" and self.link.address):
-            raise InputError(
-                "snapshot=best goes with role=evaluate and link.address. "
-                "With no job, give checkpoint=RUN/best."
-            )
 
 
 def read_settings(arguments: Sequence[str]) -> AttachSettings:

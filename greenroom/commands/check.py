@@ -28,11 +28,12 @@ example: python -m launch check dataset=demos robot.id=my_arm output=report.json
 from dataclasses import asdict
 from typing import Any
 
-from greenroom.attach.check_report import require_replaceable, write_report
-from greenroom.attach.device_checks import check_robot
+from actors.checks.report import require_replaceable, write_report
+from actors.robot.settings import AttachSettings
 from greenroom.attach.inspection import Inspection, inspect
-from greenroom.attach.settings import AttachSettings, read_settings
-from greenroom.attach.zero_checks import check_zeros
+from greenroom.attach.settings import read_settings
+from robots.checks.device import check_robot
+from robots.checks.zeros import check_zeros
 from robots.errors import InputError
 
 _USUAL_ROBOT = "robot=so101_real"
@@ -64,7 +65,7 @@ def main(arguments: list[str]) -> None:
 
 
 def _replay(settings: AttachSettings, found: Inspection, chosen: bool) -> dict[str, Any] | None:
-    from greenroom.attach.recording_checks import open_recording, replay_recording  # loads MuJoCo
+    from actors.checks.recording import open_recording, replay_recording  # loads MuJoCo
 
     device = found.device
     if not settings.robot and (usual := read_settings([_USUAL_ROBOT]).robot):

@@ -1,47 +1,19 @@
 """A saved policy's units and first pose, from what it learned on, where it did not store them."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from greenroom.checkpoints.lerobot import training_dataset
 from greenroom.checkpoints.loading import Origin, SavedPolicy
 from greenroom.planning.lineage import parents_data
+from replay.datasets.facts import DataFacts, read_facts
 from replay.datasets.settings import HUB_PREFIX, DataSettings
 from robots.errors import InputError
 from robots.recipe import Recipe
 from robots.robot import Robot
-from robots.spec import Feature
 from robots.units import with_joint_units
-
-
-@dataclass(frozen=True)
-class DataFacts:
-    """What demonstrations show of the joints, in the order of a policy's action."""
-
-    name: str
-    units: tuple[str, ...] | None  # where they are stated or proven
-    start: tuple[float, ...] | None
-    extent: np.ndarray  # [2, action] the least and the greatest action
-
-
-def read_facts(data: DataSettings, action: Feature) -> DataFacts:
-    # Only now, since these import pyarrow.
-    from replay.datasets.matching import joints_only
-    from replay.datasets.opening import open_matched
-    from replay.datasets.start import typical_start
-    from replay.datasets.units import known_units
-
-    opened, _, _ = open_matched(replace(data, cameras=(), allow_mixed_rates=True), None)
-    datasets = [joints_only(dataset, action, "the policy") for dataset in opened]
-    actions = np.concatenate([e.actions for dataset in datasets for e in dataset.vector_episodes])
-    return DataFacts(
-        ", ".join(data.paths),
-        next(filter(None, map(known_units, datasets)), None),
-        typical_start(datasets),
-        np.array([actions.min(axis=0), actions.max(axis=0)]),
-    )
 
 
 def facts_at_hand(saved: SavedPolicy) -> DataFacts | None:

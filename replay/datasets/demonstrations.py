@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from replay.datasets.dataset import Dataset
+from replay.datasets.facts import typical_start
 from replay.datasets.features import ACTION
 from replay.datasets.few_shot import FewShot, demonstrated_tasks, with_shown_column
 from replay.datasets.matching import features_of
 from replay.datasets.opening import open_matched
 from replay.datasets.settings import HUB_PREFIX, DataSettings
-from replay.datasets.start import typical_start
 from replay.datasets.statistics import Statistics
 from replay.datasets.steps import DemonstrationSteps, StepStore
 from replay.datasets.summary import DataSummary, SourceSummary

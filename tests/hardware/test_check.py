@@ -10,11 +10,11 @@ import pytest
 
 import tests.hardware.plugins  # noqa: F401
 from greenroom import cli
-from greenroom.attach.device_checks import calibrated_half_ranges, check_robot
-from greenroom.attach.findings import Findings
 from greenroom.attach.settings import read_settings
 from greenroom.checkpoints.format import Checkpoint
 from greenroom.checkpoints.loading import Origin, policy_files
+from robots.checks.device import calibrated_half_ranges, check_robot
+from robots.checks.findings import Findings
 from robots.recipe import Recipe
 from robots.so101.kinematics import NAMES
 from tests.hardware.arms import RELEASED_CONFIG

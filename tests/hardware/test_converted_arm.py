@@ -13,7 +13,6 @@ from actors.robot.actor import RobotActor
 from actors.robot.card import PolicyCard
 from actors.robot.converted_source import ConvertedSource
 from actors.robot.seat import RobotPlan
-from greenroom.attach.device_checks import calibrated_half_ranges
 from greenroom.attach.inspection import inspect
 from greenroom.attach.settings import read_settings
 from greenroom.checkpoints.format import Checkpoint
@@ -21,6 +20,7 @@ from greenroom.checkpoints.loading import Origin, policy_files
 from policies.network_settings import NETWORK_POLICY
 from policies.policy import build_policy
 from replay.journal import EpisodeJournal
+from robots.checks.device import calibrated_half_ranges
 from robots.recipe import Recipe
 from robots.so101.kinematics import NAMES, UNITS
 from robots.spec import STATE, Feature, RobotSpec

@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from actors.checks.policy import is_from_stiff_twin
 from actors.robot.card import PolicyCard
 from greenroom import cli
 from greenroom.attach.inspection import inspect
-from greenroom.attach.policy_checks import is_from_stiff_twin
 from greenroom.attach.settings import read_settings
 from greenroom.checkpoints.format import Checkpoint
 from greenroom.checkpoints.loading import Origin, load_saved_policy, policy_files

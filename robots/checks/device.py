@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from greenroom.attach.calibration_checks import build_calibrated, check_servos
-from greenroom.attach.findings import Findings
-from greenroom.attach.ports import NO_PORT, section_with_stand_in_ports, with_stand_in_ports
+from robots.checks.calibration import build_calibrated, check_servos
+from robots.checks.findings import Findings
+from robots.checks.ports import NO_PORT, section_with_stand_in_ports, with_stand_in_ports
 from robots.errors import InputError
 from robots.hardware.calibration import half_ranges, loading_calibrations
 from robots.hardware.device import Device

@@ -5,19 +5,27 @@ from pathlib import Path
 
 import numpy as np
 
-from greenroom.attach.device_checks import calibrated_half_ranges
-from greenroom.attach.findings import Findings
-from greenroom.attach.policy_checks import check_fit, check_step_limit, check_zero, names_its_data
-from greenroom.attach.saved_policy_checks import CheckedPolicy
-from greenroom.attach.settings import AttachSettings
-from greenroom.attach.start_pose import starting_at
-from greenroom.attach.unit_checks import conversion_for, policy_units
-from greenroom.planning.provenance import DataFacts, read_facts
+from actors.checks.policy import check_fit, check_step_limit, check_zero, names_its_data
+from actors.robot.card import PolicyCard
+from actors.robot.settings import AttachSettings
+from policies.snapshot import Snapshot
+from replay.datasets.facts import DataFacts, read_facts
 from replay.datasets.settings import DataSettings
+from robots.checks.device import calibrated_half_ranges
+from robots.checks.findings import Findings
+from robots.checks.start_pose import starting_at
+from robots.checks.units import conversion_for, policy_units
 from robots.errors import InputError
 from robots.hardware.settings import HardwareSettings
 from robots.spec import ENVIRONMENT_STATE, RobotSpec
 from robots.units import Conversion, unit_name, with_joint_units
+
+
+@dataclass(frozen=True)
+class CheckedPolicy:
+    card: PolicyCard
+    snapshot: Snapshot | None = None  # None if it cannot be loaded, or is a run's
+    extent: np.ndarray | None = None  # [2, action] of its training actions, if it kept that
 
 
 @dataclass(frozen=True)

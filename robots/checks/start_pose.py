@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from greenroom.attach.findings import Findings
+from robots.checks.findings import Findings
 from robots.hardware.settings import HardwareSettings
 
 # Of a motor's range. Demonstrations often start against a stop, a little past the declared limit.

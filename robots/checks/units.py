@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from greenroom.attach.findings import Findings
+from robots.checks.findings import Findings
 from robots.errors import InputError
 from robots.spec import STATE, Feature, RobotSpec
 from robots.units import (

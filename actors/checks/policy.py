@@ -5,7 +5,7 @@ from pathlib import Path
 
 from actors.robot.card import PolicyCard, dataset_version
 from actors.robot.protocol import Role
-from greenroom.attach.findings import Findings
+from robots.checks.findings import Findings
 from robots.hardware.settings import HardwareSettings
 from robots.spec import IMAGE_PREFIX, Feature, RobotSpec
 

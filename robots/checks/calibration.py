@@ -4,8 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from greenroom.attach.findings import Findings
-from greenroom.attach.ports import NO_PORT
+from robots.checks.findings import Findings
+from robots.checks.ports import NO_PORT
 from robots.hardware.calibration import half_range, loading_calibrations
 from robots.hardware.drivers import buses, parts
 from robots.hardware.servos import RETRIES

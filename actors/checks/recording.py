@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from greenroom.attach.device_checks import calibrated_half_ranges
-from greenroom.attach.findings import Findings
 from replay.datasets.dataset import Dataset
 from replay.datasets.location import locate
 from replay.datasets.matching import joints_only
 from replay.datasets.reader import open_folder
 from replay.datasets.units import judge_units, with_units
+from robots.checks.device import calibrated_half_ranges
+from robots.checks.findings import Findings
 from robots.errors import InputError
 from robots.hardware.device import Device
 from robots.hardware.dry_run import DryRun, dry_run

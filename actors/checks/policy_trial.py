@@ -5,8 +5,8 @@ import time
 import numpy as np
 
 from actors.robot.source import RobotPolicy
-from greenroom.attach.findings import Findings
 from policies.snapshot import Snapshot
+from robots.checks.findings import Findings
 
 
 def try_policy(

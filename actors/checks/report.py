@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from greenroom.attach.findings import Findings
 from replay.durable import write_durably
+from robots.checks.findings import Findings
 from robots.errors import InputError
 
 FORMAT_VERSION = 1

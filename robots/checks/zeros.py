@@ -4,8 +4,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from greenroom.attach.findings import Findings
-from greenroom.attach.ports import NO_PORT
+from robots.checks.findings import Findings
+from robots.checks.ports import NO_PORT
 from robots.hardware.device import Device
 from robots.hardware.drivers import buses
 from robots.hardware.limits import Limits

@@ -1,0 +1,1 @@
+"""What `check` and `attach` verify of a policy or a recording against a real robot."""
