@@ -27,8 +27,8 @@ STEPS = 12
 class Run:
     """A run's side of the link, with the test in the coordinator's place."""
 
-    def __init__(self, folder):
-        self.snapshot = untrained_snapshot(Recipe("robots.so101.reach.Reach"))
+    def __init__(self, folder, snapshot=None):
+        self.snapshot = snapshot or untrained_snapshot(Recipe("robots.so101.reach.Reach"))
         self.rows, self.port = [], 0
         config = new_config(["+exp=so101_reach", f"run_dir={folder}", "eval.robot_episodes=2"])
         tracker = SimpleNamespace(log=lambda step, row: self.rows.append({"step": step} | row))
