@@ -1,10 +1,13 @@
-"""Plays fixed episodes with one snapshot, deterministically."""
+"""Plays fixed episodes with one snapshot, deterministically, and films the first."""
 
+import io
+import math
 from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
-from evaluators.video import VideoRecorder
 from policies.episode_loop import EpisodeLoop
 from policies.runner import PolicyRunner
 from policies.snapshot import Snapshot
@@ -14,6 +17,9 @@ from robots.recipe import Recipe
 from robots.robot import Robot
 from robots.seeds import derive_seed
 from robots.task import Task
+
+_MOST_FPS = 30
+_LONGEST_SECONDS = 20  # drawing a frame in software can take 100 ms
 
 
 @dataclass(frozen=True)
@@ -34,7 +40,7 @@ class EvaluationPlan:
 
 
 @dataclass(frozen=True)
-class Played:
+class BlockResult:
     outcomes: list[Outcome]  # in the order of the block
     video: bytes | None = None  # an mp4 of its first episode
     video_error: str | None = None
@@ -51,7 +57,7 @@ class Evaluator:
         """Changes as long as work goes on. Called from another thread."""
         return self._steps_taken
 
-    def play(self, snapshot: Snapshot, block: range, video: bool = False) -> Played:
+    def play(self, snapshot: Snapshot, block: range, video: bool = False) -> BlockResult:
         """Only the first snapshot that an evaluator gets needs its frozen weights."""
         plan, size = self._plan, len(block)
         if size not in self._robots:
@@ -69,8 +75,58 @@ class Evaluator:
                 recorder.capture()
             self._steps_taken += 1
         ordered = [outcomes[row] for row in range(size)]
-        return Played(ordered, recorder.finish(), recorder.error) if recorder else Played(ordered)
+        return (
+            BlockResult(ordered, recorder.finish(), recorder.error)
+            if recorder
+            else BlockResult(ordered)
+        )
 
     def close(self) -> None:
         while self._robots:
             self._robots.popitem()[1].stop()
+
+
+class VideoRecorder:
+    """Begins with the robot as it is now.
+
+    A failure to draw is kept in `error`: it must not cost the score.
+    """
+
+    def __init__(self, robot: Robot) -> None:
+        self.error: str | None = None
+        self._robot = robot
+        fps = robot.spec.fps or _MOST_FPS
+        self._stride = math.ceil(fps / _MOST_FPS - 1e-6)
+        self._rate = Fraction(fps / self._stride).limit_denominator(100)
+        self._steps = 0
+        self._file = io.BytesIO()
+        self._stream: Any = None
+        self.capture()
+
+    def capture(self) -> None:
+        """Call after each step."""
+        frame, skipped = divmod(self._steps, self._stride)
+        self._steps += 1
+        if not (self.error or skipped or frame >= _LONGEST_SECONDS * self._rate):
+            try:
+                self._encode(self._robot.render(0))
+            except Exception as error:
+                self.error = str(error) or type(error).__name__
+
+    def finish(self) -> bytes | None:
+        if self.error:
+            return None
+        self._stream.container.mux(self._stream.encode())
+        self._stream.container.close()
+        return self._file.getvalue()
+
+    def _encode(self, image: np.ndarray) -> None:
+        import av
+
+        height, width = (side // 2 * 2 for side in image.shape[:2])  # H.264 wants even sides
+        if self._stream is None:
+            container = av.open(self._file, "w", format="mp4")
+            self._stream = container.add_stream("libx264", self._rate, {"preset": "veryfast"})
+            self._stream.height, self._stream.width = height, width
+        frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image[:height, :width]), "rgb24")
+        self._stream.container.mux(self._stream.encode(frame))

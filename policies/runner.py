@@ -12,6 +12,8 @@ from robots.errors import InputError
 from robots.recipe import Recipe
 from robots.spec import HISTORY, MEMORY, Arrays, Feature
 
+type Acted = tuple[Prediction, Arrays]  # and the next state
+
 # Keys of the state. Checkpoints hold them.
 _RECENT, _PLAN, _PLAYED = "recent/", "plan/actions", "plan/played"
 _PLAYED_OUT = 2**62
@@ -61,9 +63,7 @@ class PolicyRunner:
         """`[batch, ...]`. The first `act` on it must mark every row as `first`."""
         return self._layers.initial_state(batch)
 
-    def act(
-        self, observation: Arrays, state: Arrays, first: np.ndarray, rng: Rng
-    ) -> tuple[Prediction, Arrays]:
+    def act(self, observation: Arrays, state: Arrays, first: np.ndarray, rng: Rng) -> Acted:
         """The next action, as a chunk of one, and the next state. `state` is left as it was.
 
         `first` marks the rows whose episode has just begun. With no `rng` it does not explore.
@@ -87,9 +87,7 @@ class Layer(Protocol):
 
     def initial_state(self, batch: int) -> Arrays: ...
 
-    def act(
-        self, observation: Arrays, state: Arrays, first: np.ndarray, rng: Rng
-    ) -> tuple[Prediction, Arrays]: ...
+    def act(self, observation: Arrays, state: Arrays, first: np.ndarray, rng: Rng) -> Acted: ...
 
 
 class _Stateless:
@@ -99,9 +97,7 @@ class _Stateless:
     def initial_state(self, batch: int) -> Arrays:
         return {}
 
-    def act(
-        self, observation: Arrays, state: Arrays, first: np.ndarray, rng: Rng
-    ) -> tuple[Prediction, Arrays]:
+    def act(self, observation: Arrays, state: Arrays, first: np.ndarray, rng: Rng) -> Acted:
         return self._predict(observation, rng), state
 
 
@@ -114,9 +110,7 @@ class _Recurrent:
     def initial_state(self, batch: int) -> Arrays:
         return {MEMORY: np.zeros((batch, self._size), np.float32)}
 
-    def act(
-        self, observation: Arrays, state: Arrays, first: np.ndarray, rng: Rng
-    ) -> tuple[Prediction, Arrays]:
+    def act(self, observation: Arrays, state: Arrays, first: np.ndarray, rng: Rng) -> Acted:
         before = {MEMORY: np.where(first[:, None], 0, state[MEMORY])}
         made, state = self._inner.act(observation | before, state, first, rng)
         assert made.memory is not None, "a predictor with a memory_size must predict the memory"
@@ -133,9 +127,7 @@ class _Chunks:
         plan = np.zeros((batch, self._length, *self._action.shape), self._action.dtype)
         return {_PLAN: plan, _PLAYED: np.zeros(batch, np.int64)}
 
-    def act(
-        self, observation: Arrays, state: Arrays, first: np.ndarray, rng: Rng
-    ) -> tuple[Prediction, Arrays]:
+    def act(self, observation: Arrays, state: Arrays, first: np.ndarray, rng: Rng) -> Acted:
         plan, played = state[_PLAN], state[_PLAYED]
         if (due := first | (played >= self._length)).any():
             asked = {key: value[due] for key, value in observation.items()}
@@ -157,9 +149,7 @@ class _History:
             for key, feature in self._features.items()
         }
 
-    def act(
-        self, observation: Arrays, state: Arrays, first: np.ndarray, rng: Rng
-    ) -> tuple[Prediction, Arrays]:
+    def act(self, observation: Arrays, state: Arrays, first: np.ndarray, rng: Rng) -> Acted:
         windows = {}
         for key in self._features:
             newest = observation[key][:, None]
@@ -181,9 +171,7 @@ class _Residual:
     def initial_state(self, batch: int) -> Arrays:
         return self._base.initial_state(batch) | self._inner.initial_state(batch)
 
-    def act(
-        self, observation: Arrays, state: Arrays, first: np.ndarray, rng: Rng
-    ) -> tuple[Prediction, Arrays]:
+    def act(self, observation: Arrays, state: Arrays, first: np.ndarray, rng: Rng) -> Acted:
         frozen, state = self._base.act(observation, state, first, None)
         shown = observation | {FROZEN_ACTION: frozen.actions[:, 0]}
         return self._inner.act(shown, state, first, rng)

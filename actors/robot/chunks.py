@@ -15,7 +15,7 @@ _first_steps = itertools.count(step=2**32)  # so that no two episodes have a req
 
 
 @dataclass(frozen=True)
-class Choice:
+class StepAction:
     """One step's action, and what PPO needs to know of it."""
 
     action: np.ndarray  # [action] in the robot's units
@@ -32,7 +32,7 @@ class ChunkPlayer:
     def __init__(self, source: Source, orders: Orders) -> None:
         self._source, self._orders = source, orders
         self._recent: deque[Arrays] = deque(maxlen=orders.history)
-        self._queue: deque[Choice] = deque()
+        self._queue: deque[StepAction] = deque()
         self._step = next(_first_steps)  # numbers the requests
         self._awaited: int | None = None
         self._periods_waited = self._played_since = 0
@@ -44,7 +44,7 @@ class ChunkPlayer:
         self._step += 1
         self._recent.extend([observation] * (1 if self._recent else self._orders.history))
 
-    def next(self, timeout: float) -> Choice | None:
+    def next(self, timeout: float) -> StepAction | None:
         """This period's action, or None if it has not come within `timeout` seconds."""
         if self._awaited is not None:
             self._periods_waited += 1
@@ -77,7 +77,9 @@ class ChunkPlayer:
         self._lead = min(wanted, len(answer.actions) // 2)
         # The old chunk has covered the steps since the question was asked.
         self._queue = deque(
-            Choice(action, answer.sampled, answer.log_prob, answer.version, extras=answer.extras)
+            StepAction(
+                action, answer.sampled, answer.log_prob, answer.version, extras=answer.extras
+            )
             for action in answer.actions[self._played_since :]
         )
 

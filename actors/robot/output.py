@@ -13,9 +13,9 @@ from dataclasses import asdict, dataclass, replace
 from itertools import batched
 from pathlib import Path
 
-from actors.robot.courier import acknowledged
-from actors.robot.footage import scratch_videos
 from actors.robot.protocol import ROLES
+from actors.robot.uploader import acknowledged
+from actors.robot.writer import scratch_videos
 from replay.durable import write_durably
 from replay.episode import Episode, NewerFormatError, require_known_format
 from replay.journal import JOURNAL_FILE, EpisodeJournal

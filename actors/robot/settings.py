@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from annotated_types import Ge
 
-from actors.robot.dialling import LinkAddress
+from actors.robot.link_source import LinkAddress
 from actors.robot.protocol import HEARTBEAT_SECONDS, Role
 from robots.errors import InputError
 from robots.hardware.settings import HardwareSettings

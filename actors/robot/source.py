@@ -1,7 +1,7 @@
-"""Where a hardware process gets its orders and actions, and the simplest such place."""
+"""Where a hardware process gets its orders and actions: the interface, and a local policy."""
 
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Protocol
 
 import numpy as np
@@ -14,6 +14,7 @@ from robots.hardware.health import Fault
 from robots.seeds import derive_rng, derive_seed
 from robots.spec import Arrays
 from robots.task import Task
+from robots.units import Conversion
 
 
 class LinkLost(Fault):
@@ -107,3 +108,23 @@ class LocalSource:
             return None
         done, self._pending = self._pending, None
         return done.result()
+
+
+class ConvertedSource:
+    """Converts questions and answers, so that the guard and the episodes keep the arm's units."""
+
+    def __init__(self, source: Source, to_arm: Conversion) -> None:
+        self._source, self._to_arm, self._to_policy = source, to_arm, to_arm.inverse()
+
+    def keep_up(self, tally: Tally) -> None:
+        self._source.keep_up(tally)
+
+    def orders(self, completed: int) -> Orders | None:
+        return self._source.orders(completed)
+
+    def ask(self, request: int, observation: Arrays) -> None:
+        self._source.ask(request, self._to_policy.observation(observation))
+
+    def answer(self, timeout: float) -> Answer | None:
+        answer = self._source.answer(timeout)
+        return answer and replace(answer, actions=self._to_arm(answer.actions))

@@ -8,16 +8,16 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from actors.robot.courier import Courier
+from actors.robot.control_loop import ControlLoop
 from actors.robot.link_source import LinkSource
-from actors.robot.outbox import Outbox
 from actors.robot.output import Output, check_output, delivering
 from actors.robot.protocol import Tally
-from actors.robot.routine import Routine
-from actors.robot.session import Session
 from actors.robot.settings import AttachSettings
 from actors.robot.source import LocalSource, Source
 from actors.robot.status import Status
+from actors.robot.supervisor import Supervisor
+from actors.robot.uploader import EpisodeUploader
+from actors.robot.writer import EpisodeWriter
 from evaluators.score import Score
 from greenroom.attach.inspection import Inspection
 from greenroom.attach.screen import screen
@@ -52,13 +52,15 @@ def attach(settings: AttachSettings, checked: Inspection) -> None:
             except OSError as error:
                 raise InputError(f"episodes_dir={folder.parent}: {error.strerror}.") from error
             log.info("Episodes are saved in %s.\n%s", folder, LEGEND)
-        courier = None
+        uploader = None
         if isinstance(source, LinkSource) and checked.run_id:
-            courier = Courier(folder, settings.link, checked.run_id, checked.episode_for_run)
-            stack.callback(_finish_uploads, courier, source, folder)
+            uploader = EpisodeUploader(
+                folder, settings.link, checked.run_id, checked.episode_for_run
+            )
+            stack.callback(_finish_uploads, uploader, source, folder)
             stack.callback(source.close, tally)
-        outbox = Outbox(folder, checked.spec, name, courier, exact=output.dataset is None)
-        stack.callback(_conclude, outbox, tally)
+        writer = EpisodeWriter(folder, checked.spec, name, uploader, exact=output.dataset is None)
+        stack.callback(_conclude, writer, tally)
         if checked.teleoperator:
             checked.teleoperator.connect()
             stack.callback(checked.teleoperator.disconnect)
@@ -68,10 +70,10 @@ def attach(settings: AttachSettings, checked: Inspection) -> None:
         clock = ControlClock(checked.device.settings.fps)
         guard = Guard(checked.device, clock)
         source = checked.in_arm_units(source)
-        routine = Routine(
-            guard, clock, checked.judge, operator, source, outbox, tally, settings.role, status
+        loop = ControlLoop(
+            guard, clock, checked.judge, operator, source, writer, tally, settings.role, status
         )
-        Session(routine, settings.episodes, settings.wait, settings.rejoin).run()
+        Supervisor(loop, settings.episodes, settings.wait, settings.rejoin).run()
 
 
 def _output(settings: AttachSettings, checked: Inspection) -> Output:
@@ -104,18 +106,18 @@ def _favour_the_control_loop() -> None:
     sys.setswitchinterval(0.001)
 
 
-def _finish_uploads(courier: Courier, source: LinkSource, folder: Path) -> None:
-    if left := courier.close(_UPLOAD_SECONDS if source.was_up else 0):
+def _finish_uploads(uploader: EpisodeUploader, source: LinkSource, folder: Path) -> None:
+    if left := uploader.close(_UPLOAD_SECONDS if source.was_up else 0):
         log.info("%d episodes wait in %s for the next attach to this run.", left, folder)
 
 
-def _conclude(outbox: Outbox, tally: Tally) -> None:
-    outbox.close()
+def _conclude(writer: EpisodeWriter, tally: Tally) -> None:
+    writer.close()
     if tally.steps:
         late, skipped = 100 * tally.late / tally.periods, tally.periods - tally.steps
         log.info("%.1f%% of %d steps were late, and %d skipped.", late, tally.periods, skipped)
         changed = 100 * tally.changed_goals / tally.steps
         log.info("The guard changed %.1f%% of %d goals.", changed, tally.steps)
-    outcomes = list(outbox.finished.values())
+    outcomes = list(writer.finished.values())
     if any(outcome.total_reward or outcome.success is not None for outcome in outcomes):
         log.info("On the robot: %s.", Score(outcomes))

@@ -8,9 +8,8 @@ from actors.checks.fitting import CheckedPolicy, fit_policy
 from actors.checks.policy import check_policy
 from actors.checks.policy_trial import try_policy
 from actors.robot.card import PolicyCard
-from actors.robot.converted_source import ConvertedSource
 from actors.robot.settings import AttachSettings
-from actors.robot.source import Source
+from actors.robot.source import ConvertedSource, Source
 from greenroom.checkpoints.lerobot import action_extent, lerobot_folder, read_card
 from greenroom.checkpoints.loading import load_saved_policy
 from greenroom.planning.provenance import with_provenance

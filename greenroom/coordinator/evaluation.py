@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from evaluators.evaluator import EvaluationPlan, Evaluator, Played
+from evaluators.evaluator import BlockResult, EvaluationPlan, Evaluator
 from evaluators.score import Score
 from greenroom.checkpoints.run_state import Candidate
 from greenroom.checkpoints.store import CheckpointStore
@@ -130,7 +130,7 @@ class Evaluation:
     def _films_last(self, step: int) -> bool:
         return self._settings.video and step >= self._config.budget
 
-    def _record(self, candidate: Candidate, played: list[Played]) -> None:
+    def _record(self, candidate: Candidate, played: list[BlockResult]) -> None:
         step, settings = candidate.step, self._settings
         score = Score([outcome for block in played for outcome in block.outcomes])
         self.latest = EvaluationResult(candidate, score)
@@ -176,10 +176,10 @@ class _Evaluators:
         self.forget()
 
     def forget(self) -> None:
-        self._jobs: dict[Worker, tuple[range, Call[Played]]] = {}
-        self._played: dict[range, Played] = {}
+        self._jobs: dict[Worker, tuple[range, Call[BlockResult]]] = {}
+        self._played: dict[range, BlockResult] = {}
 
-    def play(self, candidate: Candidate, video: bool) -> list[Played] | None:
+    def play(self, candidate: Candidate, video: bool) -> list[BlockResult] | None:
         """Call it until it gives every block's result."""
         for evaluator in [e for e, (_, call) in self._jobs.items() if call.done]:
             block, call = self._jobs.pop(evaluator)

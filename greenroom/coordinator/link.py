@@ -7,9 +7,8 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from actors.robot.actor import RobotActor
+from actors.robot.actor import RobotActor, RobotPlan
 from actors.robot.card import PolicyCard
-from actors.robot.seat import RobotPlan
 from greenroom.checkpoints.loading import Origin
 from greenroom.cluster.interface import Cluster, Finish, Worker, WorkerLost, WorkerRole, WorkerSpec
 from greenroom.cluster.retries import RetryCounter

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from actors.robot.actor import News, RobotActor
+from actors.robot.actor import RobotActor, RobotReport
 from actors.robot.chunks import NO_VERSION
-from actors.robot.harvest import outcome_of, rollout_of
-from actors.robot.intake import EPISODES_FOLDER, Intake
+from actors.robot.rollouts import outcome_of, rollout_of
+from actors.robot.uploads import EPISODES_FOLDER, EpisodeStore
 from evaluators.score import Score
 from greenroom.checkpoints.run_state import RunState
 from greenroom.config.schema import Config
@@ -37,16 +37,16 @@ class AttachedRobots(ExperienceSource):
     ) -> None:
         self._config, self._spec, self._tracker, self._link = config, spec, tracker, link
         self._rig: VirtualRig | None = None
-        self._intake = Intake(config.run_dir / EPISODES_FOLDER, spec)
+        self._store = EpisodeStore(config.run_dir / EPISODES_FOLDER, spec)
         self.scores = RobotScores(config.eval.robot_episodes, tracker)
-        self._news = News([], {}, 0, 0)
+        self._report = RobotReport([], {}, 0, 0)
         self._final: Snapshot | None = None
         self._next_poll = 0.0
         self._step = self._used = self._dropped = 0
         self._last: tuple[int, RoundData] | None = None
 
     def restore(self, state: RunState | None) -> None:
-        self._intake.rewind(step := state.step if state else 0)
+        self._store.rewind(step := state.step if state else 0)
         self.scores.forget_after(step)
         self._last = self._final = None
 
@@ -61,46 +61,46 @@ class AttachedRobots(ExperienceSource):
             return
         if self._rig:
             self._rig.tend()
-        self._news = self._link.ask(RobotActor.news, (), self._final)
-        while arrivals := self._news.arrivals:
-            for arrival in arrivals:
-                if self._intake.add(arrival) and arrival.role == "evaluate":
-                    self.scores.add(arrival.episode)
-            stored = [arrival.episode.id for arrival in arrivals]
-            self._news = self._link.ask(RobotActor.news, stored, self._final)
+        self._report = self._link.ask(RobotActor.report, (), self._final)
+        while uploads := self._report.uploads:
+            for upload in uploads:
+                if self._store.add(upload) and upload.role == "evaluate":
+                    self.scores.add(upload.episode)
+            stored = [upload.episode.id for upload in uploads]
+            self._report = self._link.ask(RobotActor.report, stored, self._final)
         self._next_poll = time.monotonic() + _POLL_SECONDS
 
     def waiting_steps(self) -> int:
         self.poll()
-        return sum(len(arrival.episode) for arrival in self._intake.waiting)
+        return sum(len(upload.episode) for upload in self._store.waiting)
 
     def take(self, step: int, oldest_version: int | None) -> RoundData:
         self.poll()
         if self._last and self._last[0] == step and self._last[1].rollouts:
             return self._last[1]  # that round is being made again
         rollouts, outcomes = [], []
-        for arrival in self._intake.take(step):
-            rollout = rollout_of(arrival.episode, self._spec, self._config.tasks.trained)
+        for upload in self._store.take(step):
+            rollout = rollout_of(upload.episode, self._spec, self._config.tasks.trained)
             usable = np.full(rollout.rewards.shape, not self._config.offline)
             if oldest_version is not None:
                 usable &= rollout.interventions | (rollout.versions >= oldest_version)
-                usable &= arrival.role == "collect"
+                usable &= upload.role == "collect"
             if usable.any():
                 rollouts.append(rollout if usable.all() else rollout.keeping(usable))
-            if arrival.role == "collect":
+            if upload.role == "collect":
                 self._used += int(usable.sum())
                 self._dropped += int((~usable).sum())
-                if not arrival.episode.interrupted:
-                    outcomes.append(outcome_of(arrival.episode, arrival.role))
+                if not upload.episode.interrupted:
+                    outcomes.append(outcome_of(upload.episode, upload.role))
         self._last = step, RoundData([*map(RolloutRef.of, rollouts)], outcomes, self.metrics())
         return self._last[1]
 
     def metrics(self) -> dict[str, float]:
-        if not (tallies := self._news.tallies.values()):
+        if not (tallies := self._report.tallies.values()):
             return {}
         periods, steps = max(self._periods(), 1), max(sum(tally.steps for tally in tallies), 1)
         return {
-            "robot/attached": self._news.attached,
+            "robot/attached": self._report.attached,
             "robot/episodes": sum(tally.episodes for tally in tallies),
             "robot/freezes": sum(tally.freezes for tally in tallies),
             "robot/late_step_share": sum(tally.late for tally in tallies) / periods,
@@ -126,10 +126,10 @@ class AttachedRobots(ExperienceSource):
         wanted, expected = self._config.eval.robot_episodes, self._rig is not None
         self._final, self._next_poll = final if wanted else None, 0
         self.poll()
-        if wanted and (expected or self._news.scorers):
+        if wanted and (expected or self._report.scorers):
             log.info("The final policy plays %d episodes on the robot.", wanted)
         periods, last_progress = self._periods(), time.monotonic()
-        while self.scores.count(final.version) < wanted and (expected or self._news.scorers):
+        while self.scores.count(final.version) < wanted and (expected or self._report.scorers):
             if self._periods() != periods:
                 periods, last_progress = self._periods(), time.monotonic()
             elif time.monotonic() - last_progress > self._config.faults.stalled_seconds:
@@ -139,7 +139,7 @@ class AttachedRobots(ExperienceSource):
             self.poll()
 
     def _periods(self) -> int:
-        return sum(tally.periods for tally in self._news.tallies.values())
+        return sum(tally.periods for tally in self._report.tallies.values())
 
 
 class RobotScores:

@@ -81,7 +81,7 @@ def _played(config: Config, plans: Plans, policy: Snapshot) -> Iterator[Episode]
 
 def _attached(config: Config) -> Iterable[Episode]:
     """The last successes among the episodes that attached robots collected."""
-    from actors.robot.intake import EPISODES_FOLDER  # most runs are spared it
+    from actors.robot.uploads import EPISODES_FOLDER  # most runs are spared it
 
     folder = config.run_dir / EPISODES_FOLDER / "collect"
     if not (folder / JOURNAL_FILE).exists():

@@ -5,17 +5,18 @@ from dataclasses import fields
 from typing import Any
 
 import draccus
+import numpy as np
 import torch
 from lerobot.policies import get_policy_class
 from torch import Tensor, nn
 
-from policies.lerobot.scaler import Scaler
-from policies.lerobot.settings import ACTION, RUN_FIELDS, LeRobotSettings, feature_type
+from policies.lerobot.settings import ACTION, RUN_FIELDS, STATISTICS, LeRobotSettings, feature_type
 from policies.policy import LossKind, Moments, Policy, Tensors
 from robots.errors import InputError, suggest
 from robots.spec import Feature, RobotSpec
 
 _WHITE = 255.0
+_EPSILON = 1e-8  # LeRobot's
 
 
 class LeRobotPolicy(Policy):
@@ -105,3 +106,48 @@ class LeRobotPolicy(Policy):
 def _described(key: str, feature: Feature) -> dict[str, Any]:
     *sides, last = feature.shape  # LeRobot has an image's channels first
     return {"type": feature_type(key), "shape": [last, *sides]}
+
+
+class Scaler(nn.Module):
+    pair: Tensor  # [2, n] the statistics that the mode reads, if it reads any
+
+    def __init__(self, mode: str, size: int) -> None:
+        super().__init__()
+        self.mode = mode
+        if mode in STATISTICS:
+            self.register_buffer("pair", torch.stack([torch.zeros(size), torch.ones(size)]))
+
+    def forward(self, values: Tensor) -> Tensor:
+        if self.mode not in STATISTICS:
+            return values
+        if self.mode == "MEAN_STD":
+            return (values - self.pair[0]) / (self.pair[1] + _EPSILON)
+        return 2 * (values - self.pair[0]) / self._span - 1
+
+    def undo(self, values: Tensor) -> Tensor:
+        if self.mode not in STATISTICS:
+            return values
+        if self.mode == "MEAN_STD":
+            return values * self.pair[1] + self.pair[0]
+        return (values + 1) / 2 * self._span + self.pair[0]
+
+    def fit(self, moments: Moments, unit: float) -> None:
+        # LeRobot would divide by 1e-8 where the data never varied.
+        room = np.where(moments.std == 0, unit, 0)
+        if self.mode == "MEAN_STD":
+            pair = [moments.mean, moments.std + room]
+        elif self.mode == "MIN_MAX":
+            pair = [moments.min - room, moments.max + room]
+        elif self.mode in STATISTICS:
+            raise InputError(
+                f"policy.options.normalization_mapping has {self.mode}. A new policy can take "
+                "MEAN_STD, MIN_MAX or IDENTITY."
+            )
+        else:
+            return
+        self.pair.copy_(torch.tensor(np.array(pair) / unit))
+
+    @property
+    def _span(self) -> Tensor:
+        span = self.pair[1] - self.pair[0]
+        return torch.where(span == 0, _EPSILON, span)

@@ -6,13 +6,11 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 from actors.link.settings import LinkSettings
-from actors.robot.actor import RobotActor
+from actors.robot.actor import RobotActor, RobotPlan
 from actors.robot.card import PolicyCard
-from actors.robot.courier import Courier
-from actors.robot.dialling import LinkAddress
-from actors.robot.link_source import LinkSource
-from actors.robot.outbox import Outbox
-from actors.robot.seat import RobotPlan
+from actors.robot.link_source import LinkAddress, LinkSource
+from actors.robot.uploader import EpisodeUploader
+from actors.robot.writer import EpisodeWriter
 from greenroom.coordinator.robots import AttachedRobots
 from greenroom.run.request import new_config
 from robots.hardware.real_robot import describe
@@ -64,18 +62,18 @@ class Run:
 
 
 class Attachment(Rig):
-    """A rig whose source and outbox are the real ones."""
+    """A rig whose source and writer are the real ones."""
 
     period = 60  # seconds that an action may take: here only a lost one is late
 
     def __init__(self, run, arm, folder, *overrides, name="arm", snapshot="latest"):
         super().__init__(*arm.overrides, f"robot.time_limit={STEPS}", *overrides)
-        spec = describe(self.settings.robot, self.routine.judge)
+        spec = describe(self.settings.robot, self.loop.judge)
         hello = {"name": name, "role": self.settings.role, "snapshot": snapshot}
         self.source = LinkSource(run.link, "run", hello | {"spec": spec.to_json()})
-        self.courier = Courier(folder, run.link, "run")
-        self.outbox = Outbox(folder, spec, name, self.courier)
-        self.routine.source, self.routine.recorder = self.source, self.outbox
+        self.uploader = EpisodeUploader(folder, run.link, "run")
+        self.writer = EpisodeWriter(folder, spec, name, self.uploader)
+        self.loop.source, self.loop.sink = self.source, self.writer
 
     def tick(self):
         super().tick()
@@ -83,7 +81,7 @@ class Attachment(Rig):
             time.sleep(0.02)  # the other side needs real time
 
     def leave(self):
-        self.outbox.close()
+        self.writer.close()
         self.source.close(self.tally)
-        self.courier.close(0)
-        return list(self.outbox.journal(self.settings.role).episodes())
+        self.uploader.close(0)
+        return list(self.writer.journal(self.settings.role).episodes())

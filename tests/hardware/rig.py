@@ -6,9 +6,9 @@ from dataclasses import asdict
 import numpy as np
 import pytest
 
+from actors.robot.control_loop import ControlLoop
 from actors.robot.protocol import Answer, Orders, Tally
-from actors.robot.routine import Routine
-from actors.robot.session import Session
+from actors.robot.supervisor import Supervisor
 from greenroom.attach.inspection import inspect
 from greenroom.attach.settings import read_settings
 from robots.errors import RunError
@@ -54,15 +54,15 @@ class ScriptedSource:
 
 
 class KeptInMemory:
-    """A recorder that adds each episode, with its frames, to a list."""
+    """A sink that adds each episode, with its frames, to a list."""
 
     ready = True
 
     def __init__(self, episodes):
         self._episodes = episodes
 
-    def keep(self, take, interrupted):
-        episode, frames = take.episode("e", interrupted), take.new_frames()
+    def keep(self, recorder, interrupted):
+        episode, frames = recorder.episode("e", interrupted), recorder.new_frames()
         for key in frames[0] if frames else ():
             episode.observations[key] = np.stack([seen[key] for seen in frames[:-1]])
             episode.final_observation[key] = frames[-1][key]
@@ -71,7 +71,7 @@ class KeptInMemory:
     def withdraw(self):
         self._episodes.pop()
 
-    film = discard = confirm = lambda *_: None
+    add_frames = discard = confirm = lambda *_: None
 
 
 class Rig:
@@ -90,7 +90,7 @@ class Rig:
         self.operator = Operator(Keyboard(self._pipe[0]), checked.teleoperator)
         if checked.teleoperator:
             checked.teleoperator.connect()
-        self.routine = Routine(
+        self.loop = ControlLoop(
             Guard(self.device, self),
             self,
             checked.judge,
@@ -106,7 +106,7 @@ class Rig:
         self._script, self._done = iter(script), not script
         settings = self.settings
         try:
-            Session(self.routine, settings.episodes, settings.wait, settings.rejoin).run()
+            Supervisor(self.loop, settings.episodes, settings.wait, settings.rejoin).run()
         except RunError as error:
             return error
         finally:

@@ -9,10 +9,9 @@ import numpy as np
 import pytest
 
 from actors.link.settings import LinkSettings
-from actors.robot.actor import RobotActor
+from actors.robot.actor import RobotActor, RobotPlan
 from actors.robot.card import PolicyCard
-from actors.robot.converted_source import ConvertedSource
-from actors.robot.seat import RobotPlan
+from actors.robot.source import ConvertedSource
 from greenroom.attach.inspection import inspect
 from greenroom.attach.settings import read_settings
 from greenroom.checkpoints.format import Checkpoint
@@ -50,7 +49,7 @@ def test_it_reads_and_sets_the_ticks_that_it_would_in_lerobot(arm):
     rig.source.policy = lambda state: seen.append(state) or [goal]
     half_ranges = calibrated_half_ranges(rig.settings.robot)
     to_arm = Conversion.between(NAMES, NORMALIZED, UNITS, half_ranges)
-    rig.routine.source = ConvertedSource(rig.source, to_arm)
+    rig.loop.source = ConvertedSource(rig.source, to_arm)
     assert rig.run() is None
     (episode,) = rig.episodes
     assert sent(bus, goal).tolist() in to_counts(arm.goals()).tolist()
@@ -108,14 +107,14 @@ def test_a_run_collects_in_its_own_units_while_the_arm_keeps_degrees(arm, tmp_pa
         with ThreadPoolExecutor(1) as thread:
             link = [f"link.address={actor.address()}", "link.timeout=90"]
             attached = thread.submit(attach, arm, tmp_path, *link)
-            wait_until(lambda: attached.done() or actor.news([], None).arrivals)
-            arrivals = actor.news([], None).arrivals
-            actor.news([arrival.episode.id for arrival in arrivals], None)
-        kept, (arrival,) = attached.result(), arrivals
+            wait_until(lambda: attached.done() or actor.report([], None).uploads)
+            uploads = actor.report([], None).uploads
+            actor.report([upload.episode.id for upload in uploads], None)
+        kept, (upload,) = attached.result(), uploads
     assert_started_at_start_and_stayed_near(kept, bus)
     wanted = read(bus, to_counts(kept.observations[STATE]))
-    assert arrival.episode.observations[STATE] == pytest.approx(wanted, abs=1e-3)
-    assert arrival.episode.actions == pytest.approx(read(bus, to_counts(kept.actions)), abs=0.1)
+    assert upload.episode.observations[STATE] == pytest.approx(wanted, abs=1e-3)
+    assert upload.episode.actions == pytest.approx(read(bus, to_counts(kept.actions)), abs=0.1)
 
 
 def test_a_run_that_records_no_units_may_only_be_scored_in_stated_ones():

@@ -25,7 +25,7 @@ def raise_an_error(*_):
 
 
 def fault_and_cure(name, rig, arm):
-    camera, judge = rig.camera("top"), rig.routine.judge
+    camera, judge = rig.camera("top"), rig.loop.judge
 
     def clear():
         arm.cause("clear")

@@ -47,7 +47,7 @@ def cause(kind, rig, arm):
     elif kind == "stale camera":
         rig.camera("top").age_ms = 300
     elif kind == "exception":
-        rig.routine.judge.judge = lambda observation: 1 / 0
+        rig.loop.judge.judge = lambda observation: 1 / 0
 
 
 @pytest.mark.parametrize(

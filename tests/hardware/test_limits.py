@@ -206,7 +206,7 @@ def test_a_plug_in_with_wheels_needs_only_config_and_stops_at_zero_velocity(tmp_
 
 def test_wheels_stop_even_when_a_users_judge_ends_the_program(tmp_path):
     rig, speeds = cart_rig(tmp_path)
-    rig.routine.judge.judge = lambda observation: sys.exit()
+    rig.loop.judge.judge = lambda observation: sys.exit()
     with pytest.raises(SystemExit):
         rig.run()
     assert speeds[-2:] == [0.2, 0]
@@ -214,7 +214,7 @@ def test_wheels_stop_even_when_a_users_judge_ends_the_program(tmp_path):
 
 def test_the_watchdog_stops_the_wheels_when_the_control_loop_is_stuck(tmp_path):
     rig, speeds = cart_rig(tmp_path)
-    guard = rig.routine.guard
+    guard = rig.loop.guard
     guard.power_up()
     assert guard.move(np.array([0.2]))[0] == speeds[-1] == 0.2
     with watchdog(ControlClock(30), guard.halt_wheels):

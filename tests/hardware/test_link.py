@@ -1,4 +1,4 @@
-"""The hardware process, the robot actor and the run's intake, joined by real sockets."""
+"""The hardware process, the robot actor and the run's episodes, joined by real sockets."""
 
 import time
 from dataclasses import replace
@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from actors.robot.courier import Courier
+from actors.robot.uploader import EpisodeUploader
 from greenroom_link.errors import LinkError
 from policies.runner import PolicyRunner
 from replay.journal import EpisodeJournal
@@ -25,16 +25,16 @@ def run(tmp_path):
 def collect(run, arm, folder, script=lambda rig: (), *overrides, episodes=1):
     rig = Attachment(run, arm, folder, "role=collect", f"episodes={episodes}", *overrides)
     assert rig.run(script(rig)) is None
-    rig.outbox.close()
-    wait_until(lambda: run.robots.poll() or not rig.courier._pending)
+    rig.writer.close()
+    wait_until(lambda: run.robots.poll() or not rig.uploader._pending)
     return rig, rig.leave()
 
 
 def until_version(rig, run, version):
     """The actor loads it after its next answer."""
-    seat = run.actor._desk.seats["arm"]
+    client = run.actor._feature.clients["arm"]
     run.publish(version)
-    yield from rig.until(lambda: seat._policy.runner.snapshot.version == version)
+    yield from rig.until(lambda: client._policy.runner.snapshot.version == version)
 
 
 def test_new_weights_arrive_mid_episode_and_the_learner_gets_each_step_as_it_was(
@@ -82,9 +82,9 @@ def test_steps_past_the_lag_bound_are_counted_and_a_persons_stay_flagged(run, ar
 def test_an_episode_is_fed_once_though_the_actor_dies(moment, run, arm, tmp_path):
     def script(rig):
         yield from rig.under_way(STEPS + 4)
-        (arrival,) = wait_until(run.actor._desk.inbox.waiting)
+        (upload,) = wait_until(run.actor._feature.receiver.waiting)
         if moment == "before the acknowledgement":
-            assert run.robots._intake.add(arrival)
+            assert run.robots._store.add(upload)
         mark = arm.mark()
         run.kill()
         yield from rig.frozen(within=2)
@@ -107,26 +107,26 @@ def test_episodes_left_on_the_disk_go_with_the_next_attach(run, arm, tmp_path):
     assert len(first.leave()) == 2
     run.kill()
     run.start()
-    courier = Courier(tmp_path / "disk", run.link, "run")
+    uploader = EpisodeUploader(tmp_path / "disk", run.link, "run")
     wait_until(lambda: run.robots.waiting_steps() == 2 * STEPS)
-    assert courier.close(100) == 0
-    assert Courier(tmp_path / "disk", run.link, "run").close(0) == 0
+    assert uploader.close(100) == 0
+    assert EpisodeUploader(tmp_path / "disk", run.link, "run").close(0) == 0
 
 
 def test_going_back_to_a_checkpoint_feeds_again_just_what_it_lacks(run, arm, tmp_path):
     _, episodes = collect(run, arm, tmp_path / "disk", episodes=3)
-    intake = run.robots._intake
-    arrivals, intake.waiting = intake.waiting, []
-    for step, arrival in zip((0, 12, 24), arrivals, strict=True):
-        intake.waiting.append(arrival)
+    store = run.robots._store
+    uploads, store.waiting = store.waiting, []
+    for step, upload in zip((0, 12, 24), uploads, strict=True):
+        store.waiting.append(upload)
         assert run.robots.take(step, None) is run.robots.take(step, None)  # a round made again
     with (tmp_path / "run/robot_episodes/fed.txt").open("a") as torn:
         torn.write("3")
     run.rewind(12)
-    assert [arrival.episode.id for arrival in intake.waiting] == [e.id for e in episodes[1:]]
+    assert [upload.episode.id for upload in store.waiting] == [e.id for e in episodes[1:]]
     assert len(run.robots.take(12, None).rollouts) == 2
     run.rewind(36)
-    assert not intake.waiting
+    assert not store.waiting
 
 
 @pytest.mark.parametrize(("which", "versions"), [("latest", [2, 2, 3, 3]), ("best", [1] * 4)])
@@ -198,9 +198,9 @@ def test_an_episode_with_a_nan_is_rejected_and_the_next_goes_through(run, arm, t
     journal = EpisodeJournal(tmp_path / "other" / "collect", run.snapshot.spec)
     journal.add(replace(good, id="a", rewards=good.rewards * np.nan))
     journal.add(replace(good, id="b"))
-    courier = Courier(tmp_path / "other", run.link, "run")
+    uploader = EpisodeUploader(tmp_path / "other", run.link, "run")
     wait_until(lambda: run.robots.waiting_steps() == 2 * STEPS)
-    assert courier.close(100) == 0 and "rejects episode a: its rewards" in said.text
+    assert uploader.close(100) == 0 and "rejects episode a: its rewards" in said.text
 
 
 def test_a_disk_that_fails_freezes_the_arm_and_loses_nothing_once_mended(run, arm, tmp_path, said):
@@ -209,10 +209,10 @@ def test_a_disk_that_fails_freezes_the_arm_and_loses_nothing_once_mended(run, ar
 
     def script():
         yield from rig.under_way(STEPS + 1)
-        wait_until(lambda: rig.outbox._trouble)
+        wait_until(lambda: rig.writer._trouble)
         yield from rig.frozen()
         (tmp_path / "disk").unlink()
-        wait_until(lambda: len(rig.outbox.finished) == 2)
+        wait_until(lambda: len(rig.writer.finished) == 2)
         yield from rig.periods(2)
         rig.press("\n")
 

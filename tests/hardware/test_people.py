@@ -133,7 +133,7 @@ def test_a_stick_moves_the_tool_in_a_straight_line_while_its_button_is_held(arm)
 def test_a_slow_policy_computes_its_next_chunk_while_one_plays(delay, arm):
     rig = Rig(*arm.overrides, "episodes=1")
     turns = np.arange(1, 11)[:, None] * np.eye(6)[0]
-    goal = rig.routine.guard
+    goal = rig.loop.guard
     rig.source.delay = delay
     asked_at = []
     ask = rig.source.ask

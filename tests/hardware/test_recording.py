@@ -12,11 +12,11 @@ import numpy as np
 import pytest
 
 import tests.hardware.plugins  # noqa: F401
-from actors.robot import footage, outbox
-from actors.robot.courier import Courier
-from actors.robot.outbox import Outbox
+from actors.robot import writer as writing
 from actors.robot.protocol import Tally
 from actors.robot.status import Driver, Status
+from actors.robot.uploader import EpisodeUploader
+from actors.robot.writer import EpisodeWriter
 from greenroom.attach.screen import screen, status_line
 from greenroom.cli import run as command
 from replay.journal import EpisodeJournal
@@ -34,9 +34,9 @@ RIGHT, LEFT, ESCAPE = "\x1b[C", "\x1b[D", "\x1b"
 
 
 def with_outbox(rig, folder):
-    spec = describe(rig.settings.robot, rig.routine.judge)
-    rig.routine.recorder = Outbox(folder, spec, "arm", None)
-    return rig.routine.recorder
+    spec = describe(rig.settings.robot, rig.loop.judge)
+    rig.loop.sink = EpisodeWriter(folder, spec, "arm", None)
+    return rig.loop.sink
 
 
 def saved(box, role):
@@ -74,7 +74,7 @@ def test_the_operator_ends_redoes_and_leaves_and_the_arm_follows_meanwhile(arm, 
     words = ("robot=so101", *arm.overrides[1:], WITH_CAMERA, "role=record", "teleop.type=stick")
     rig = Rig(*words, "robot.reset_seconds=1")
     box, stick = with_outbox(rig, tmp_path / "disk"), rig.operator.teleoperator.device
-    status = rig.routine.status
+    status = rig.loop.status
 
     def end_after(steps, key):
         yield from rig.until(lambda: (status.episode_seconds or 0) * 30 > steps - 1.5)
@@ -117,9 +117,9 @@ def test_a_recording_needs_its_task_sentence(capsys):
 def test_an_encoder_that_hangs_freezes_the_arm_and_no_frame_is_dropped(
     arm, tmp_path, monkeypatch, said
 ):
-    going, add = threading.Event(), footage.VideoWriter.add
-    monkeypatch.setattr(footage.VideoWriter, "add", lambda *given: going.wait() and add(*given))
-    monkeypatch.setattr(outbox, "MOST_WAITING_BYTES", 20 * 8 * 6 * 3)
+    going, add = threading.Event(), writing.VideoWriter.add
+    monkeypatch.setattr(writing.VideoWriter, "add", lambda *given: going.wait() and add(*given))
+    monkeypatch.setattr(writing, "MOST_WAITING_BYTES", 20 * 8 * 6 * 3)
     rig = Rig(*arm.overrides, WITH_CAMERA)
     box = with_outbox(rig, tmp_path / "disk")
 
@@ -180,12 +180,12 @@ def test_the_status_follows_the_driver_and_the_guard_is_counted(arm, said):
 
     def script():
         yield from rig.under_way(8)
-        assert "guard changed 38%" in status_line(rig.routine.status, rig.tally)
+        assert "guard changed 38%" in status_line(rig.loop.status, rig.tally)
         rig.press("t")
         yield from rig.under_way(3)
         rig.press(" ")
         yield from rig.periods(3)
-        assert status_line(rig.routine.status, rig.tally).startswith("Frozen: the stop key")
+        assert status_line(rig.loop.status, rig.tally).startswith("Frozen: the stop key")
         rig.press("p")
 
     assert rig.run(script()) is None
@@ -237,10 +237,10 @@ def test_a_takeover_is_a_failure_in_every_score(role, run, arm, tmp_path, said):
             yield from rig.periods(2)
 
     assert rig.run(script()) is None
-    rig.outbox.close()
-    wait_until(lambda: run.robots.poll() or not rig.courier._pending)
+    rig.writer.close()
+    wait_until(lambda: run.robots.poll() or not rig.uploader._pending)
     on_the_run = run.take(0, None).outcomes or run.robots.scores._outcomes[0]
-    for outcomes in (rig.outbox.finished.values(), on_the_run):
+    for outcomes in (rig.writer.finished.values(), on_the_run):
         assert [outcome.success for outcome in outcomes] == [False, False, True]
     assert said.text.count("failure, taken over") == 2
     rig.leave()
@@ -252,7 +252,7 @@ def test_a_takeover_is_a_failure_in_every_score(role, run, arm, tmp_path, said):
 def test_a_cameras_frames_reach_the_learner_and_a_bad_video_does_not(run, arm, tmp_path, said):
     spec = run.snapshot.spec
     spec = replace(spec, observations={**spec.observations, CAMERA: Feature((6, 8, 3), "uint8")})
-    run.robots._spec = run.robots._intake._spec = run.actor._desk.inbox._spec = spec
+    run.robots._spec = run.robots._store._spec = run.actor._feature.receiver._spec = spec
     rig = Attachment(run, arm, tmp_path / "disk", "role=collect", "episodes=1", WITH_CAMERA)
     assert rig.run() is None
     wait_until(run.robots.waiting_steps)
@@ -264,7 +264,7 @@ def test_a_cameras_frames_reach_the_learner_and_a_bad_video_does_not(run, arm, t
         run.rewind(0)
     assert rollout.steps == STEPS
     journal = EpisodeJournal(tmp_path / "other/collect", spec)
-    filmed = rig.outbox.journal("collect").read(episode.id, decode=False)
+    filmed = rig.writer.journal("collect").read(episode.id, decode=False)
     journal.add(replace(filmed, id="a", videos={CAMERA: filmed.videos[CAMERA].read_bytes()[:99]}))
-    assert Courier(tmp_path / "other", run.link, "run").close(100) == 0
+    assert EpisodeUploader(tmp_path / "other", run.link, "run").close(100) == 0
     assert "rejects episode a: a video" in said.text

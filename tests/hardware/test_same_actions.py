@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import greenroom
-from actors.link.remote_envs import wire_fields
+from actors.link.dispatcher import wire_fields
 from actors.robot.source import LocalSource, RobotPolicy
 from evaluators.evaluator import EvaluationPlan, Evaluator
 from greenroom.checkpoints.format import Checkpoint
@@ -96,7 +96,7 @@ def over_the_link(run, seen):
 
 def on_the_arm_alone(snapshot, arm):
     rig = Rig(*arm.overrides, f"robot.time_limit={STEPS}", "role=evaluate", "episodes=2")
-    rig.period, rig.routine.source = 60, LocalSource(snapshot, "evaluate", 0, DEFAULT_TASK)
+    rig.period, rig.loop.source = 60, LocalSource(snapshot, "evaluate", 0, DEFAULT_TASK)
     assert rig.run() is None
     return rig.episodes
 

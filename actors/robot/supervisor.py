@@ -4,7 +4,7 @@ import logging
 from contextlib import suppress
 from dataclasses import dataclass
 
-from actors.robot.routine import Leave, Routine
+from actors.robot.control_loop import ControlLoop, Leave
 from actors.robot.source import LinkLost, RunOver
 from actors.robot.status import Driver
 from robots.errors import RunError
@@ -18,18 +18,18 @@ _BRAKING_SECONDS = 1.0  # that the guard needs to find the goals which a frozen 
 
 
 @dataclass
-class Session:
-    routine: Routine
+class Supervisor:
+    loop: ControlLoop
     episodes: int | None = None  # leave after this many
     wait: bool = False  # for the operator, before each episode
     rejoin: bool = False  # after a lost link, without the operator's word
 
     def run(self) -> None:
         """Return once the robot is at rest with torque off. On any error it is left holding."""
-        guard = self.routine.guard
+        guard = self.loop.guard
         try:
             guard.power_up()
-            with watchdog(self.routine.clock, guard.halt_wheels):
+            with watchdog(self.loop.clock, guard.halt_wheels):
                 self._work_until_parked()
         except Fault as fault:
             raise RunError(
@@ -38,51 +38,49 @@ class Session:
             ) from fault
         else:
             guard.device.release()
-            self.routine.status.enter(
-                Driver.RESTING, "the robot is at rest, and its torque is off."
-            )
+            self.loop.status.enter(Driver.RESTING, "the robot is at rest, and its torque is off.")
         finally:
             with suppress(Fault):  # even `sys.exit` in a user's judge must not leave wheels turning
                 guard.halt_wheels()
             guard.device.leave_holding()
 
     def _work_until_parked(self) -> None:
-        routine, leaving = self.routine, False
+        loop, leaving = self.loop, False
         while True:
             try:
-                if routine.tally.frozen:
-                    routine.tally.frozen = False
-                    routine.guard.resume()
+                if loop.tally.frozen:
+                    loop.tally.frozen = False
+                    loop.guard.resume()
                 if leaving:
-                    return routine.park()
-                routine.work(self.episodes, self.wait)
+                    return loop.park()
+                loop.work(self.episodes, self.wait)
                 leaving = True
             except (Leave, RunOver):
                 leaving = True
             except Exception as error:
                 fault = error if isinstance(error, Fault) else Fault(f"an exception: {error!r}")
-                routine.guard.freeze(fault)
-                routine.tally.frozen = True
-                routine.tally.freezes += 1
-                routine.status.enter(Driver.FROZEN, str(fault), None if fault is error else error)
+                loop.guard.freeze(fault)
+                loop.tally.frozen = True
+                loop.tally.freezes += 1
+                loop.status.enter(Driver.FROZEN, str(fault), None if fault is error else error)
                 leaving = self._stay_frozen(fault)
 
     def _stay_frozen(self, fault: Fault) -> bool:
         """Hold until told to go on (False) or to go to rest (True). Raises to leave it holding."""
-        routine, operator = self.routine, self.routine.operator
+        loop, operator = self.loop, self.loop.operator
         log.info("Enter goes on, p goes to rest.")
         typed_ahead = True  # such keys were not an answer to this freeze
-        braked = routine.clock.ticks + _BRAKING_SECONDS / routine.clock.period
+        braked = loop.clock.ticks + _BRAKING_SECONDS / loop.clock.period
         while True:
-            routine.clock.tick()
-            newer = routine.guard.stay_frozen()
+            loop.clock.tick()
+            newer = loop.guard.stay_frozen()
             try:
                 operator.listen(teleoperator=False)
             except Fault as stop:
                 newer = stop
             if newer and isinstance(fault, LinkLost):
                 fault = newer
-                routine.status.enter(Driver.FROZEN, str(fault))
+                loop.status.enter(Driver.FROZEN, str(fault))
             if typed_ahead:
                 operator.forget()
                 typed_ahead = False
@@ -98,13 +96,13 @@ class Session:
                 return over
             # With nobody at the keys, only a link that comes back is worth waiting for.
             awaited = operator.keyboard.attended or (unharmed and not over)
-            if (operator.signals or not awaited) and routine.clock.ticks >= braked:
+            if (operator.signals or not awaited) and loop.clock.ticks >= braked:
                 raise fault
 
     def _link_state(self) -> tuple[bool, bool]:
         """Whether the link is up, and whether the run is over."""
         try:
-            self.routine.source.keep_up(self.routine.tally)
+            self.loop.source.keep_up(self.loop.tally)
         except Fault:
             return False, False
         except RunOver:

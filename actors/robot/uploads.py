@@ -1,10 +1,11 @@
-"""Episodes that robots have uploaded, kept until the run has them on its own disk."""
+"""The episodes that robots upload to a run: received, checked, stored and fed exactly once."""
 
 import threading
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from time import monotonic
 from typing import Any
 
@@ -14,32 +15,38 @@ from actors.robot.protocol import EXTRA_PREFIX, ROLES, UPLOAD_WINDOW, Role, mess
 from greenroom_link.channel import Channel
 from greenroom_link.codec import unpack
 from greenroom_link.errors import Disconnected, ProtocolError
-from replay.episode import STEP_FIELDS, Episode
+from replay.durable import sync, write_durably
+from replay.episode import STEP_FIELDS, Episode, require_known_format
+from replay.journal import JOURNAL_FILE, EpisodeJournal
 from robots.errors import InputError
 from robots.spec import RobotSpec
 
 _MAX_EPISODE_BYTES = 2**31
 _MOST_VIDEOS = 64
 _SILENT_SECONDS = 30.0
+FORMAT_VERSION = 1
+EPISODES_FOLDER = "robot_episodes"  # in a run's folder
+_FED_FILE = "fed.txt"
+_TRAINING_ROLES: tuple[Role, ...] = ("collect", "record")
 
 
 @dataclass(frozen=True)
-class Arrival:
+class Upload:
     role: Role
     episode: Episode
 
 
-class Inbox:
+class UploadReceiver:
     """Nothing is acknowledged on arrival: this process may die with the episode in its memory."""
 
     def __init__(self, spec: RobotSpec) -> None:
         self._spec = spec
-        self._waiting: dict[str, tuple[Arrival, Channel]] = {}
+        self._waiting: dict[str, tuple[Upload, Channel]] = {}
         self._lock = threading.Lock()
 
-    def waiting(self) -> list[Arrival]:
+    def waiting(self) -> list[Upload]:
         with self._lock:
-            return [arrival for arrival, _ in self._waiting.values()]
+            return [upload for upload, _ in self._waiting.values()]
 
     def acknowledge(self, episode_ids: Iterable[str]) -> None:
         with self._lock:
@@ -80,7 +87,7 @@ class Inbox:
         with self._lock:
             if sum(sender is channel for _, sender in self._waiting.values()) > UPLOAD_WINDOW:
                 raise ProtocolError(f"over {UPLOAD_WINDOW} episodes await acknowledgement")
-            self._waiting[episode.id] = Arrival(fields["role"], episode), channel
+            self._waiting[episode.id] = Upload(fields["role"], episode), channel
 
 
 def _check(episode: Episode, spec: RobotSpec, training: bool) -> None:
@@ -113,3 +120,59 @@ def _check_videos(episode: Episode, spec: RobotSpec) -> None:
         (shape,) = {frame.shape for frame in read_frames(video, len(episode) + 1)}
         if key in spec.observations and shape != (wanted := spec.observations[key].shape):
             raise InputError(f"its {key} is of shape {list(shape)}, not {list(wanted)}")
+
+
+class EpisodeStore:
+    """Robots' episodes on the run's own disk, with the step at which each was fed.
+
+    A run that goes back to a checkpoint has forgotten what came after it, so `rewind` makes those
+    episodes wait again. A robot cannot repeat them, as a simulator would.
+    """
+
+    def __init__(self, folder: Path, spec: RobotSpec) -> None:
+        self._folder, self._spec = folder, spec
+        self._path = folder / _FED_FILE
+        self.waiting: list[Upload] = []
+
+    def add(self, upload: Upload) -> bool:
+        """Put it safely on the disk. False if it was there already."""
+        spec = self._spec
+        if upload.role == "evaluate":  # a robot that only scores may lack what critics read
+            spec = RobotSpec(spec.name, {}, spec.action, spec.fps)
+        is_new = EpisodeJournal(self._folder / upload.role, spec).add(upload.episode)
+        if is_new and upload.role in _TRAINING_ROLES:
+            self.waiting.append(upload)
+        return is_new
+
+    def take(self, step: int) -> list[Upload]:
+        """What is waiting, for the round that begins at `step`."""
+        taken, self.waiting = self.waiting, []
+        if taken:
+            if not self._path.exists():
+                self._write({})
+            with self._path.open("a") as fed:
+                fed.writelines(f"{step} {upload.episode.id}\n" for upload in taken)
+            sync(self._path)
+        return taken
+
+    def rewind(self, step: int) -> None:
+        fed = {name: at for name, at in self._read().items() if at < step}
+        if self._path.exists():
+            self._write(fed)
+        self.waiting = []
+        for role in _TRAINING_ROLES:
+            if (self._folder / role / JOURNAL_FILE).exists():
+                journal = EpisodeJournal.open(self._folder / role)
+                unfed = [name for name in journal.ids() if name not in fed and name in journal]
+                self.waiting += [Upload(role, journal.read(name, decode=False)) for name in unfed]
+
+    def _read(self) -> dict[str, int]:
+        if not self._path.exists():
+            return {}
+        header, *lines = self._path.read_text().split("\n")[:-1]  # a crash may tear the last
+        require_known_format(self._path, int(header.split()[-1]), FORMAT_VERSION)
+        return {name: int(step) for step, name in map(str.split, lines)}
+
+    def _write(self, fed: dict[str, int]) -> None:
+        lines = [f"format_version {FORMAT_VERSION}", *(f"{at} {name}" for name, at in fed.items())]
+        write_durably(self._path, "".join(f"{line}\n" for line in lines).encode())

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from actors.robot.dialling import REDIAL_SECONDS, LinkAddress
+from actors.robot.link_source import REDIAL_SECONDS, LinkAddress
 from actors.robot.protocol import PART_BYTES, ROLES, UPLOAD_WINDOW, Role, message
 from greenroom_link.channel import Channel
 from greenroom_link.codec import unpack
@@ -28,7 +28,7 @@ def acknowledged(folder: Path) -> set[str]:
     return set(receipts.read_text().split()) if receipts.exists() else set()
 
 
-class Courier:
+class EpisodeUploader:
     """Sends each episode in `folder` until the run says that it has stored it.
 
     Sending one twice does no harm, since the run knows episodes by their ids. So the list of
@@ -53,7 +53,7 @@ class Courier:
                 self._pending |= {
                     name: (role, journal) for name in journal.ids() if name not in done
                 }
-        threading.Thread(target=self._run, name="courier", daemon=True).start()
+        threading.Thread(target=self._run, name="uploader", daemon=True).start()
 
     def add(self, episode_id: str, role: Role, journal: EpisodeJournal) -> None:
         self._pending[episode_id] = role, journal

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from actors.robot.chunks import Choice, ChunkPlayer
+from actors.robot.chunks import ChunkPlayer, StepAction
 from actors.robot.protocol import Orders, Role, Tally
+from actors.robot.recorder import EpisodeRecorder, EpisodeSink
 from actors.robot.source import Source
 from actors.robot.status import Driver, Status
-from actors.robot.take import Recorder, Take
 from robots.hardware.clock import ControlClock
 from robots.hardware.guard import Guard
 from robots.hardware.health import Fault
@@ -34,7 +34,7 @@ class Leave(Exception):
 
 
 @dataclass
-class Routine:
+class ControlLoop:
     """Every method may raise: a Fault or any other error asks for a freeze."""
 
     guard: Guard
@@ -42,7 +42,7 @@ class Routine:
     judge: Judge
     operator: Operator
     source: Source
-    recorder: Recorder
+    sink: EpisodeSink
     tally: Tally
     role: Role
     status: Status = field(default_factory=Status)
@@ -67,7 +67,7 @@ class Routine:
                 self._get_ready(wait, just_played)
             finally:
                 self.status.reset_seconds_left = None
-                self.recorder.confirm()
+                self.sink.confirm()
             just_played = self._play(self._next_orders())
 
     def park(self) -> None:
@@ -97,7 +97,7 @@ class Routine:
         end = self.clock.ticks + seconds * self._settings.fps
         while self.clock.ticks < end:
             if may_redo and self.operator.has_pressed(Key.REDO):
-                self.recorder.withdraw()
+                self.sink.withdraw()
                 self.tally.episodes -= 1
                 may_redo = False
                 log.info("The last episode is discarded.")
@@ -109,7 +109,7 @@ class Routine:
             self._idle(f"reset the scene. Press Enter to start the next episode{limit}.")
 
     def _next_orders(self) -> Orders:
-        while not self.recorder.ready:
+        while not self.sink.ready:
             self._idle("the last episode is still being saved")
         patience = self.clock.ticks + self._settings.periods(1)
         while (orders := self.source.orders(self.tally.episodes)) is None:
@@ -140,61 +140,61 @@ class Routine:
         if not self._follows:
             self._hand_over = HandOver(self.guard.limits.slow_step)
         observation = self._observe()
-        take, self._scene_is_used = Take(orders, observation, self._images), True
+        recorder, self._scene_is_used = EpisodeRecorder(orders, observation, self._images), True
         try:
-            finished = self._fill(take, observation)
+            finished = self._fill(recorder, observation)
         except Exception:
-            if len(take):
-                self.recorder.keep(take, interrupted=True)
+            if len(recorder):
+                self.sink.keep(recorder, interrupted=True)
             else:
-                self.recorder.discard()
-            self.recorder.confirm()
+                self.sink.discard()
+            self.sink.confirm()
             raise
         finally:
             self.status.episode_seconds = None
         if finished:
             self.tally.episodes += 1
-            self.recorder.keep(take, interrupted=False)
+            self.sink.keep(recorder, interrupted=False)
         else:
-            self.recorder.discard()
+            self.sink.discard()
             log.info("That episode is discarded.")
         if self._settings.reset_seconds is None:  # else there is still time to think better of it
-            self.recorder.confirm()
+            self.sink.confirm()
         self._stand_by()
         return finished
 
-    def _fill(self, take: Take, observation: Arrays) -> bool:
+    def _fill(self, recorder: EpisodeRecorder, observation: Arrays) -> bool:
         """Add steps until the episode ends. False if it is to be played again."""
-        player, pressed = ChunkPlayer(self.source, take.orders), self.operator.has_pressed
+        player, pressed = ChunkPlayer(self.source, recorder.orders), self.operator.has_pressed
         detail = f"episode {self.tally.episodes + 1}"
-        while len(take) != self._settings.time_limit:
-            self.status.episode_seconds = len(take) / self._settings.fps
+        while len(recorder) != self._settings.time_limit:
+            self.status.episode_seconds = len(recorder) / self._settings.fps
             began = self.clock.ticks
-            choice = self._choose(take.orders, player, observation)
+            choice = self._choose(recorder.orders, player, observation)
             goal = self._hand_over.blend(choice.action, self.guard.goal, choice.by_person)
             executed = self.guard.move(goal)
             late = self.clock.phase() > _LATE
             # The goal is out, so from here on nothing in this period is urgent.
             self.status.enter(Driver.PERSON if choice.by_person else Driver.POLICY, detail)
             changed = self.guard.limits.differ(executed, goal)
-            take.changed_goals += changed
-            self.recorder.film(take)
+            recorder.changed_goals += changed
+            self.sink.add_frames(recorder)
             self._finish_period(late)
             self.tally.steps += 1
             self.tally.changed_goals += changed
-            self.tally.interventions += choice.by_person and take.orders.role != "record"
+            self.tally.interventions += choice.by_person and recorder.orders.role != "record"
             skipped = self.clock.ticks - began - 1
             self.status.note_skipped(skipped)
             observation = self._observe()
             verdict = self._verdict(observation)
-            take.add(choice, executed, observation, verdict, skipped)
+            recorder.add(choice, executed, observation, verdict, skipped)
             if pressed(Key.REDO):
                 return False
             if verdict.terminated or pressed(Key.NEXT) or self._finishing:
                 break
         return True
 
-    def _choose(self, orders: Orders, player: ChunkPlayer, observation: Arrays) -> Choice:
+    def _choose(self, orders: Orders, player: ChunkPlayer, observation: Arrays) -> StepAction:
         """The step's action. The robot holds through each period that passes without one."""
         player.see(observation)
         timeout = self._settings.safety.action_timeout
@@ -203,7 +203,7 @@ class Routine:
             if teleoperator and (orders.role == "record" or self.operator.in_control):
                 player.drop_plan()
                 action = teleoperator.goal(self.guard.goal, self.guard.limits)
-                return Choice(action, np.zeros_like(action), by_person=True)
+                return StepAction(action, np.zeros_like(action), by_person=True)
             if choice := player.next(max(0, _GIVE_UP - self.clock.phase()) * self.clock.period):
                 return choice
             self.guard.hold()

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from actors.robot.chunks import Choice
+from actors.robot.chunks import StepAction
 from actors.robot.protocol import EXTRA_PREFIX, Orders
 from replay.episode import Episode
 from robots.hardware.judges import Verdict
@@ -13,7 +13,7 @@ from robots.spec import Arrays
 from robots.task import Task
 
 
-class Take:
+class EpisodeRecorder:
     """Holds whole steps only: an action whose result was never read is not one.
 
     Cameras' frames only pass through it, on their way to the encoder.
@@ -25,7 +25,7 @@ class Take:
         self._cameras = tuple(cameras)
         self._observations: list[Arrays] = []
         self._frames: list[Arrays] = []
-        self._choices: list[Choice] = []
+        self._choices: list[StepAction] = []
         self._executed: list[np.ndarray] = []
         self._verdicts: list[Verdict] = []
         self._skipped: list[int] = []
@@ -35,7 +35,12 @@ class Take:
         return len(self._choices)
 
     def add(
-        self, choice: Choice, executed: np.ndarray, result: Arrays, verdict: Verdict, skipped: int
+        self,
+        choice: StepAction,
+        executed: np.ndarray,
+        result: Arrays,
+        verdict: Verdict,
+        skipped: int,
     ) -> None:
         self._choices.append(choice)
         self._executed.append(executed)
@@ -80,17 +85,17 @@ class Take:
             self._frames.append({key: observation[key] for key in self._cameras})
 
 
-class Recorder(Protocol):
+class EpisodeSink(Protocol):
     """Called from the control loop, so no method may wait."""
 
     @property
     def ready(self) -> bool:
         """Whether it has caught up enough for another episode to begin."""
 
-    def film(self, take: Take) -> None:
+    def add_frames(self, recorder: EpisodeRecorder) -> None:
         """Take the new frames. Raises a Fault rather than drop one or fill the memory."""
 
-    def keep(self, take: Take, interrupted: bool) -> None:
+    def keep(self, recorder: EpisodeRecorder, interrupted: bool) -> None:
         """Save the episode, which stays on this machine until it is confirmed."""
 
     def discard(self) -> None:
