@@ -20,11 +20,10 @@ from learner.ppo import PPO
 from learner.sac import SAC, TRANSITIONS
 from learner.settings import DiscriminatorSettings
 from policies.action_map import ActionMap
-from policies.encoder import Encoder
+from policies.encoder import Encoder, Normaliser
 from policies.mlp import mlp
 from policies.network import NetworkPolicy
 from policies.network_settings import INPUT_CLIP, NetworkSettings
-from policies.normaliser import Normaliser
 from policies.policy import to_tensors
 from replay.step_table import batch_of, steps_of
 from replay.table import DEMONSTRATIONS, Batch, Draw

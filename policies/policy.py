@@ -204,11 +204,7 @@ class TorchModel:
 class _Deterministic:
     def __init__(self, policy: Policy) -> None:
         self._network = on_arrays(policy.eval(), policy)
-        self.history, self.chunk, self.memory_size = (
-            policy.history,
-            policy.chunk,
-            policy.memory_size,
-        )
+        self.history, self.chunk = policy.history, policy.chunk
 
     def predict(self, observation: Arrays, rng: Rng) -> Prediction:
         return Prediction.certain(*self._network(observation))

@@ -9,30 +9,11 @@ alone: no turn-taking, feedback timeout or pacing applies to it. On the client's
     channel.send(pack({"message_type": USE_FEATURE, "feature": NAME}), timeout=5)
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, Protocol, Self
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 from greenroom_link.channel import Channel
 from policies.snapshot import Snapshot
-from replay.rollout import Outcome, Rollout
-
-
-@dataclass(frozen=True)
-class Delivery:
-    """What has come in since the last one."""
-
-    rollouts: list[Rollout] = field(default_factory=list)
-    outcomes: list[Outcome] = field(default_factory=list)
-    metrics: dict[str, float] = field(default_factory=dict)
-
-    @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
-        return cls(
-            [rollout for part in parts for rollout in part.rollouts],
-            [outcome for part in parts for outcome in part.outcomes],
-            {name: value for part in parts for name, value in part.metrics.items()},
-        )
 
 
 @dataclass
@@ -53,9 +34,3 @@ class ProtocolFeature(Protocol):
         with its text as the reason, anything else as the server's fault. When the server closes,
         so does the channel, and its calls raise Disconnected.
         """
-
-    def waiting_steps(self) -> int:
-        """How many steps the next `take` would hold."""
-
-    def take(self, oldest_version: int | None) -> Delivery:
-        """Its share of the server's next delivery. Called from another thread; must not wait."""

@@ -13,9 +13,9 @@ from typing import Any
 import gymnasium
 
 from actors.link.dispatcher import Dispatcher
-from actors.link.feature import Delivery, ProtocolFeature, Snapshots
+from actors.link.feature import ProtocolFeature, Snapshots
 from actors.link.settings import LinkSettings
-from actors.link.step_buffer import StepBuffer
+from actors.link.step_buffer import ReceivedSteps, StepBuffer
 from greenroom_link import messages as wire
 from greenroom_link.address import KEY_VARIABLE, authorization
 from greenroom_link.channel import Channel
@@ -25,8 +25,6 @@ from policies.snapshot import Snapshot
 from robots.errors import InputError, RunError
 from robots.spec import RobotSpec
 from robots.task import Task
-
-__all__ = ["Delivery", "LinkServer"]
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +49,6 @@ class LinkServer:
         features: Sequence[ProtocolFeature] = (),
     ) -> None:
         self._settings, self._spec, self._round_steps = settings, spec, round_steps
-        self._features = features
         self._snapshots = Snapshots(snapshot)
         self._buffer = StepBuffer()
         self._dispatcher = Dispatcher(spec, tasks, seed, self._snapshots, self._buffer, device)
@@ -96,9 +93,9 @@ class LinkServer:
 
     def waiting_steps(self) -> int:
         self._raise_if_failed()
-        return self._buffer.steps + sum(feature.waiting_steps() for feature in self._features)
+        return self._buffer.steps
 
-    def take(self, oldest_version: int | None) -> Delivery:
+    def take(self, oldest_version: int | None) -> ReceivedSteps:
         """All that is complete. Steps older than `oldest_version` are dropped and counted.
 
         Taking steps with no lag allowed makes clients wait for the next `publish`.
@@ -118,8 +115,7 @@ class LinkServer:
             "link/protocol_errors": self._router.faults,
             "link/refused_connections": listener.refused,
         }
-        others = [feature.take(oldest_version) for feature in self._features]
-        return Delivery.joined([own, Delivery(metrics=figures), *others])
+        return own._replace(metrics=own.metrics | figures)
 
     def close(self, finished: bool = True) -> None:
         """With `finished`, clients hear that the run is over; without, they keep dialling."""

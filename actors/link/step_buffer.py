@@ -1,13 +1,21 @@
 """Steps that have arrived in any order of environments, kept until they leave as a rollout."""
 
 import threading
+from typing import NamedTuple
 
 import numpy as np
 
-from actors.link.feature import Delivery
 from replay.rollout import Outcome, Rollout
 from robots.spec import Arrays
 from robots.state import unnest
+
+
+class ReceivedSteps(NamedTuple):
+    """What has come in since they were last taken."""
+
+    rollouts: list[Rollout]
+    outcomes: list[Outcome]
+    metrics: dict[str, float]
 
 
 class StepBuffer:
@@ -31,7 +39,7 @@ class StepBuffer:
             self._outcomes += outcomes
             self.steps += len(batch["rewards"])
 
-    def take(self, oldest_version: int | None) -> Delivery:
+    def take(self, oldest_version: int | None) -> ReceivedSteps:
         with self._lock:
             batches, outcomes = self._batches, self._outcomes
             self._batches, self._outcomes, self.steps = [], [], 0
@@ -45,7 +53,7 @@ class StepBuffer:
             self._dropped += len(steps["versions"]) - len(order)
             if len(order):
                 rollouts = [_column({name: steps.pop(name)[order] for name in [*steps]})]
-        return Delivery(rollouts, outcomes, {"link/dropped_steps": self._dropped})
+        return ReceivedSteps(rollouts, outcomes, {"link/dropped_steps": self._dropped})
 
 
 def _column(steps: Arrays) -> Rollout:

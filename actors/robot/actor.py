@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from actors.link.feature import Delivery, Snapshots
+from actors.link.feature import Snapshots
 from actors.link.server import LinkServer
 from actors.robot.card import PolicyCard
 from actors.robot.protocol import (
@@ -164,7 +164,7 @@ class RobotActor(LinkServer):
 
 
 class RobotFeature:
-    """Serves robots' connections. Their episodes leave in reports, as a `Delivery` can be lost."""
+    """Serves robots' connections. Their episodes stay in each report until they are stored."""
 
     name = FEATURE
 
@@ -173,12 +173,6 @@ class RobotFeature:
         self.receiver = UploadReceiver(card.spec)
         self.clients: dict[str, RobotClient] = {}
         self.final: Snapshot | None = None
-
-    def waiting_steps(self) -> int:
-        return 0
-
-    def take(self, oldest_version: int | None) -> Delivery:
-        return Delivery()
 
     def serve(self, channel: Channel, opening: dict[str, Any], snapshots: Snapshots) -> None:
         if opening.get("version") not in SERVED_VERSIONS:

@@ -159,7 +159,9 @@ class Broken(Policy):
     [("elsewhere.Policy", "cannot be imported"), (f"{__name__}.Broken", "KeyError: 'wrist'")],
 )
 def test_a_policy_that_cannot_be_built_or_run_is_an_error(target, finding, tmp_path, capsys):
-    snapshot = replace(untrained_snapshot(REACH), policy=Recipe(target), weights={})
+    snapshot = replace(
+        untrained_snapshot(REACH), policy=Recipe(target), weights={}, numpy_predictor=None
+    )
     assert cli.run(["check", f"checkpoint={store(tmp_path / 'policy', snapshot)}"]) == 2
     assert finding in capsys.readouterr().out
 

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from actors.link.feature import Delivery
 from greenroom_link.codec import pack, unpack
 from greenroom_link.dial import connect
 from greenroom_link.errors import Disconnected
@@ -306,12 +305,6 @@ class Greeter:
         channel.send(pack({"to": opening["who"], "best": snapshots.best.version}), timeout=DEADLINE)
         channel.receive(DEADLINE)
 
-    def waiting_steps(self):
-        return 7
-
-    def take(self, oldest_version):
-        return Delivery(metrics={"robot/greeted": 1})
-
 
 def test_a_connection_that_asks_for_a_feature_is_handed_to_it(make_server):
     server = make_server(features=[Greeter()])
@@ -322,8 +315,6 @@ def test_a_connection_that_asks_for_a_feature_is_handed_to_it(make_server):
         pack({"message_type": "use-feature", "feature": "greeting", "who": "arm"}), timeout=5
     )
     assert unpack(channel.receive(DEADLINE)) == {"to": "arm", "best": 4}
-    assert server.waiting_steps() == 7
-    assert server.take(None).metrics["robot/greeted"] == 1
     server.close()
     with pytest.raises(Disconnected, match="plugrl-server-stop"):
         channel.receive(DEADLINE)

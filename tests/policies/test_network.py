@@ -10,9 +10,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from policies.encoder import Normaliser
 from policies.export import to_onnx
 from policies.network_settings import NETWORK_POLICY
-from policies.normaliser import Normaliser
 from policies.policy import build_policy, restore_policy, to_tensors
 from policies.runner import PolicyRunner
 from robots.errors import InputError
