@@ -51,8 +51,8 @@ class VirtualArm:
         self._terminal: tuple[int, int] | None = None  # our end, and the driver's
         self._plug_in()
 
-    def seconds(self, packets: Sequence[Packet]) -> float:
-        """The arm's age when `packets` arrive. Physics runs only to catch up with it."""
+    def seconds(self, packet: Packet | None) -> float:
+        """The arm's age when `packet` arrives. Physics runs only to catch up with it."""
         return time.monotonic() - self._began
 
     def serve(self, requests: int | None) -> None:
@@ -62,7 +62,7 @@ class VirtualArm:
             sources = [source for source in (ours, requests) if source is not None]
             ready = select.select(sources, [], [], _IDLE_SECONDS)[0]
             packets = self._reader.feed(os.read(ours, 4096)) if ours and ours in ready else []
-            self._bus.advance_to(self.seconds(packets))
+            self._bus.advance_to(self.seconds(None))
             if requests in ready and not self._take_requests(requests):
                 requests = None
             self._answer(packets)
@@ -70,9 +70,8 @@ class VirtualArm:
                 (self._plug_in if self._bus.plugged else self._unplug)()
             if self._terminal and not ready:
                 self._reader.forget()
-                fcntl.ioctl(
-                    self._terminal[1], termios.TIOCNXCL
-                )  # a killed driver leaves it claimed
+                # A killed driver leaves the port claimed.
+                fcntl.ioctl(self._terminal[1], termios.TIOCNXCL)
 
     def close(self) -> None:
         self._unplug()
@@ -80,7 +79,10 @@ class VirtualArm:
         os.close(self._claim)
 
     def _answer(self, packets: Sequence[Packet]) -> None:
-        answers = [self._bus.handle(packet) for packet in packets]
+        answers = []
+        for packet in packets:
+            self._bus.advance_to(self.seconds(packet))
+            answers.append(self._bus.handle(packet))
         if self._terminal and answers and answers[-1]:
             ours, _ = self._terminal
             # If this process was held up, the driver has given up on all but its last question.

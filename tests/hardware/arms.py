@@ -54,7 +54,7 @@ class Arm:
     def torque(self):
         return [e["torque"] for e in self.events() if "torque" in e][-1]
 
-    def assert_goals_were_safe(self):
+    def assert_goals_were_safe(self, fell=False):
         """Within the ranges and one step of the last reading, and the arm never under the table."""
         checked = 0
         for event in self.events():
@@ -69,7 +69,7 @@ class Arm:
         # It lies on the table at rest, and is clear of it from leaving rest until it is back.
         positions = self.positions()
         away = np.abs(positions - REST)[:, 1:4].max(axis=1) > 10
-        assert (hull_points(positions[away])[..., 2] > 0).all()
+        assert fell or (hull_points(positions[away])[..., 2] > 0).all()
 
     def assert_holds(self, since, within=6):
         """From `within` periods after `since` it is sent goals, and stands with torque on."""

@@ -18,11 +18,9 @@ from robots.virtual_arm.terminal import VirtualArm
 class SteppedArm(VirtualArm):
     readings = 0
 
-    def seconds(self, packets):
-        self.readings += sum(
-            packet.instruction == SYNC_READ and packet.parameters[0] == POSITION.address
-            for packet in packets
-        )
+    def seconds(self, packet):
+        if packet and packet.instruction == SYNC_READ:
+            self.readings += packet.parameters[0] == POSITION.address
         return self.readings / 30
 
 

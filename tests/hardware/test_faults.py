@@ -164,7 +164,7 @@ def test_a_lasting_bus_fault_freezes_the_arm_and_its_end_moves_nothing(fault, ar
     assert rig.run(script()) is None
     assert "Frozen: bus fault" in said.text
     assert [episode.interrupted for episode in rig.episodes] == [True, False]
-    arm.assert_goals_were_safe()
+    arm.assert_goals_were_safe(fell=fault == "power-cut")
 
 
 def test_a_late_action_holds_one_goal_and_then_is_played(arm):

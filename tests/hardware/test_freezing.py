@@ -78,7 +78,7 @@ def test_a_freeze_at_full_stretch_stops_the_arm_and_it_stays_up(kind, degrees_a_
         speed = np.abs(positions[frozen_at] - positions[frozen_at - 1]).max()
         stopping, stopped = np.split(positions[frozen_at:], [SETTLED])
         assert np.abs(stopping - stopping[0]).max() <= 3 * speed + 2 * COUNT
-        assert drop(stopped) < 0.005 and np.ptp(stopped, axis=0).max() < 1
+        assert drop(stopped) < 0.005 and np.ptp(stopped, axis=0).max() < 0.5
         rig.operator.signals.append(signal.SIGHUP)
 
     assert rig.run(script()) and rig.tally.freezes == 1

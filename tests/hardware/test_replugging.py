@@ -26,7 +26,7 @@ def test_a_replugged_cable_is_opened_again_with_torque_on_throughout(arm, said):
         mark = arm.cause("clear")
         yield from rig.until(lambda: len(arm.positions(mark)) > 40)
         assert rig.tally.frozen and not arm.events("torque", unplugged)
-        arm.assert_holds(mark)
+        arm.assert_holds(mark, within=12)  # its time stood still, so it first ends its last step
         rig.press("\n")
 
     assert rig.run(script()) is None
@@ -67,7 +67,7 @@ def test_a_dead_camera_leaves_the_joints_readable_and_is_opened_again(kind, arm,
         yield from rig.frozen(within=2)
         mark = arm.mark()
         yield from rig.periods(20)
-        assert len(arm.goals(mark)) == len(arm.positions(mark)) == 20
+        assert len(arm.positions(mark)) == 20 and len(arm.goals(mark)) >= 19  # one may be under way
         camera.plugged = True
         while rig.device.cameras["top"].trouble:
             time.sleep(0.005)
