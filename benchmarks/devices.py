@@ -35,18 +35,18 @@ ALGORITHMS = {
         "critic_hidden": None, "critic_observations": None, "critic_warmup_rounds": 10,
         "starting_noise": [0.1, 0.3], "bc_weight": 1.0, "bc_final_weight": 0.0,
         "bc_decay_share": 0.5, "bc_steps": 1024, "residual_hidden": [64, 64],
-        "residual_limit": 1.0, "kernel": True,
+        "residual_limit": 1.0, "kernel": True, "sequence_length": 32,
     }),
     "sac": Recipe("learner.sac.SAC", {
         "batch_size": 128, "lr": 1e-3, "schedule": "constant", "weight_decay": 0.0, "gamma": 0.99,
         "critics": 2, "critic_hidden": [64, 64], "critic_observations": None, "policy_every": 2,
         "initial_temperature": 0.1, "target_entropy": -1.0, "entropy_backup": True,
-        "critic_warmup_updates": 2000, "kernel": True,
+        "critic_warmup_updates": 2000, "kernel": True, "sequence_length": 8, "burn_in": 8,
     }),
     "bc": Recipe("learner.bc.BC", {
         "loss": "mse", "batch_size": 256, "lr": 1e-3, "schedule": "cosine", "weight_decay": 0.0,
         "max_grad_norm": 1.0, "noise": None, "update_normalisers": False, "validation_every": 200,
-        "validation_steps": 2048,
+        "validation_steps": 2048, "sequence_length": 16, "burn_in": 32,
     }),
 }
 # fmt: on
@@ -114,6 +114,8 @@ def workloads(algorithm: str) -> dict[str, Workload]:
     for width in (64, 128, 256, 512, 1024):
         critics = {"critic_hidden": [width] * 2} if algorithm == "sac" else {}
         found[f"{width} x {width}"] = Workload(algorithm, {"hidden": [width] * 2}, 0, critics)
+    for units in (64, 256):
+        found[f"GRU of {units}"] = Workload(algorithm, {"memory": units})
     return found | {f"{s} x {s} camera": Workload(algorithm, {}, s) for s in (16, 32, 64)}
 
 

@@ -34,7 +34,7 @@ def milliseconds(ppo: PPO, data: Steps, steps: int = 100) -> float:
     rows = np.random.default_rng(0).permutation(4096)[: ppo.settings.minibatch_size]
     start = time.perf_counter()
     for _ in range(steps):
-        ppo.kernel.backward(rows) if ppo.kernel else ppo._backward(data, rows)
+        ppo._backward(data, rows[None])
         ppo.critic_adam.step(1e-6)
         ppo.policy_adam.step(1e-6)
     return 1e3 * (time.perf_counter() - start) / steps

@@ -178,12 +178,13 @@ class AdversarialPPO(PPO):
         judging = self.discriminator.settings
         cloned = self.hooks.draws().get(DEMONSTRATIONS, Draw())
         size = max(judging.updates * judging.batch_size, cloned.size)
-        return {**super().draws(), DEMONSTRATIONS: Draw(size, transitions=True)}
+        return {**super().draws(), DEMONSTRATIONS: replace(cloned, size=size, transitions=True)}
 
     def update(self, round: Round) -> Result:
         rollouts = round.rollouts["rollouts"]
         own = Batch.joined([batch_of(steps_of(rollout)) for rollout in rollouts])
-        metrics = self.discriminator.learn(round.batches[DEMONSTRATIONS], own, round.rng)
+        shown = round.batches[DEMONSTRATIONS].newest(self.draws()[DEMONSTRATIONS])
+        metrics = self.discriminator.learn(shown, own, round.rng)
         rewards = self.discriminator.rewards(own)
         shares = np.split(rewards, np.cumsum([rollout.steps for rollout in rollouts[:-1]]))
         judged = [
@@ -208,7 +209,9 @@ class AdversarialSAC(SAC):
             raise InputError("learner.absorbing needs learner.gamma below 1.")
 
     def update(self, round: Round) -> Result:
-        shown, own = round.batches[DEMONSTRATIONS], round.batches[TRANSITIONS]
+        shown, own = (
+            round.batches[name].newest(self._draw) for name in (DEMONSTRATIONS, TRANSITIONS)
+        )
         metrics = self.discriminator.learn(shown, own, round.rng)
         if not self.reads_demonstrated_actions:  # so the critics cannot learn from those steps
             round = replace(round, batches={TRANSITIONS: round.batches[TRANSITIONS]})

@@ -44,7 +44,8 @@ class Round:
 @dataclass(frozen=True)
 class Result:
     metrics: Mapping[str, float]  # logged under learner/
-    priorities: Mapping[str, np.ndarray] = field(default_factory=dict)  # one per row of a batch
+    # One for each row of a batch, or for each sequence where it was drawn in those.
+    priorities: Mapping[str, np.ndarray] = field(default_factory=dict)
 
 
 class Algorithm(nn.Module, ABC):

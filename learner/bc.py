@@ -5,6 +5,7 @@ It is DAgger (Ross, Gordon and Bagnell, 2011) when the table it reads grows by a
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,22 +15,16 @@ from torch import Tensor
 from learner.adam import Adam
 from learner.algorithm import Algorithm, Result, Round, Setup
 from learner.hooks import Hooks, Minibatch, mean_metrics, steps_for_hooks
+from learner.sequences import batch_tensors, policy_draw, unroll_batch
 from learner.settings import BCSettings
-from policies.policy import LossKind, Policy, StochasticPolicy, Tensors, to_tensors
+from policies.policy import LossKind, Policy, StochasticPolicy
 from replay.table import DEMONSTRATIONS, VALIDATION, Batch, Draw
 
 
-def imitation_draw(policy: Policy, size: int, every: int | None = None) -> Draw:
-    return Draw(size, policy.history, policy.horizon, every=every)
-
-
-def imitation_loss(policy: Policy, batch: Batch, kind: LossKind, device: torch.device) -> Tensor:
-    actions, padding = (torch.tensor(a, device=device) for a in (batch.actions, batch.padding))
-    return policy.imitation_loss(_inputs(policy, batch, device), actions, padding, kind)
-
-
-def _inputs(policy: Policy, batch: Batch, device: torch.device) -> Tensors:
-    return to_tensors({key: batch.observations[key] for key in policy.inputs}, device)
+def imitation_loss(
+    policy: Policy, batch: Batch, draw: Draw, kind: LossKind, device: torch.device
+) -> Tensor:
+    return policy.imitation_loss(*unroll_batch(policy, batch, draw, policy.inputs, device), kind)
 
 
 class BC(Algorithm):
@@ -37,6 +32,7 @@ class BC(Algorithm):
         super().__init__(setup)
         self.settings = BCSettings(**settings)
         self.tables = setup.tables
+        self._draw = policy_draw(self.policy, self.settings.batch_size, self.settings)
         if self.settings.noise and isinstance(self.policy, StochasticPolicy):
             self.policy.limit_noise(self.settings.noise, self.settings.noise)
         self.hooks = Hooks(setup, self.settings.extra_losses)
@@ -47,21 +43,23 @@ class BC(Algorithm):
         )
 
     def draws(self) -> Mapping[str, Draw]:
-        draws = {DEMONSTRATIONS: imitation_draw(self.policy, self.settings.batch_size)}
+        draws = {DEMONSTRATIONS: self._draw}
         if VALIDATION in self.tables:
-            size, every = self.settings.validation_steps, self.settings.validation_every
-            draws[VALIDATION] = imitation_draw(self.policy, size, every)
+            draw = policy_draw(self.policy, self.settings.validation_steps, self.settings)
+            draws[VALIDATION] = replace(draw, every=self.settings.validation_every)
         return self.hooks.draws() | draws
 
     def update(self, round: Round) -> Result:
-        lr, size, steps = self._learning_rate(round.progress), self.settings.batch_size, []
+        lr, size, steps = self._learning_rate(round.progress), self._draw.size, []
         batch = round.batches[DEMONSTRATIONS]
         if self.settings.update_normalisers and isinstance(self.policy, StochasticPolicy):
-            self.policy.update_normalisers(_inputs(self.policy, batch[:size], self.device))
+            self.policy.update_normalisers(
+                batch_tensors(batch[:size], self.policy.inputs, self.device)
+            )
         for first in range(0, len(batch), size):
-            loss = self._loss(batch[first : first + size])
+            loss = self._loss(batch[rows := slice(first, first + size)])
             loss.backward()
-            gather = partial(steps_for_hooks, batch, slice(first, first + size), self.device)
+            gather = partial(steps_for_hooks, self.policy, batch, rows, self._draw, self.device)
             extra = self.hooks.backward(Minibatch(round, round.updates, gather))
             self.adam.step(lr)
             steps.append(extra | {"loss": loss.item()})
@@ -71,13 +69,13 @@ class BC(Algorithm):
         return Result(metrics)
 
     def _loss(self, batch: Batch) -> Tensor:
-        return imitation_loss(self.policy, batch, self.settings.loss, self.device)
+        return imitation_loss(self.policy, batch, self._draw, self.settings.loss, self.device)
 
     @torch.no_grad()
     def _validate(self, batch: Batch) -> float:
         torch.manual_seed(0)  # a loss that draws noise, as diffusion's does, draws the same again
         self.policy.eval()
-        size = self.settings.batch_size
+        size = self._draw.size
         parts = (batch[first : first + size] for first in range(0, len(batch), size))
         total = sum(self._loss(part).item() * len(part) for part in parts)
         self.policy.train()

@@ -1,35 +1,76 @@
 """Value networks. They may see what the policy cannot, and never leave the learner."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import pairwise
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm
 
+from learner.sequences import FIRST, take
 from learner.settings import PPOSettings, SACSettings
+from policies.core import Core
 from policies.encoder import Encoder
 from policies.mlp import mlp
 from policies.network import NetworkPolicy
 from policies.network_settings import NetworkSettings
 from policies.policy import Policy, Tensors
 from robots.errors import InputError, suggest
+from robots.spec import MEMORY
 
 NORM_EPSILON = 1e-5
+_KEY = "learner.critic"
 
 
 class CriticEncoder(Encoder):
-    """Encodes `inputs` in the way that the policy encodes its own, with other weights."""
+    """Encodes `inputs` as the policy does its own, with a history or a memory if that has one.
 
-    def __init__(self, policy: Policy, inputs: Iterable[str]) -> None:
+    No critic runs while acting, so none has a stored memory to start a sequence from. This one
+    learns to make it from the policy's.
+    """
+
+    def __init__(
+        self, policy: Policy, inputs: Iterable[str], body: dict[str, Any] | None = None
+    ) -> None:
         offered, self.inputs = policy.spec.observations, tuple(inputs)
         for key in set(self.inputs) - offered.keys():
             raise InputError(
                 f"learner.critic_observations: {policy.spec.name} has no {key}. "
                 f"{suggest(key, offered)}"
             )
-        self.settings = policy.settings if isinstance(policy, NetworkPolicy) else NetworkSettings()
+        own = (
+            policy.settings
+            if isinstance(policy, NetworkPolicy)
+            else NetworkSettings(history=policy.history)
+        )
+        self.settings = replace(own, body=body, memory=policy.memory_size)
         super().__init__({key: offered[key] for key in self.inputs}, self.settings)
+        self.core = Core(self.size, self.settings, _KEY)
+        self.learns |= self.core.learns
+        self.recall = None
+        if policy.memory_size:
+            self.recall = nn.Linear(policy.memory_size, self.core.memory_size)
+
+    def unroll(
+        self, steps: Tensors, rows: np.ndarray, burn_in: int = 0
+    ) -> tuple[Tensor, Tensor | None]:
+        """The features of the steps `rows[burn_in:].ravel()`, and the memory after each."""
+        features = self(take({key: steps[key] for key in self.inputs}, rows.ravel()))
+        if not self.core.memory_size:
+            return self.core(features), None
+        stored = self.recall(steps[MEMORY][rows]).tanh() if self.recall else None
+        both = self.core.unroll(features.unflatten(0, rows.shape), steps[FIRST][rows], stored)
+        return both[0][burn_in:].flatten(0, 1), both[1][burn_in:].flatten(0, 1)
+
+    def unroll_next(self, following: Tensors, memories: Tensor | None) -> Tensor:
+        """The features of where those steps led."""
+        if memories is None:
+            return self.core(self(following))
+        first = memories.new_ones(1, len(memories), dtype=torch.bool)
+        return self.core.unroll(self(following)[None], first, memories[None])[0][0]
 
 
 class Critic(nn.Module):
@@ -39,17 +80,18 @@ class Critic(nn.Module):
 
     def __init__(self, policy: Policy, settings: PPOSettings) -> None:
         super().__init__()
-        self.encoder = CriticEncoder(
-            policy, settings.critic_observations or policy.spec.observations
+        self.inputs = tuple(settings.critic_observations or policy.spec.observations)
+        self.encoder = CriticEncoder(policy, self.inputs, settings.critic)
+        shape, hidden = self.encoder.settings, settings.critic_hidden
+        hidden = hidden or (() if settings.critic else shape.hidden)
+        self.trunk = mlp(
+            [self.encoder.core.size, *hidden, 1], shape.activation, 1.0, shape.layer_norm
         )
-        shape, self.inputs = self.encoder.settings, self.encoder.inputs
-        sizes = [self.encoder.size, *(settings.critic_hidden or shape.hidden), 1]
-        self.trunk = mlp(sizes, shape.activation, 1.0)
         self.register_buffer("moments", torch.zeros(3, dtype=torch.float64))
 
-    def forward(self, observation: Tensors) -> Tensor:
+    def forward(self, features: Tensor) -> Tensor:
         """`[N]`, to be multiplied by `scale`."""
-        return self.trunk(self.encoder(observation))[:, 0]
+        return self.trunk(features)[:, 0]
 
     @property
     def scale(self) -> float:
@@ -80,8 +122,19 @@ class QEnsemble(nn.Module):
     def __init__(self, settings: SACSettings, features: int, actions: int) -> None:
         super().__init__()
         members, hidden = settings.critics, settings.critic_hidden
+        self.bodies, size = nn.ModuleList(), features + actions
+        if settings.critic:
+            bodies = [
+                Core(size, NetworkSettings(body=settings.critic), _KEY) for _ in range(members)
+            ]
+            if bodies[0].memory_size:
+                raise InputError(
+                    "learner.critic has a memory_size, but SAC gives it single steps with their "
+                    "actions. Its critics get their memory with the policy's: see policy=gru."
+                )
+            self.bodies, size = nn.ModuleList(bodies), bodies[0].size
         self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
-        for before, after in pairwise([features + actions, *hidden, 1 + actions]):
+        for before, after in pairwise([size, *hidden, 1 + actions]):
             bound = before**-0.5  # as nn.Linear starts
             self.weights.append(torch.empty(members, after, before).uniform_(-bound, bound))
             self.biases.append(torch.empty(members, after, 1).uniform_(-bound, bound))
@@ -92,6 +145,10 @@ class QEnsemble(nn.Module):
     ) -> Tensor:
         """`[members, N]`."""
         x = torch.cat([features, actions], -1)
+        if self.bodies:
+            x = torch.stack(
+                [self.bodies[i](x) for i in np.arange(len(self.bodies))[members].tolist()]
+            )
         for depth, (weight, bias) in enumerate(self.layers):
             if depth:
                 x = layer_norm(x, x.shape[-1:], eps=NORM_EPSILON).relu()
@@ -104,3 +161,7 @@ class QEnsemble(nn.Module):
         for own, theirs in zip(self.layers, online.layers, strict=True):
             own[0].lerp_(theirs[0], tau)
             own[1].lerp_(theirs[1], tau)
+        for target, source in zip(
+            self.bodies.parameters(), online.bodies.parameters(), strict=True
+        ):
+            target.lerp_(source, tau)

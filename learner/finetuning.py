@@ -7,8 +7,9 @@ from dataclasses import replace
 from torch import Tensor
 
 from learner.algorithm import Round, Setup
-from learner.bc import imitation_draw, imitation_loss
+from learner.bc import imitation_loss
 from learner.hooks import Hook, Metrics, Minibatch
+from learner.sequences import policy_draw
 from learner.settings import PPOSettings
 from policies.policy import StochasticPolicy
 from policies.residual import ResidualPolicy, with_residual
@@ -34,7 +35,7 @@ class WarmStart(Hook):
         if not setup.inherited:
             return
         policy, spec = setup.policy, setup.spec or setup.policy.spec
-        if not (isinstance(policy, StochasticPolicy) and has_step_likelihood(policy)):
+        if not (isinstance(policy, StochasticPolicy) and policy.chunk == 1):
             policy = with_residual(policy, spec, settings.residual_hidden, settings.residual_limit)
         policy.limit_noise(*settings.starting_noise)  # a clone's was never tuned for exploring
         if isinstance(policy, ResidualPolicy):
@@ -53,7 +54,7 @@ class Cloning(Hook):
     def __init__(self, setup: Setup, settings: PPOSettings) -> None:
         super().__init__(setup)
         self.settings = settings
-        self._draw = imitation_draw(self.policy, settings.bc_steps)
+        self._draw = policy_draw(self.policy, settings.bc_steps, settings)
 
     def weight(self, progress: float) -> float:
         first, last = self.settings.bc_weight, self.settings.bc_final_weight
@@ -68,8 +69,9 @@ class Cloning(Hook):
         if not (weight := self.weight(round.progress)):
             return None
         batch = round.batches[self.table]
-        rows = round.rng.integers(len(batch), size=math.ceil(len(batch) / minibatch.count))
-        loss = imitation_loss(self.policy, batch[rows], "mse", self.setup.device)
+        count = len(batch) // self._draw.sequence
+        rows = self._draw.rows(round.rng.integers(count, size=math.ceil(count / minibatch.count)))
+        loss = imitation_loss(self.policy, batch[rows], self._draw, "mse", self.setup.device)
         return weight * loss, {f"{self.name}_loss": loss.item(), f"{self.name}_weight": weight}
 
 
@@ -81,7 +83,3 @@ class Rehearsal(Cloning):
     def weight(self, progress: float) -> float:
         share = self.setup.rehearsal_share
         return self.settings.rehearsal_weight * share / (1 - share)
-
-
-def has_step_likelihood(policy: StochasticPolicy) -> bool:
-    return isinstance(policy, ResidualPolicy) or policy.history == policy.chunk == 1

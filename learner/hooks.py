@@ -13,7 +13,8 @@ from torch import Tensor, nn
 from learner.adam import Adam
 from learner.algorithm import Round, Setup
 from learner.optimiser_state import optimisers_in
-from policies.policy import Policy, Tensors, to_tensors
+from learner.sequences import unroll_batch
+from policies.policy import Policy, Tensors
 from replay.table import Batch, Draw
 from robots.errors import InputError
 from robots.recipe import Recipe
@@ -123,9 +124,11 @@ class Hooks(nn.Module):
         return metrics
 
 
-def steps_for_hooks(batch: Batch, rows: slice, device: torch.device) -> tuple[Tensors, Tensor]:
-    batch = batch[rows]
-    return to_tensors(batch.observations, device), torch.tensor(batch.actions[:, 0], device=device)
+def steps_for_hooks(
+    policy: Policy, batch: Batch, rows: slice, draw: Draw, device: torch.device
+) -> tuple[Tensors, Tensor]:
+    steps, actions, _ = unroll_batch(policy, batch[rows], draw, batch.observations, device)
+    return steps, actions[:, 0]
 
 
 def mean_metrics(rows: Iterable[Mapping[str, float]]) -> Metrics:

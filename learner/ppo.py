@@ -19,14 +19,17 @@ from learner.adam import Adam
 from learner.advantages import advantages as gae
 from learner.algorithm import Algorithm, Result, Round, Setup
 from learner.critics import Critic
-from learner.finetuning import Cloning, CriticWarmup, Rehearsal, WarmStart, has_step_likelihood
+from learner.finetuning import Cloning, CriticWarmup, Rehearsal, WarmStart
 from learner.hooks import Hooks, Metrics, Minibatch, mean_metrics
 from learner.ppo_kernel import MAX_LOG_RATIO, METRICS, PPOKernel
+from learner.sequences import FIRST, cut_into_sequences, unroll
 from learner.settings import PPOSettings
 from policies.policy import StochasticPolicy, Tensors, to_tensors
 from replay.rollout import Rollout
+from replay.step_table import stored_memory
 from replay.table import Draw
 from robots.errors import InputError
+from robots.spec import HISTORY, MEMORY, Arrays
 
 _ADAPTIVE_FACTOR = 1.5
 _ADAPTIVE_RANGE = (1e-6, 1e-2)
@@ -59,10 +62,10 @@ class PPO(Algorithm):
             rehearsal=partial(Rehearsal, settings=own),
         )
         policy, self.inherited = self.hooks.setup.policy, self.hooks.setup.inherited
-        if not (isinstance(policy, StochasticPolicy) and has_step_likelihood(policy)):
+        if not (isinstance(policy, StochasticPolicy) and policy.chunk == 1):
             raise InputError(
-                "PPO needs a policy with a likelihood, policy.history=1 and policy.chunk=1. Clone "
-                "any other first: given as init_from, it is frozen and PPO trains a residual on it."
+                "PPO needs a policy with a likelihood and policy.chunk=1. Clone any other "
+                "first: given as init_from, it is frozen and PPO trains a residual on it."
             )
         self.policy, self.critic = policy, Critic(policy, own).to(self.device)
         trained = [*policy.parameters(), *self.hooks.trained_with_policy()]
@@ -70,27 +73,31 @@ class PPO(Algorithm):
         self.critic_adam = Adam(self.critic.parameters(), own.max_grad_norm, epsilon=1e-5)
         self.register_buffer("adaptive_lr", torch.tensor(own.lr, dtype=torch.float64))
         self.kernel = PPOKernel.of(policy, self.critic, own)
+        self._length = own.sequence_length if self.critic.encoder.core.memory_size else 1
 
     def draws(self) -> Mapping[str, Draw]:
         return self.hooks.draws() | {"rollouts": Draw()}
 
     def update(self, round: Round) -> Result:
         settings, lr = self.settings, self._learning_rate(round.progress)
-        steps, explained_variance = self._prepare(round.rollouts["rollouts"])
+        rollouts = round.rollouts["rollouts"]
+        self.eval()  # as the actors ran it: with no dropout
+        steps, explained_variance = self._prepare(rollouts)
+        self.train()
         if self.kernel:
             self.policy_adam.gather()  # the kernel writes to their buffers
             self.critic_adam.gather()
             self.kernel.load(**vars(steps))
-        executed = self._flat([rollout.executed_actions for rollout in round.rollouts["rollouts"]])
-        count = len(steps.actions)
-        minibatches = max(1, count // settings.minibatch_size)
+        executed = self._flat([rollout.executed_actions for rollout in rollouts])
+        sequences = cut_into_sequences([r.rewards.shape for r in rollouts], self._length)
+        count = sequences.shape[1]
+        minibatches = min(max(1, len(steps.actions) // settings.minibatch_size), count)
         held = stopped = self.hooks.hold_policy(round, int(self.critic_adam.steps))
         for _ in range(settings.epochs):
             epoch = []
-            for rows in np.array_split(round.rng.permutation(count), minibatches):
-                epoch.append(
-                    self.kernel.backward(rows) if self.kernel else self._backward(steps, rows)
-                )
+            for chosen in np.array_split(round.rng.permutation(count), minibatches):
+                rows = sequences[:, chosen]
+                epoch.append(self._backward(steps, rows))
                 if not held:
                     gather = partial(self._for_hooks, steps, executed, rows)
                     epoch[-1] |= self.hooks.backward(Minibatch(round, minibatches, gather))
@@ -106,16 +113,19 @@ class PPO(Algorithm):
         return Result(metrics | {"lr": lr, "explained_variance": explained_variance})
 
     def _backward(self, steps: Steps, rows: np.ndarray) -> Metrics:
-        """Add the gradient of the clipped objective and the value loss on these steps."""
-        clip, index = self.settings.clip, torch.as_tensor(rows, device=self.device)
-        observations = {key: value[index] for key, value in steps.observations.items()}
+        """Add the gradient of the clipped objective and the value loss on these sequences."""
+        if self.kernel:
+            return self.kernel.backward(rows[0])
+        clip, index = self.settings.clip, torch.as_tensor(rows.ravel(), device=self.device)
+        observations, _ = unroll(self.policy, steps.observations, rows)
         distribution = self.policy.distribution(observations)
         log_ratio = distribution.log_prob(steps.actions[index]) - steps.log_probs[index]
         log_ratio = log_ratio.clamp(max=MAX_LOG_RATIO)
         ratio, advantages = log_ratio.exp(), steps.advantages[index]
         clipped = ratio.clamp(1 - clip, 1 + clip)
         policy_loss = -torch.minimum(ratio * advantages, clipped * advantages).mean()
-        value_loss = 0.5 * (self.critic(observations) - steps.targets[index]).square().mean()
+        features, _ = self.critic.encoder.unroll(steps.observations, rows)
+        value_loss = 0.5 * (self.critic(features) - steps.targets[index]).square().mean()
         entropy = distribution.entropy().mean()
         (policy_loss + value_loss - self.settings.entropy_weight * entropy).backward()
         kl, clip_share = (ratio - 1 - log_ratio).mean(), (clipped != ratio).float().mean()
@@ -125,17 +135,18 @@ class PPO(Algorithm):
     def _for_hooks(
         self, steps: Steps, executed: Tensor, rows: np.ndarray
     ) -> tuple[Tensors, Tensor]:
-        return {key: value[rows] for key, value in steps.observations.items()}, executed[rows]
+        return unroll(self.policy, steps.observations, rows)[0], executed[rows.ravel()]
 
     @torch.no_grad()
     def _prepare(self, rollouts: Sequence[Rollout]) -> tuple[Steps, float]:
-        seen = [{key: v[:-1] for key, v in r.observations.items()} | r.extras for r in rollouts]
+        seen, following = zip(*map(self._inputs, rollouts), strict=True)
         observations = {key: self._flat([arrays[key] for arrays in seen]) for key in seen[0]}
         self.critic.encoder.update(observations)
         if not self.inherited:  # new statistics would change how a trained policy acts
             self.policy.update_normalisers(observations)
 
-        values, advantages = map(self._flat, zip(*map(self._estimate, rollouts), strict=True))
+        estimates = map(self._estimate, rollouts, seen, following)
+        values, advantages = map(self._flat, zip(*estimates, strict=True))
         returns = values + advantages
         explained_variance = float(1 - advantages.var(0, False) / (returns.var(0, False) + 1e-12))
         if self.settings.normalise_rewards:
@@ -146,7 +157,8 @@ class PPO(Algorithm):
         log_probs = self._flat([rollout.log_probs for rollout in rollouts])
         by_person = self._flat([rollout.interventions for rollout in rollouts])
         if self.settings.decoupled or by_person.any():
-            proximal = self._log_probs(observations, actions)
+            sequences = cut_into_sequences([r.rewards.shape for r in rollouts], self._length)
+            proximal = self._log_probs(observations, actions, sequences)
             behaviour = torch.where(by_person, proximal, log_probs)
             log_probs = proximal if self.settings.decoupled else behaviour
             importance = (log_probs - behaviour).exp().clamp(max=self.settings.max_importance)
@@ -154,16 +166,37 @@ class PPO(Algorithm):
         steps = Steps(observations, actions, log_probs, advantages, returns / self.critic.scale)
         return steps, explained_variance
 
-    def _estimate(self, rollout: Rollout) -> tuple[np.ndarray, np.ndarray]:
+    def _inputs(self, rollout: Rollout) -> tuple[Arrays, Arrays]:
+        """What the networks read at each step, `[T, B, ...]`, and what GAE bootstraps from.
+
+        That is where the last row led, and then the final observation of each episode that ended.
+        """
+        history, finals = self.critic.encoder.settings.history, rollout.final_observations
+        seen = {key: value[:-1] for key, value in rollout.observations.items()}
+        after = rollout.observations
+        if history > 1:
+            seen, after = rollout.windows(tuple(seen), history)
+            finals = {key: value[rollout.ended] for key, value in after.items()}
+        seen |= {key: value for key, value in rollout.extras.items() if not key.startswith(HISTORY)}
+        if self.critic.encoder.core.memory_size:
+            seen[MEMORY], seen[FIRST] = stored_memory(rollout, self.policy.memory_size)
+        return seen, {
+            key: np.concatenate([after[key][-1], finals[key]]) for key in self.critic.inputs
+        }
+
+    def _estimate(
+        self, rollout: Rollout, seen: Arrays, following: Arrays
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Values and GAE's advantages, `[T, B]`, in the rewards' own units."""
         length, width = rollout.rewards.shape
-        inputs = {
-            key: np.concatenate([_merged(rollout.observations[key]), final])
-            for key, final in rollout.final_observations.items()
-            if key in self.critic.inputs
-        }
-        flat = self._values(to_tensors(inputs, self.device)).cpu().numpy() * self.critic.scale
-        values, final_values = np.split(flat, [(length + 1) * width])
+        if self.critic.encoder.core.memory_size:
+            flat = self._recurrent_values(rollout, seen, following)
+        else:
+            both = {key: np.concatenate([_merged(seen[key]), v]) for key, v in following.items()}
+            flat = self._values(to_tensors(both, self.device))
+        values, final_values = np.split(
+            flat.cpu().numpy() * self.critic.scale, [(length + 1) * width]
+        )
         values = values.reshape(length + 1, width)
         gamma, lam = self.settings.gamma, self.settings.gae_lambda
         return values[:-1], gae(rollout, values, final_values, gamma, lam)
@@ -171,18 +204,38 @@ class PPO(Algorithm):
     def _values(self, observations: Tensors) -> Tensor:
         if self.kernel:
             return self.kernel.values(observations)
-        return torch.cat([self.critic(part) for part in self._parts(observations)])
+        parts = self._parts(np.arange(len(observations[self.critic.inputs[0]]))[None])
+        return torch.cat(
+            [self.critic(self.critic.encoder.unroll(observations, p)[0]) for p in parts]
+        )
 
-    def _log_probs(self, observations: Tensors, actions: Tensor) -> Tensor:
+    def _recurrent_values(self, rollout: Rollout, seen: Arrays, following: Arrays) -> Tensor:
+        """Of `seen`, and then of `following`, each with the memory of the step that led to it."""
+        encoder, count = self.critic.encoder, rollout.steps
+        steps = to_tensors({key: _merged(value) for key, value in seen.items()}, self.device)
+        features = torch.empty(count, encoder.core.size, device=self.device)
+        memories = torch.empty(count, encoder.core.memory_size, device=self.device)
+        for rows in self._parts(cut_into_sequences([rollout.rewards.shape], self._length)):
+            found, after = encoder.unroll(steps, rows)
+            assert after is not None
+            features[rows.ravel()], memories[rows.ravel()] = found, after
+        before = np.r_[count - rollout.rewards.shape[1] : count, np.flatnonzero(rollout.ended)]
+        beyond = encoder.unroll_next(to_tensors(following, self.device), memories[before])
+        return self.critic(torch.cat([features, beyond]))
+
+    def _log_probs(self, observations: Tensors, actions: Tensor, sequences: np.ndarray) -> Tensor:
         if self.kernel:
             return self.kernel.log_probs(observations, actions)
-        parts = self._parts(observations | {"action": actions})
-        return torch.cat([self.policy.distribution(p).log_prob(p["action"]) for p in parts])
+        log_probs = torch.empty(len(actions), device=self.device)
+        for rows in self._parts(sequences):
+            distribution = self.policy.distribution(unroll(self.policy, observations, rows)[0])
+            log_probs[rows.ravel()] = distribution.log_prob(actions[rows.ravel()])
+        return log_probs
 
-    def _parts(self, steps: Tensors) -> list[Tensors]:
-        size = max(self.settings.minibatch_size, 512)  # a whole round of images may not fit
-        columns = [value.split(size) for value in steps.values()]
-        return [dict(zip(steps, part, strict=True)) for part in zip(*columns, strict=True)]
+    def _parts(self, sequences: np.ndarray) -> list[np.ndarray]:
+        """A whole round of images may not fit through the networks at once."""
+        size = math.ceil(max(self.settings.minibatch_size, 512) / len(sequences))
+        return np.split(sequences, range(size, sequences.shape[1], size), axis=1)
 
     def _flat(self, arrays: Sequence[np.ndarray]) -> Tensor:
         return torch.tensor(np.concatenate([_merged(a) for a in arrays]), device=self.device)
@@ -202,4 +255,4 @@ class PPO(Algorithm):
 
 def _merged(array: np.ndarray) -> np.ndarray:
     """`[T, B, ...]` -> `[T * B, ...]`."""
-    return array.reshape(-1, *array.shape[2:])
+    return array.reshape(math.prod(array.shape[:2]), *array.shape[2:])

@@ -19,13 +19,17 @@ from learner.adam import Adam
 from learner.algorithm import Algorithm, Result, Round, Setup
 from learner.critics import CriticEncoder, QEnsemble
 from learner.finetuning import CriticWarmup
-from learner.hooks import Hooks, Metrics, Minibatch, mean_metrics, steps_for_hooks
+from learner.hooks import Hooks, Metrics, Minibatch, mean_metrics
 from learner.sac_kernel import SACKernel
+from learner.sequences import batch_tensors, policy_draw, unroll, unroll_next
 from learner.settings import SACSettings
-from policies.policy import Tensors, to_tensors
+from policies.network import NetworkPolicy
+from policies.network_settings import SQUASHED_POLICY
+from policies.policy import Tensors, build_policy, to_tensors
 from policies.squashed import SquashedPolicy
 from replay.table import DEMONSTRATIONS, Batch, Draw
 from robots.errors import InputError
+from robots.recipe import Recipe
 
 TRANSITIONS = "transitions"  # the replay buffer
 
@@ -35,24 +39,16 @@ class SAC(Algorithm):
 
     def __init__(self, setup: Setup, **settings: Any) -> None:
         super().__init__(setup)
-        policy = setup.policy
-        if not isinstance(policy, SquashedPolicy):
-            remedy = (
-                "init_from must name a run of SAC, or of BC with policy=squashed. To learn from "
-                "another policy, record it and give the episodes as data.paths."
-                if setup.inherited
-                else "Set policy=squashed."
-            )
-            raise InputError(f"SAC cannot train a {type(policy).__name__}. {remedy}")
+        self.policy = policy = _squashed(setup)
         self.settings = own = SACSettings(**settings)
         warmup = partial(CriticWarmup, steps=own.critic_warmup_updates)
-        self.hooks = Hooks(setup, own.extra_losses, warmup=warmup)
+        self.hooks = Hooks(replace(setup, policy=policy), own.extra_losses, warmup=warmup)
         self.inherited = setup.inherited
         self._tables = [TRANSITIONS, *setup.tables & {DEMONSTRATIONS}]
         # Of the critics and their targets alike, as in DrQ-v2.
         self.encoder = CriticEncoder(policy, own.critic_observations or policy.inputs)
         self._inputs = sorted({*self.encoder.inputs, *policy.inputs})
-        self.critics = QEnsemble(own, self.encoder.size, len(policy.log_std))
+        self.critics = QEnsemble(own, self.encoder.core.size, len(policy.log_std))
         self.target_critics = deepcopy(self.critics).requires_grad_(False)
         self.log_temperature = nn.Parameter(torch.tensor(math.log(own.initial_temperature)))
         self.to(self.device)
@@ -62,13 +58,13 @@ class SAC(Algorithm):
         self.critic_adam = Adam(
             [*self.encoder.parameters(), *self.critics.parameters()], weight_decay=own.weight_decay
         )
+        self._draw = replace(policy_draw(policy, own.batch_size, own), transitions=True)
         networks = policy, self.encoder, self.critics, self.target_critics
-        by_hand = own.kernel and SACKernel.fits(policy, self.encoder)
-        self.loss = SACKernel(*networks) if by_hand else SACLoss(*networks)
+        by_hand = own.kernel and SACKernel.fits(policy, self.encoder, self.critics)
+        self.loss = SACKernel(*networks) if by_hand else SACLoss(*networks, self._draw)
 
     def draws(self) -> Mapping[str, Draw]:
-        draw = Draw(self.settings.batch_size, transitions=True)
-        return self.hooks.draws() | dict.fromkeys(self._tables, draw)
+        return self.hooks.draws() | dict.fromkeys(self._tables, self._draw)
 
     def rewards(self, batch: Batch) -> np.ndarray:
         """`[N]`: what the critics learn from. A subclass may put a learned reward here."""
@@ -81,12 +77,13 @@ class SAC(Algorithm):
 
     def update(self, round: Round) -> Result:
         settings, updates, batch = self.settings, round.updates, self._interleaved(round)
-        size = len(batch) // updates
+        draw, size = self._draw, len(batch) // updates
+        burned = size // draw.sequence * draw.burn_in
         self._load(batch, size)
         lr = settings.lr * (1 - round.progress if settings.schedule == "linear" else 1)
         errors, policy_metrics = [], []
         for update in range(updates):
-            rows = slice(update * size, (update + 1) * size)
+            rows = slice(update * size + burned, (update + 1) * size)
             held = self.hooks.hold_policy(round, int(self.critic_adam.steps))
             errors.append(self.loss.critics_backward(rows, self._targets(batch, rows, round.rng)))
             self.critic_adam.step(lr)
@@ -95,7 +92,7 @@ class SAC(Algorithm):
                 self.target_critics.polyak_update(self.critics, tau)
                 if not held:
                     policy_metrics.append(self._policy_backward(rows, round.rng))
-                    gather = partial(steps_for_hooks, batch, rows, self.device)
+                    gather = partial(self._for_hooks, batch, slice(update * size, rows.stop))
                     policy_metrics[-1] |= self.hooks.backward(Minibatch(round, updates, gather))
                     self.policy_adam.step(lr)
         td_errors = np.abs(errors)  # [updates, critics, N]
@@ -103,11 +100,12 @@ class SAC(Algorithm):
         metrics |= mean_metrics(policy_metrics) | {"lr": lr, "updates": updates}
         if round.batches[TRANSITIONS].weights is None:
             return Result(metrics)
-        return Result(metrics, {TRANSITIONS: td_errors[..., : settings.batch_size].mean(1).ravel()})
+        by_sequence = td_errors.mean(1).reshape(updates, draw.sequence - draw.burn_in, -1).mean(1)
+        return Result(metrics, {TRANSITIONS: by_sequence[:, : draw.sequences(1)].ravel()})
 
     def _interleaved(self, round: Round) -> Batch:
-        """The tables' steps in the order of use: an update's are its share of each in turn."""
-        shares = []
+        """The tables' steps in the order of use: by update, then by time, then by table."""
+        shares, layout = [], (round.updates, -1, self._draw.sequence)
         # The demonstrations may be empty until a person first intervenes.
         for batch in (round.batches[name] for name in self._tables if name in round.batches):
             for key in set(self._inputs) - batch.observations.keys():
@@ -118,16 +116,18 @@ class SAC(Algorithm):
             weights = np.ones(len(batch)) if batch.weights is None else batch.weights
             # With a mean of 1, so that priorities do not tilt the balance between the tables.
             weights = (weights / weights.mean()).astype(np.float32)
-            batch = replace(batch, rewards=self.rewards(batch).astype(np.float32), weights=weights)
-            shares.append(batch.map(lambda rows: rows.reshape(round.updates, -1, *rows.shape[1:])))
-        return Batch.joined(shares, axis=1).map(lambda rows: rows.reshape(-1, *rows.shape[2:]))
+            rewards = self.rewards(batch.newest(self._draw)).astype(np.float32)
+            batch = replace(batch, rewards=rewards, weights=weights)
+            shares.append(
+                batch.map(lambda rows: rows.reshape(*layout, *rows.shape[1:]).swapaxes(1, 2))
+            )
+        return Batch.joined(shares, axis=2).map(lambda rows: rows.reshape(-1, *rows.shape[3:]))
 
     def _load(self, batch: Batch, size: int) -> None:
         """Hand the round's steps to the loss, having taken `size` of them into the normalisers."""
-        observations, following = (
-            to_tensors({key: group[key] for key in self._inputs}, self.device)
-            for group in (batch.observations, batch.next_observations or {})
-        )
+        assert batch.next_observations is not None
+        observations = batch_tensors(batch, self._inputs, self.device)
+        following = to_tensors({k: batch.next_observations[k] for k in self._inputs}, self.device)
         sample = {key: value[:size] for key, value in observations.items()}
         self.encoder.update(sample)
         if not self.inherited:  # new statistics would change how a trained policy acts
@@ -137,6 +137,13 @@ class SAC(Algorithm):
         self.policy_adam.gather()  # the kernel writes to their buffers
         self.critic_adam.gather()
         self.loss.load(observations, actions, following, np.asarray(batch.weights))
+
+    def _for_hooks(self, batch: Batch, span: slice) -> tuple[Tensors, torch.Tensor]:
+        batch, burn_in = batch[span], self._draw.burn_in
+        rows = np.arange(len(batch)).reshape(self._draw.sequence, -1)
+        steps = batch_tensors(batch, batch.observations, self.device)
+        actions = torch.tensor(batch.actions[rows[burn_in:].ravel(), 0], device=self.device)
+        return unroll(self.policy, steps, rows, burn_in)[0], actions
 
     def _targets(self, batch: Batch, rows: slice, rng: np.random.Generator) -> np.ndarray:
         assert batch.rewards is not None and batch.terminated is not None
@@ -162,17 +169,21 @@ class SAC(Algorithm):
 
 
 class SACLoss:
-    """The losses under autograd. `noise` is standard normal, `[N, action]`."""
+    """The losses under autograd. `noise` is standard normal, `[N, action]`.
+
+    `rows` are the steps that an update learns from. Those of its burn-in lie just before them.
+    """
 
     def __init__(
-        self, policy: SquashedPolicy, encoder: CriticEncoder, critics: QEnsemble, targets: QEnsemble
+        self,
+        policy: SquashedPolicy,
+        encoder: CriticEncoder,
+        critics: QEnsemble,
+        targets: QEnsemble,
+        draw: Draw,
     ) -> None:
-        self._policy, self._encoder, self._critics, self._targets = (
-            policy,
-            encoder,
-            critics,
-            targets,
-        )
+        self._policy, self._encoder, self._draw = policy, encoder, draw
+        self._critics, self._targets = critics, targets
 
     def load(
         self, observations: Tensors, actions: torch.Tensor, following: Tensors, weights: np.ndarray
@@ -185,14 +196,20 @@ class SACLoss:
         self, rows: slice, noise: np.ndarray, members: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Those targets' values of the policy's next actions, and the actions' log-densities."""
-        following = _rows(self._following, rows)
-        actions, log_probs = self._policy.sample(following, self._actions.new_tensor(noise))
-        values = self._targets(self._encoder(following), actions, members.tolist())
+        following = {key: value[rows] for key, value in self._following.items()}
+        policy_memory = critic_memory = None
+        if self._policy.memory_size:
+            _, policy_memory = unroll(self._policy, *self._sequences(rows))
+            _, critic_memory = self._encoder.unroll(*self._sequences(rows))
+        seen = unroll_next(self._policy, following, policy_memory)
+        actions, log_probs = self._policy.sample(seen, self._actions.new_tensor(noise))
+        features = self._encoder.unroll_next(following, critic_memory)
+        values = self._targets(features, actions, members.tolist())
         return values.cpu().numpy(), log_probs.cpu().numpy()
 
     def critics_backward(self, rows: slice, targets: np.ndarray) -> np.ndarray:
         """Add the gradient of half of each critic's weighted mean square error; the errors."""
-        features = self._encoder(_rows(self._observations, rows))
+        features, _ = self._encoder.unroll(*self._sequences(rows))
         errors = self._critics(features, self._actions[rows]) - features.new_tensor(targets)
         (0.5 * errors.square() * self._weights[rows]).mean(1).sum().backward()
         return errors.detach().cpu().numpy()
@@ -201,14 +218,35 @@ class SACLoss:
         self, rows: slice, noise: np.ndarray, temperature: float
     ) -> tuple[float, float]:
         """Add the gradient of -(value + temperature * entropy); those two, each a mean."""
-        observations = _rows(self._observations, rows)
-        actions, log_probs = self._policy.sample(observations, self._actions.new_tensor(noise))
+        seen, _ = unroll(self._policy, *self._sequences(rows))
+        actions, log_probs = self._policy.sample(seen, self._actions.new_tensor(noise))
         with torch.no_grad():
-            features = self._encoder(observations)
+            features, _ = self._encoder.unroll(*self._sequences(rows))
         value, entropy = self._critics(features, actions).mean(), -log_probs.mean()
-        (-value - temperature * entropy).backward(inputs=list(self._policy.parameters()))
+        trained = [parameter for parameter in self._policy.parameters() if parameter.requires_grad]
+        (-value - temperature * entropy).backward(inputs=trained)
         return value.item(), entropy.item()
 
+    def _sequences(self, rows: slice) -> tuple[Tensors, np.ndarray, int]:
+        length, burn_in = self._draw.sequence, self._draw.burn_in
+        count = (rows.stop - rows.start) // (length - burn_in)
+        whole = np.arange(rows.stop - length * count, rows.stop).reshape(length, count)
+        return self._observations, whole, burn_in
 
-def _rows(observations: Tensors, rows: slice) -> Tensors:
-    return {key: value[rows] for key, value in observations.items()}
+
+def _squashed(setup: Setup) -> SquashedPolicy:
+    """A new built-in network, such as `policy=gru`, is built again with SAC's head."""
+    policy = setup.policy
+    if type(policy) is NetworkPolicy and not setup.inherited:
+        policy = build_policy(Recipe(SQUASHED_POLICY, policy.recipe.settings), policy.spec)
+        if setup.data:
+            policy.fit(setup.data.statistics)
+    if not isinstance(policy, SquashedPolicy):
+        remedy = (
+            "init_from must name a run of SAC, or of BC with policy=squashed. To learn from "
+            "another policy, record it and give the episodes as data.paths."
+            if setup.inherited
+            else "Set policy=squashed."
+        )
+        raise InputError(f"SAC cannot train a {type(policy).__name__}. {remedy}")
+    return policy.to(setup.device)

@@ -82,9 +82,11 @@ class SACKernel:
     """Has the methods of `SACLoss`, and gives its results to rounding."""
 
     @staticmethod
-    def fits(policy: SquashedPolicy, encoder: CriticEncoder) -> bool:
+    def fits(policy: SquashedPolicy, encoder: CriticEncoder, critics: QEnsemble) -> bool:
         plain = type(policy) is SquashedPolicy and NumpyBackprop.fits(policy.trunk)
-        return plain and not (policy.encoder.learns or policy.core.learns or encoder.learns)
+        return plain and not (
+            policy.encoder.learns or policy.core.learns or encoder.learns or critics.bodies
+        )
 
     def __init__(
         self, policy: SquashedPolicy, encoder: CriticEncoder, critics: QEnsemble, targets: QEnsemble

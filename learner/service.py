@@ -71,7 +71,8 @@ class Learner:
         if updates:
             result = self._learn(self._version, progress, updates, rollouts, batches)
             metrics = {f"learner/{name}": float(value) for name, value in result.metrics.items()}
-            priorities = {name: (batches[name].ids, p) for name, p in result.priorities.items()}
+            for name, values in result.priorities.items():  # a sequence goes by its last step
+                priorities[name] = batches[name].ids.reshape(len(values), -1)[:, -1], values
         return self._end_round(start, updates, metrics, priorities)
 
     def update_offline(self, data: Handle[Served], updates: range, budget: int) -> UpdateResult:

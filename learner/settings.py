@@ -19,15 +19,26 @@ type Count = Annotated[int, Gt(0)]
 @dataclass(frozen=True, kw_only=True)
 class SharedSettings:
     extra_losses: tuple[dict[str, Any], ...] = ()
+    sequence_length: Count = 32
+    burn_in: Annotated[int, Ge(0)] = 32
 
     def __post_init__(self) -> None:
         for term in self.extra_losses:
-            if "_target_" not in term:
-                raise InputError(f"learner.extra_losses has {term}, which names no _target_.")
+            _require_target("extra_losses", term)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ActorCriticSettings(SharedSettings):
+    critic: dict[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.critic is not None:
+            _require_target("critic", self.critic)
 
 
 @dataclass(frozen=True)
-class PPOSettings(SharedSettings):
+class PPOSettings(ActorCriticSettings):
     epochs: Count
     minibatch_size: Count
     lr: Positive
@@ -78,7 +89,7 @@ class BCSettings(SharedSettings):
 
 
 @dataclass(frozen=True)
-class SACSettings(SharedSettings):
+class SACSettings(ActorCriticSettings):
     batch_size: Count
     lr: Positive
     schedule: Literal["constant", "linear"]
@@ -126,3 +137,8 @@ class AdversarialPPOSettings(PPOSettings):
 class AdversarialSACSettings(SACSettings):
     discriminator: DiscriminatorSettings
     absorbing: bool
+
+
+def _require_target(key: str, section: dict[str, Any]) -> None:
+    if "_target_" not in section:
+        raise InputError(f"learner.{key} has {section}, which names no _target_.")

@@ -22,14 +22,14 @@ class Core(nn.Module):
     Its memory is the body's, if that has one, followed by the GRU's.
     """
 
-    def __init__(self, inputs: int, settings: NetworkSettings) -> None:
+    def __init__(self, inputs: int, settings: NetworkSettings, key: str = "policy.body") -> None:
         super().__init__()
         self.learns = bool(settings.body or settings.memory)
         self.body: nn.Module = nn.Identity()
         self.size = inputs
         if settings.body:
             self.body = Recipe.from_json(settings.body).build(nn.Module, inputs)
-            self.size = _checked_width(self.body, inputs)
+            self.size = _checked_width(self.body, inputs, key)
         self._memory_sizes = [getattr(self.body, "memory_size", 0), settings.memory]
         self.memory_size = sum(self._memory_sizes)
         if settings.memory:
@@ -78,9 +78,9 @@ def require_declared_memory(module: nn.Module) -> None:
 
 def _scan(cell: Cell, inputs: Tensor, first: Tensor, stored: Tensor) -> tuple[Tensor, Tensor]:
     outputs, memories, memory = [], [], stored[0]
-    for t, step in enumerate(inputs.unbind()):
+    for t, (step, start) in enumerate(zip(inputs.unbind(), stored.unbind(), strict=True)):
         if t:
-            memory = torch.where(first[t, :, None], stored[t], memory)
+            memory = torch.where(first[t, :, None], start, memory)
         output, memory = cell(step, memory)
         outputs.append(output)
         memories.append(memory)
@@ -88,9 +88,9 @@ def _scan(cell: Cell, inputs: Tensor, first: Tensor, stored: Tensor) -> tuple[Te
 
 
 @torch.no_grad()
-def _checked_width(body: nn.Module, inputs: int) -> int:
+def _checked_width(body: nn.Module, inputs: int, key: str) -> int:
     """The size of a body's outputs, found by running it as actors will."""
-    name, size = f"policy.body {type(body).__name__}", getattr(body, "memory_size", None)
+    name, size = f"{key} {type(body).__name__}", getattr(body, "memory_size", None)
     if size is None:
         require_declared_memory(body)
     example = torch.linspace(-1, 1, 3 * inputs).view(3, inputs)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from replay.step_table import StepTable
+from replay.step_table import StepTable, subset
 from replay.table import Batch, Draw, StepSource, TableSettings
 from robots.errors import InputError
 from robots.spec import Arrays
@@ -24,8 +24,8 @@ class Pooled(StepSource):
         batches = [source.sample(*ask) for source, ask in self._shares(draw, updates, rng)]
         if len(batches) == 1:
             return batches[0]
-        order = rng.permutation(updates * draw.size)  # so that each update sees every source
-        return Batch.joined(batches)[order]
+        order = rng.permutation(draw.sequences(updates))  # so that each update sees every source
+        return Batch.joined(batches)[draw.rows(order)]
 
     def prefetch(self, draw: Draw, updates: int, rng: np.random.Generator) -> None:
         for source, ask in self._shares(draw, updates, rng):
@@ -41,10 +41,10 @@ class Pooled(StepSource):
         sizes = np.array([len(source) for source in self._sources])
         if self._weights:
             sizes = (sizes > 0) * np.array(self._weights)
-        counts = rng.multinomial(updates * draw.size, sizes / sizes.sum()).tolist()
+        counts = rng.multinomial(draw.sequences(updates), sizes / sizes.sum()).tolist()
         for source, count, own in zip(self._sources, counts, rng.spawn(len(sizes)), strict=True):
             if count:
-                yield source, (Draw(count, draw.history, draw.horizon, draw.transitions), 1, own)
+                yield source, (replace(draw, size=count * draw.sequence), 1, own)
 
 
 class TaskTables(Pooled):
@@ -71,9 +71,9 @@ class TaskTables(Pooled):
 
     def insert(self, steps: Arrays) -> None:
         for task in np.unique(steps["task"]).tolist():
-            part, rows = self.parts[task], steps["task"] == task
+            part = self.parts[task]
             try:
-                part.insert({key: column[rows] for key, column in steps.items()})
+                part.insert(subset(steps, steps["task"] == task))
             except InputError:
                 setting = f"replay.tables.{self.name}"
                 raise InputError(

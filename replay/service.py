@@ -7,8 +7,8 @@ import numpy as np
 
 from replay.pooled import Pooled, TaskTables
 from replay.queue import Queue, RolloutRef
-from replay.rollout import LABEL, Rollout
-from replay.step_table import StepTable, steps_of
+from replay.rollout import Rollout
+from replay.step_table import StepTable, steps_of, subset
 from replay.table import DEMONSTRATIONS, REHEARSAL, Batch, Draw, ReplaySettings, StepSource
 from robots.seeds import derive_rng
 from robots.spec import Arrays
@@ -79,7 +79,7 @@ class ReplayService:
             rollouts = [ref.rollout.open() for ref in refs]  # all, or none if one is lost
             self._inserted_before = {name: t.inserted for name, t in self._tables.items()}
             for rollout in rollouts:
-                self._insert(rollout)
+                self._insert(rollout, draws)
         self._round = round_index
         for queue in self._queues.values():
             for ref in refs:
@@ -131,16 +131,14 @@ class ReplayService:
         for source in self._sources.values():
             source.close()
 
-    def _insert(self, rollout: Rollout) -> None:
-        steps, by_person = steps_of(rollout), rollout.interventions.ravel()
-        for table in self._tables.values():
-            if table.settings.keeps == "all":
-                table.insert(steps)
-            elif table.settings.keeps == "labels":
-                labels = rollout.extras[LABEL].reshape(steps["action"].shape)
-                table.insert(steps | {"action": labels})
-            elif by_person.any():
-                table.insert({key: column[by_person] for key, column in steps.items()})
+    def _insert(self, rollout: Rollout, draws: Mapping[str, Draw]) -> None:
+        for name, table in self._tables.items():
+            keeps, draw = table.settings.keeps, draws.get(name, Draw())
+            if keeps != "interventions":
+                table.insert(steps_of(rollout, draw, labels=keeps == "labels"))
+            elif rollout.interventions.any():
+                by_person = rollout.interventions.T if draw.memory_size else rollout.interventions
+                table.insert(subset(steps_of(rollout, draw), by_person.ravel()))
 
     def _restore(self, state: ReplayState) -> None:
         for segment in state.names:
@@ -158,8 +156,10 @@ class ReplayService:
             if table.inserted < least:
                 return 0
             if ratio is not None:
+                draw = draws[name]
+                learned = draw.size - draw.sequences(1) * draw.burn_in
                 before, now = (
-                    int(ratio * max(0, inserted - least) / draws[name].size)
+                    int(ratio * max(0, inserted - least) / learned)
                     for inserted in (self._inserted_before[name], table.inserted)
                 )
                 allowed.append(now - before)

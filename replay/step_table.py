@@ -5,39 +5,68 @@ from dataclasses import replace
 
 import numpy as np
 
-from replay.rollout import Rollout
+from replay.rollout import LABEL, Rollout
 from replay.table import Batch, Draw, StepSource, TableSettings
 from robots.errors import InputError
-from robots.spec import Arrays
+from robots.spec import MEMORY, Arrays
 from robots.state import nest, unnest
 
 _LEAST_PRIORITY = 1e-6
+_SINGLE_STEPS = Draw()
 
 
-def steps_of(rollout: Rollout) -> Arrays:
-    """A rollout as `[T * B, ...]` columns."""
+def steps_of(rollout: Rollout, draw: Draw = _SINGLE_STEPS, labels: bool = False) -> Arrays:
+    """A rollout as `[T * B, ...]` columns, with what `draw` will need of each step.
+
+    With memory, each robot's steps lie in a row, so that a sequence is a run of neighbours.
+    """
+    seen = {key: value[:-1] for key, value in rollout.observations.items()}
+    if draw.history > 1:
+        seen = rollout.windows(tuple(seen), draw.history)[0]
     columns = {
-        **nest("observation", {key: value[:-1] for key, value in rollout.observations.items()}),
+        **nest("observation", seen),
         **nest("next", rollout.next_observations()),
-        "action": rollout.executed_actions,
+        "action": rollout.extras[LABEL] if labels else rollout.executed_actions,
         "reward": rollout.rewards,
         "terminated": rollout.terminated,
         "task": rollout.tasks,
     }
+    if draw.memory_size:
+        columns["memory"], columns["first"] = stored_memory(rollout, draw.memory_size)
+        columns = {key: value.swapaxes(0, 1) for key, value in columns.items()}
     return {key: value.reshape(rollout.steps, *value.shape[2:]) for key, value in columns.items()}
+
+
+def stored_memory(rollout: Rollout, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each step's memory, `[T, B, size]`, and where the step before did not leave it."""
+    first, by_person = np.ones(rollout.rewards.shape, bool), rollout.interventions
+    first[1:] = rollout.ended[:-1] | (by_person[:-1] & ~by_person[1:])
+    return rollout.extras.get(MEMORY, np.zeros((*first.shape, size), np.float32)), first
+
+
+def subset(steps: Arrays, keep: np.ndarray) -> Arrays:
+    if "first" in steps:
+        steps = steps | {"first": steps["first"] | ~np.roll(keep, 1)}
+    return {key: column[keep] for key, column in steps.items()}
 
 
 def batch_of(steps: Arrays) -> Batch:
     """From the columns of `steps_of`."""
+    seen, following = unnest("observation", steps), unnest("next", steps)
+    for key, newest in following.items():
+        if seen[key].ndim > newest.ndim:  # a history, which moves on by one
+            following[key] = np.concatenate([seen[key][:, 1:], newest[:, None]], axis=1)
     return Batch(
-        observations=unnest("observation", steps),
+        observations=seen,
         actions=steps["action"][:, None],
         padding=np.zeros((len(steps["action"]), 1), bool),
         tasks=steps["task"],
         ids=np.arange(len(steps["action"])),
         rewards=steps["reward"],
         terminated=steps["terminated"],
-        next_observations=unnest("next", steps) or None,
+        next_observations=following or None,
+        memory=steps.get("memory"),
+        first=steps.get("first"),
     )
 
 
@@ -79,21 +108,25 @@ class StepTable(StepSource):
         self.inserted += count
 
     def sample(self, draw: Draw, updates: int, rng: np.random.Generator) -> Batch:
-        if draw.history > 1 or draw.horizon > 1:
-            raise InputError(
-                f"The table '{self.name}' holds single steps: set policy.history=1 policy.chunk=1."
-            )
-        count, weights = updates * draw.size, None
+        if draw.horizon > 1:
+            raise InputError(f"The table '{self.name}' holds single actions: set policy.chunk=1.")
+        count, weights = draw.sequences(updates), None
         if self._prioritised:
             chances = self._chances[: len(self)]
             edges = np.cumsum(chances, dtype=np.float64)
             slots = np.searchsorted(edges[:-1], rng.random(count) * edges[-1], side="right")
             weights = (chances.min() / chances[slots]) ** self.settings.weight_exponent
+            weights = weights.repeat(draw.sequence)
         else:
             slots = rng.integers(len(self), size=count)
+        # The step that was drawn ends its sequence. Before the oldest step comes the newest.
+        places = (slots[:, None] - self.removed) % self._capacity + np.arange(1 - draw.sequence, 1)
+        ids = self.removed + places.ravel() % len(self)
+        slots = ids % self._capacity
         wanted = [key for key in self._columns if draw.transitions or not key.startswith("next/")]
         batch = batch_of({key: self._columns[key][slots] for key in wanted})
-        ids = self.removed + (slots - self.removed) % self._capacity
+        if batch.first is not None:
+            batch.first[:: draw.sequence] = batch.first[ids == self.removed] = True
         return replace(batch, ids=ids, weights=weights)
 
     def reprioritise(self, ids: np.ndarray, priorities: np.ndarray) -> None:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -56,6 +56,17 @@ class Draw:
     transitions: bool = False  # also rewards, endings and next observations
     # A draw for measuring: always the same `size` steps, offline once in this many updates.
     every: int | None = None
+    # For a policy with memory. The steps come in sequences of this many, `size` being a multiple.
+    sequence: int = 1
+    burn_in: int = 0  # the steps at the start of each that only warm the memory up
+    memory_size: int = 0  # above 0, a batch has `memory` and `first`
+
+    def sequences(self, updates: int) -> int:
+        return -(-updates * self.size // self.sequence)
+
+    def rows(self, sequences: np.ndarray) -> np.ndarray:
+        """Where a batch has the steps of those sequences."""
+        return (sequences[:, None] * self.sequence + np.arange(self.sequence)).ravel()
 
 
 @dataclass(frozen=True)
@@ -71,13 +82,25 @@ class Batch:
     weights: np.ndarray | None = None  # [N] undoes prioritised sampling
     rewards: np.ndarray | None = None  # [N]
     terminated: np.ndarray | None = None  # [N]
-    next_observations: Arrays | None = None  # [N, ...]
+    next_observations: Arrays | None = None  # as `observations`
+    memory: np.ndarray | None = None  # [N, memory_size] that the step was taken with; else zeros
+    first: np.ndarray | None = None  # [N] it starts a sequence, or does not follow the row before
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Batch":
         return self.map(lambda array: array[rows])
+
+    def newest(self, draw: Draw) -> "Batch":
+        """With each step's own observations, and not the history that `draw` asked for."""
+        if draw.history == 1:
+            return self
+        seen, following = (
+            {key: value[:, -1] for key, value in group.items()}
+            for group in (self.observations, self.next_observations or {})
+        )
+        return replace(self, observations=seen, next_observations=following or None)
 
     def map(self, change: Callable[[np.ndarray], np.ndarray]) -> "Batch":
         """The batch with `change` applied to every array."""

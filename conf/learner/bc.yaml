@@ -12,4 +12,7 @@ noise: null # sets the deviation that the policy explores with, where its range 
 update_normalisers: false # as it learns; a new policy's are set from the demonstrations anyway
 validation_every: 200 # updates
 validation_steps: 2048 # of the held-out episodes, the same ones each time
+# A policy with memory learns from sequences, which share out batch_size; see docs/memory.md.
+sequence_length: 16
+burn_in: 32 # further steps before each, which only warm the memory up
 extra_losses: [] # terms of your own, each {_target_: ..., ...}; see docs/extending.md

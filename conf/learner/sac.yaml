@@ -11,6 +11,7 @@ schedule: constant # or linear, falling to 0
 weight_decay: 0.0 # of the critics
 gamma: 0.99
 critics: 2 # with more, each target takes the lower value of two drawn at random
+critic: null # a body of your own ahead of critic_hidden, {_target_: ...}; see docs/extending.md
 critic_hidden: [64, 64]
 critic_observations: null # as the policy's; may name privileged ones
 tau: 0.01 # of Polyak averaging: how far the target critics follow in each update
@@ -20,5 +21,8 @@ initial_temperature: 0.1
 target_entropy: -1.0 # for each element of the action
 entropy_backup: true # count future entropy as reward; false suits sparse rewards
 critic_warmup_updates: 2000 # after init_from, only the critics learn for this long
-kernel: true # hand-written gradients where there are no images and the device is a CPU
+kernel: true # hand-written gradients where there are no images or memory and the device is a CPU
+# A policy with memory learns from sequences, which share out batch_size; see docs/memory.md.
+sequence_length: 8
+burn_in: 8 # further steps before each, which only warm the memory up
 extra_losses: [] # terms of your own, each {_target_: ..., ...}; see docs/extending.md

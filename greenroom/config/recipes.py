@@ -61,6 +61,8 @@ def checked_section(
             checked_section(f"{name}.extra_losses.{index}", term)
             for index, term in enumerate(terms)
         ]
+    if built_in and merged.get("critic"):
+        merged["critic"] = checked_section(f"{name}.critic", merged["critic"])
     return Recipe(recipe.target, merged).to_json()
 
 

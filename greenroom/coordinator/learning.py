@@ -97,7 +97,7 @@ class Pacing:
         self.draws = dict(draws)
         for name, draw in draws.items():
             step = observation * draw.history * (1 + draw.transitions)
-            step += _bytes(plans.spec.action) * draw.horizon
+            step += _bytes(plans.spec.action) * draw.horizon + 4 * draw.memory_size
             if draw.every:
                 self.draws[name] = replace(draw, size=min(draw.size, max(1, room // step)))
             else:

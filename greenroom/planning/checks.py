@@ -79,9 +79,8 @@ def _check_labelling(config: Config, robot: Robot | None) -> None:
         raise InputError("DAgger needs one expert: expert=NAME, or expert_from=RUN.")
     if not (robot and robot.simulated) or config.link.port is not None:
         raise InputError("DAgger labels the steps of simulated actors only, not those of a link.")
-    for key in ("history", "chunk"):
-        if config.policy.settings.get(key, 1) != 1:
-            raise InputError(f"DAgger's labels are for single steps, so policy.{key} must be 1.")
+    if config.policy.settings.get("chunk", 1) != 1:
+        raise InputError("DAgger's labels are for single steps, so policy.chunk must be 1.")
 
 
 def _check_few_shot(config: Config, robot: Robot | None) -> None:

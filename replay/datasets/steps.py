@@ -117,9 +117,16 @@ class DemonstrationSteps(StepSource):
         episodes = store.episodes[ids]
         last = (store.starts[episodes] + store.lengths[episodes] - 1)[:, None]
         ahead = ids[:, None] + np.arange(draw.horizon)
-        transition: dict = {}
+        optional: dict = {}
+        if draw.memory_size:  # none was stored, so a sequence in mid-episode needs its burn-in
+            first = (ids == store.starts[episodes]) | (ids != np.roll(ids, 1) + 1)
+            first[:: draw.sequence] = True
+            optional = {
+                "first": first,
+                "memory": np.zeros((len(ids), draw.memory_size), np.float32),
+            }
         if draw.transitions:
-            transition = {
+            optional |= {
                 "rewards": None if store.rewards is None else store.rewards[ids],
                 "terminated": store.terminated[episodes] & (ids == last[:, 0]),
                 "next_observations": store.observations(*self._window(ids, draw.history, 1)),
@@ -130,7 +137,7 @@ class DemonstrationSteps(StepSource):
             padding=ahead > last,
             tasks=store.tasks[episodes],
             ids=ids,
-            **transition,
+            **optional,
         )
 
     def prefetch(self, draw: Draw, updates: int, rng: np.random.Generator) -> None:
@@ -151,13 +158,19 @@ class DemonstrationSteps(StepSource):
         return np.broadcast_to(episodes[:, None], offsets.shape), offsets
 
     def _choose(self, draw: Draw, updates: int, rng: np.random.Generator) -> np.ndarray:
-        count = updates * draw.size
+        """Each step that is drawn ends a sequence. Before a dataset's first comes its last."""
+        count = draw.sequences(updates)
         ids, edges = self._transitions if draw.transitions else self._steps
         if self._weights is None:
-            return ids[rng.integers(len(ids), size=count)]
-        shares = np.array(self._weights) * (np.diff(edges) > 0)
-        datasets = rng.choice(len(shares), count, p=shares / shares.sum())
-        return ids[rng.integers(edges[datasets], edges[datasets + 1])]
+            places = rng.integers(len(ids), size=count)
+            datasets = np.searchsorted(edges, places, side="right") - 1
+        else:
+            shares = np.array(self._weights) * (np.diff(edges) > 0)
+            datasets = rng.choice(len(shares), count, p=shares / shares.sum())
+            places = rng.integers(edges[datasets], edges[datasets + 1])
+        low, high = edges[datasets, None], edges[datasets + 1, None]
+        places = places[:, None] + np.arange(1 - draw.sequence, 1)
+        return ids[low + (places - low) % (high - low)].ravel()
 
     @cached_property
     def _steps(self) -> tuple[np.ndarray, np.ndarray]:

@@ -12,7 +12,13 @@ from benchmarks.devices import ALGORITHMS, Workload
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
 GPU = "cuda"
-NETWORKS = {"mlp": ({}, 0), "camera": ({}, 16)}
+NETWORKS = {
+    "mlp": ({}, 0),
+    "camera": ({}, 16),
+    "history": ({"history": 3}, 0),
+    "gru": ({"memory": 16}, 0),
+    "gru with a camera": ({"memory": 16}, 16),
+}
 PULL = {"extra_losses": [{"_target_": "tests.learner.own.Pull", "goal": 0.5}]}
 
 
@@ -46,6 +52,15 @@ def test_an_update_moves_the_weights_as_it_does_on_the_cpu(algorithm, network):
     workload = small(algorithm, network)
     learners = [workload.learner(device) for device in (GPU, "cpu")]
     assert {p.device.type for p in learners[0].algorithm.parameters()} == {GPU}
+    start = learners[1].ready().snapshot
+    assert_alike(*(workload.update(learner, 4) for learner in learners), start)
+
+
+@pytest.mark.parametrize("algorithm", ["ppo", "sac"])
+def test_so_does_one_with_a_users_critic_and_loss_over_a_gru(algorithm):
+    critic = {"_target_": "examples.extending.network.Network", "dropout": 0.0}
+    workload = small(algorithm, "gru", critic=critic, **PULL)
+    learners = [workload.learner(device) for device in (GPU, "cpu")]
     start = learners[1].ready().snapshot
     assert_alike(*(workload.update(learner, 4) for learner in learners), start)
 

@@ -115,3 +115,11 @@ def test_a_loss_without_its_metrics_is_explained(tmp_path):
     term = "learner.extra_losses=[{_target_:tests.learner.own.Unnamed}]"
     with pytest.raises(InputError, match=r"Unnamed\.loss gave tensor.*a dict of metrics"):
         train(tmp_path, *ROBOT, *LEARNERS["ppo"], term, "eval=none")
+
+
+@pytest.mark.parametrize("name", ["ppo", "sac"])
+def test_an_extra_loss_steers_a_recurrent_policy_too(name, tmp_path):
+    words = [*ROBOT, *LEARNERS[name], PULL, "learner.lr=0.02", "eval=none", "total_steps=256"]
+    words += ["policy=gru", "policy={memory:4,hidden:[]}", "learner={sequence_length:4,burn_in:2}"]
+    train(tmp_path, *words, *["learner.batch_size=16"] * (name == "sac"))
+    assert metrics(tmp_path, "learner/pulled")[-1]["learner/pulled"] == pytest.approx(0.5, abs=0.1)

@@ -4,42 +4,17 @@ import numpy as np
 import pytest
 import torch
 
-from actors.shard import Shard
-from greenroom.planning.plans import make_plans
-from greenroom.run.request import new_config
-from learner.service import Learner
-from policies.runner import PolicyRunner
-from replay.queue import LocalHandle, RolloutRef
-from robots.errors import RunError
+from robots.errors import InputError, RunError
 from robots.spec import STATE
+from tests.learner.bench import MINIBATCH, SMALL, Bench
 from tests.running import metrics, train
 from tests.tasks import gym_words
 
-SMALL = ["rollout.envs=8", "rollout.shard_size=8", "rollout.steps=16", "learner.minibatch_size=64"]
 
-
-class Bench:
-    """A learner and one shard, with no lag."""
-
-    def __init__(self, *overrides):
-        plans = make_plans(new_config([*SMALL, *overrides]), None)
-        self.learner = Learner(plans.learner)
-        self.ppo = self.learner.algorithm
-        self.shard = Shard(plans.shards, 0, PolicyRunner(self.learner.ready().snapshot))
-        self.shard.begin(None)
-
-    def collect(self):
-        return self.shard.collect(self.learner.ready().snapshot)[0]
-
-    def learn(self, rollout, progress=0.0):
-        return self.learner.update(LocalHandle({"rollouts": [RolloutRef.of(rollout)]}), 1, progress)
-
-    def run(self, rounds):
-        return [self.learn(self.collect(), index / rounds).metrics for index in range(rounds)]
-
-    def value(self, count):
-        with torch.no_grad():
-            return self.ppo.critic({STATE: torch.tensor([[count]])}).item() * self.ppo.critic.scale
+@torch.no_grad()
+def value(bench, count):
+    ppo = bench.algorithm
+    return ppo._values({STATE: torch.tensor([[count]])}).item() * ppo.critic.scale
 
 
 @pytest.mark.parametrize("normalise", [True, False])
@@ -49,14 +24,14 @@ def test_the_value_of_1_a_step_at_discount_09_nears_10_under_a_time_limit(normal
         *gym_words("Counting", blind=True), *words, f"learner.normalise_rewards={normalise}"
     )
     bench.run(60)
-    assert bench.value(0.0) == pytest.approx(10, abs=0.1)
+    assert value(bench, 0.0) == pytest.approx(10, abs=0.1)
 
 
 def test_the_value_nears_1_on_the_last_step_of_a_true_ending():
     bench = Bench(*gym_words("Counting", length=5), "learner.gamma=0.9", "learner.lr=0.01")
     bench.run(60)
-    assert bench.value(4.0) == pytest.approx(1, abs=0.05)
-    assert bench.value(0.0) == pytest.approx((1 - 0.9**5) / 0.1, abs=0.05)
+    assert value(bench, 4.0) == pytest.approx(1, abs=0.05)
+    assert value(bench, 0.0) == pytest.approx((1 - 0.9**5) / 0.1, abs=0.05)
 
 
 @pytest.mark.parametrize(
@@ -75,7 +50,7 @@ def test_the_value_nears_1_on_the_last_step_of_a_true_ending():
 @pytest.mark.parametrize("overflows", [False, True])
 def test_the_kernel_gives_torchs_gradients_and_metrics(words, overflows):
     bench = Bench(*words, "learner.entropy_weight=0.05", "learner.lr=0.003")
-    ppo = bench.ppo
+    ppo = bench.algorithm
     assert ppo.kernel
     bench.run(2)
     steps, _ = ppo._prepare([bench.collect()])
@@ -88,9 +63,9 @@ def test_the_kernel_gives_torchs_gradients_and_metrics(words, overflows):
         with torch.no_grad():
             whole = (
                 ppo._values(steps.observations),
-                ppo._log_probs(steps.observations, steps.actions),
+                ppo._log_probs(steps.observations, steps.actions, np.arange(128)[None]),
             )
-        found = kernel.backward(rows) if kernel else ppo._backward(steps, rows)
+        found = ppo._backward(steps, rows[None])
         gradients = [adam.gradient.clone() for adam in (ppo.policy_adam, ppo.critic_adam)]
         results.append([torch.tensor([*found.values()]), *whole, *gradients])
         ppo.policy_adam.discard()
@@ -102,14 +77,14 @@ def test_the_kernel_gives_torchs_gradients_and_metrics(words, overflows):
 def test_stale_steps_are_weighted_by_a_capped_ratio_and_a_persons_by_nothing():
     bench = Bench("robot=halfcheetah", "policy.normalise=false", "learner.normalise_rewards=false")
     rollout = bench.collect()
-    fresh, _ = bench.ppo._prepare([rollout])
+    fresh, _ = bench.algorithm._prepare([rollout])
     shifts = np.zeros_like(rollout.log_probs)
     shifts[0, :2] = np.log([0.25, 10])
-    stale, _ = bench.ppo._prepare([replace(rollout, log_probs=rollout.log_probs - shifts)])
+    stale, _ = bench.algorithm._prepare([replace(rollout, log_probs=rollout.log_probs - shifts)])
     assert (stale.advantages / fresh.advantages)[:3] == pytest.approx([0.25, 2, 1], rel=1e-3)
     torch.testing.assert_close(stale.log_probs, fresh.log_probs)
 
-    helped, _ = bench.ppo._prepare([replace(rollout, interventions=shifts != 0)])
+    helped, _ = bench.algorithm._prepare([replace(rollout, interventions=shifts != 0)])
     assert (helped.advantages == 0).nonzero().ravel().tolist() == [0, 1]
 
 
@@ -138,10 +113,42 @@ def test_divergence_is_an_error_and_never_a_snapshot():
 
 def test_pixels_and_state_are_learned_together_while_only_the_critic_sees_the_secret(tmp_path):
     words = ["policy=cnn", "robot.privileged=[secret]", "total_steps=2560", "learner.lr=3e-3"]
-    summary = train(tmp_path, *gym_words("Matching"), *SMALL, *words, "eval.episodes=30")
+    summary = train(tmp_path, *gym_words("Matching"), *SMALL, MINIBATCH, *words, "eval.episodes=30")
     assert metrics(tmp_path)[0]["train/success_rate"] < 0.4
     assert summary["eval"]["success_rate"] == 1
 
-    ppo = Bench(*gym_words("Matching"), "robot.privileged=[secret]").ppo
+    ppo = Bench(*gym_words("Matching"), "robot.privileged=[secret]").algorithm
     assert ppo.policy.inputs == ("observation.hint", "observation.images.camera")
     assert "observation.secret" in ppo.critic.inputs
+
+
+def test_a_users_critic_learns_the_values_and_sees_no_dropout_in_its_targets():
+    words = ["learner.critic={_target_:examples.extending.network.Network,width:32,dropout:0.02}"]
+    bench = Bench(*gym_words("Counting", length=5), "learner.gamma=0.9", "learner.lr=0.01", *words)
+    ppo, modes = bench.algorithm, set()
+    body = ppo.critic.encoder.core.body
+    body.register_forward_hook(lambda *_: modes.add((body.training, torch.is_grad_enabled())))
+    before = body.first.weight.clone()
+    bench.run(40)
+    assert modes == {(True, True), (False, False)} and not torch.equal(body.first.weight, before)
+    ppo.eval()
+    assert [value(bench, 0.0), value(bench, 4.0)] == pytest.approx([4.095, 1], abs=0.15)
+
+
+def test_a_users_critic_may_be_recurrent_under_a_policy_that_is_not():
+    words = ["learner.critic._target_=tests.policies.bodies.Lstm", "rollout.steps=15"]
+    bench = Bench(*gym_words("Counting", length=3, blind=True), "learner.lr=0.02", *words)
+    assert bench.run(30)[-1]["learner/explained_variance"] > 0.9
+
+
+@pytest.mark.parametrize(
+    ("critic", "message"),
+    [
+        ("{_target_:tests.policies.bodies.Misfit}", r"learner\.critic Misfit fails on inputs"),
+        ("{_target_:tests.policies.bodies.Dropping,widht:3}", r"learner\.critic\.width"),
+        ("{width:3}", r"learner\.critic has .*names no _target_"),
+    ],
+)
+def test_a_critic_that_cannot_work_is_refused(critic, message):
+    with pytest.raises(InputError, match=message):
+        Bench("robot=hopper", f"learner.critic={critic}")

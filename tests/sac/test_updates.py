@@ -178,3 +178,25 @@ def test_the_policy_and_the_critics_each_learn_an_image_encoder():
     seen = {key: rows[:3] for key, rows in steps.observations.items()}
     acted = PolicyRunner(sac.policy.snapshot(0)).predict(seen, None).actions
     assert acted == pytest.approx(sac.policy(to_tensors(seen)).detach().numpy(), abs=1e-5)
+
+
+def test_each_critic_has_a_users_body_of_its_own_whose_target_follows_it():
+    body = {"_target_": "examples.extending.network.Network", "width": 16, "dropout": 0.0}
+    sac = new_sac(critic=body, critic_hidden=(), gamma=0.5, entropy_backup=False, tau=0.2)
+    first, second = (core.body.first for core in sac.critics.bodies)
+    assert first.in_features == 2 + 2 and not torch.equal(first.weight, second.weight)
+    before = first.weight.clone()
+    update(sac, batch(150, terminated=False))
+    assert value(sac) == pytest.approx(1 / (1 - 0.5), abs=0.1)
+    target = sac.target_critics.bodies[0].body.first.weight
+    assert (target - first.weight).norm() < 0.2 * (before - first.weight).norm()
+    with pytest.raises(InputError, match=r"learner\.critic has a memory_size"):
+        new_sac(critic={"_target_": "tests.policies.bodies.Lstm"})
+
+
+def test_tau_has_its_older_name_too():
+    learners = [new_sac(tau=0.3), new_sac(target_rate=0.3), new_sac()]
+    for sac in learners:
+        update(sac, batch(4))
+    named, older, default = (sac.target_critics.weights[0] for sac in learners)
+    assert torch.equal(named, older) and not torch.equal(named, default)
