@@ -9,6 +9,7 @@ link:
   ca_file: null # the certificate to trust, which turns TLS on
   timeout: 2 # seconds of silence after which the link counts as lost
 checkpoint: null # run this policy instead, with no training job
+device: cpu # or cuda, cuda:N, mps: where that policy runs; a job's runs on its actors.device
 units: null # degrees, radians or normalized (-100..100): the policy's, if it does not record them
 start: policy # episodes start where the policy's did in training; home keeps each motor's home
 role: null # collect, evaluate or record; by default collect with a link and evaluate without

@@ -58,6 +58,7 @@ learner:
 actors:
   count: null # one for each core, and at most one for each shard
   cpus: 1 # reserved for each on an existing cluster
+  device: cpu # or cuda: where they, and the link's server, run the policy
 
 checkpoint:
   every: 200_000 # in the budget's unit; null saves only at the end

@@ -4,8 +4,7 @@ import math
 
 import torch
 
-from policies.policy import Policy
-from robots.errors import InputError
+from policies.policy import Policy, usable_device
 
 # Below both, a GPU waits for Python. `python -m benchmarks.devices` shows where that ends.
 GPU_PARAMETERS = 200_000  # that the policy trains
@@ -23,9 +22,4 @@ def choose_device(name: str, gpu_wanted: bool = False) -> torch.device:
     """`name` is `learner.device`. A GPU that is merely visible may be another job's."""
     if name == "auto":
         return torch.device("cuda" if gpu_wanted and torch.cuda.is_available() else "cpu")
-    device = torch.device(name)
-    if device.type == "cuda" and (device.index or 0) >= (count := torch.cuda.device_count()):
-        raise InputError(
-            f"learner.device={name}, but torch finds {count} GPUs. Set learner.device=cpu or auto."
-        )
-    return device
+    return usable_device(name, "learner.device")

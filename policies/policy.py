@@ -168,14 +168,13 @@ def on_arrays(policy: Policy, layers: Callable[[Tensors], Tensor]) -> Network:
     return run
 
 
-def usable_device(name: str) -> torch.device:
+def usable_device(name: str, key: str = "device") -> torch.device:
+    """`key` is the setting that chose it."""
     try:
         torch.zeros((), device=name).item()
     except (RuntimeError, AssertionError, ImportError) as error:  # by what torch was built with
-        raise InputError(
-            f"The policy cannot run on the device {name} here: {str(error).splitlines()[0][:200]} "
-            "Set the device to cpu."
-        ) from None
+        reason = str(error).splitlines()[0][:200].rstrip(".")
+        raise InputError(f"{key}={name} cannot be used here: {reason}. Set {key}=cpu.") from None
     return torch.device(name)
 
 

@@ -20,10 +20,11 @@ def check_policy(card: PolicyCard, dataset: Path | None, findings: Findings) -> 
             f"The policy has no usable statistics for {', '.join(card.missing_statistics)}.",
             "Copy the whole checkpoint again, with its normaliser's files, or train it again.",
         )
-    if card.device not in (None, "cpu"):
+    if card.device and card.device.partition(":")[0] != card.runs_on.partition(":")[0]:
         findings.warn(
-            f"The policy was trained on the device {card.device}, and runs here on cpu.",
-            "Watch the share of late steps: it may be slower.",
+            f"The policy was trained on the device {card.device}, and runs here on {card.runs_on}.",
+            "It may be slower: watch the share of late steps, or set device (in a job, "
+            "actors.device).",
         )
     if is_from_stiff_twin(card.spec):
         findings.warn(

@@ -23,6 +23,7 @@ class PolicyCard:
     device: str | None = None  # that it was trained on
     datasets: Mapping[str, str | None] = field(default_factory=dict)  # name and format version
     start: tuple[float, ...] | None = None  # its episodes' first pose, in the action's units
+    runs_on: str = "cpu"  # the device that it will act on
 
     @classmethod
     def of(
@@ -30,6 +31,7 @@ class PolicyCard:
         snapshot: Snapshot,
         config: Mapping[str, Any] = {},
         start: tuple[float, ...] | None = None,
+        device: str | None = None,
     ) -> Self:
         """`config` is that of the run that trained it."""
         unusable = [
@@ -37,9 +39,9 @@ class PolicyCard:
             for name, values in snapshot.weights.items()
             if "normaliser" in name and not np.isfinite(values).all()
         ]
-        device, paths = config.get("learner", {}).get("device"), config.get("data", {}).get("paths")
+        paths = config.get("data", {}).get("paths")
+        device = None if device == "cpu" else device  # as robots have always been told
         datasets = {path: dataset_version(Path(path)) for path in paths or ()}
-        device = None if device == "auto" else device
         return cls(snapshot.spec, snapshot.inputs, tuple(unusable), device, datasets, start)
 
     def to_json(self) -> dict[str, Any]:
@@ -50,7 +52,8 @@ class PolicyCard:
         spec, inputs = RobotSpec.from_json(sent["spec"]), tuple(sent["inputs"])
         missing = tuple(sent["missing_statistics"])
         start = sent.get("start")  # older runs send none
-        return cls(spec, inputs, missing, sent["device"], sent["datasets"], start and tuple(start))
+        facts = sent["device"], sent["datasets"], start and tuple(start), sent.get("runs_on", "cpu")
+        return cls(spec, inputs, missing, *facts)
 
     def needs(self, role: Role) -> tuple[str, ...]:
         """The features that a robot must have. Steps to train on need all that the run has."""

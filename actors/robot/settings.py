@@ -31,6 +31,7 @@ class AttachSettings:
     task: Task
     units: UnitName | None
     start: Literal["policy", "home"]
+    device: str = "cpu"
     robot: HardwareSettings | None = None
     teleop: dict[str, Any] | None = None
     homes_given: tuple[str, ...] = ()  # no key: the motors whose home is on the command line
@@ -38,6 +39,11 @@ class AttachSettings:
     def __post_init__(self) -> None:
         if self.link.address and self.checkpoint:
             raise InputError("link.address and checkpoint both give a policy. Leave one out.")
+        if self.link.address and self.device != "cpu":
+            raise InputError(
+                f"device={self.device} is for checkpoint=. With link.address the policy runs in "
+                "the job, so set actors.device there."
+            )
         # Otherwise a lost link would be taken for a policy that has hung.
         patience = self.robot.safety.action_timeout if self.robot else math.inf
         if self.link.address and not 2 * HEARTBEAT_SECONDS <= self.link.timeout < patience:

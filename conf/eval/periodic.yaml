@@ -2,6 +2,7 @@ every: 100_000 # in the budget's unit; null or 0 scores only the final policy
 episodes: 10 # 0 turns evaluation off
 block_size: 16 # episodes played as one batch by one evaluator
 actors: 1
+device: cpu # or cuda: where they run the policy
 metric: return_mean # or success_rate: ranks snapshots, and is what the target is for
 target: null # stop at the earliest snapshot that reaches it
 video: false # film the final policy

@@ -87,7 +87,9 @@ def _output(settings: AttachSettings, checked: Inspection) -> Output:
 
 def _source(settings: AttachSettings, checked: Inspection, name: str) -> Source:
     if checked.run_id is None:
-        return LocalSource(checked.snapshot, settings.role, settings.seed, settings.task)
+        return LocalSource(
+            checked.snapshot, settings.role, settings.seed, settings.task, settings.device
+        )
     introduction = {
         "name": name,
         "role": settings.role,

@@ -12,6 +12,7 @@ from actors.robot.settings import AttachSettings
 from actors.robot.source import ConvertedSource, Source
 from greenroom.checkpoints.lerobot import action_extent, lerobot_folder, read_card
 from greenroom.checkpoints.loading import load_saved_policy
+from greenroom.planning.checks import require_devices
 from greenroom.planning.provenance import with_provenance
 from greenroom_link.errors import LinkError
 from policies.snapshot import Snapshot
@@ -55,6 +56,7 @@ class Inspection:
 
 def inspect(settings: AttachSettings, needs_port: bool = True) -> Inspection:
     """Never waits for input, and never writes to a servo."""
+    require_devices({"device": settings.device})
     found = Inspection()
     findings, robot = found.findings, settings.robot
     if robot:
@@ -111,10 +113,10 @@ def _check_checkpoint(path: Path, settings: AttachSettings, findings: Findings) 
                 policy = replace(policy, card=card, snapshot=saved.snapshot)
     else:
         saved = with_provenance(load_saved_policy(path))
-        policy = CheckedPolicy(
-            PolicyCard.of(saved.snapshot, saved.origin.config, saved.origin.start), saved.snapshot
-        )
+        origin = saved.origin
+        card = PolicyCard.of(saved.snapshot, origin.config, origin.start, origin.device)
+        policy = CheckedPolicy(card, saved.snapshot)
     if policy.snapshot and not policy.card.missing_statistics:
         patience = settings.robot.safety.action_timeout if settings.robot else math.inf
-        try_policy(policy.snapshot, settings.role == "collect", patience, findings)
-    return policy
+        try_policy(policy.snapshot, settings.role == "collect", patience, findings, settings.device)
+    return replace(policy, card=replace(policy.card, runs_on=settings.device))

@@ -22,6 +22,7 @@ class Origin:
     run_id: str
     config: Mapping[str, Any]
     start: tuple[float, ...] | None = None  # its episodes' first pose, in the action's units
+    device: str | None = None  # that its learner was on
 
     def tasks(self) -> dict[str, Task]:
         """All that the run trained or scored, by id."""
@@ -79,6 +80,7 @@ def policy_files(snapshot: Snapshot, origin: Origin) -> dict[str, Any]:
         "spec": snapshot.spec.to_json(),
         "run_id": origin.run_id,
         "start": origin.start,
+        "device": origin.device,
     }
     return {
         "policy.safetensors": snapshot.weights,
@@ -104,4 +106,6 @@ def read_origin(checkpoint: Checkpoint) -> Origin:
     described = checkpoint.json("policy.json")
     config = migrated(checkpoint.json("config.json"), checkpoint.format_version)
     start = described.get("start")  # older checkpoints have none
-    return Origin(described["run_id"], config, start and tuple(start))
+    asked = config.get("learner", {}).get("device")  # which is all that older ones tell
+    device = described.get("device") or (None if asked == "auto" else asked)
+    return Origin(described["run_id"], config, start and tuple(start), device)

@@ -6,8 +6,9 @@ import site
 import socket
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -22,7 +23,8 @@ _CONNECT_SECONDS = 5
 
 
 @contextmanager
-def existing_ray(settings: ClusterSettings) -> Iterator[None]:
+def existing_ray(settings: ClusterSettings, named: Collection[str]) -> Iterator[None]:
+    """`named` are top-level modules that workers will import, though this process has not."""
     ray = import_ray()
     if ray.is_initialized():  # by the program that called `greenroom.train`, whose it stays
         yield
@@ -35,7 +37,7 @@ def existing_ray(settings: ClusterSettings) -> Iterator[None]:
     for path in settings.modules:
         if not path.exists():
             raise InputError(f"cluster.modules: {path} does not exist.")
-    modules = sorted({*own_modules(), *settings.modules})
+    modules = sorted({*_own_modules(named), *settings.modules})
     try:
         with signal_handlers_kept():
             ray.init(
@@ -62,12 +64,13 @@ def existing_ray(settings: ClusterSettings) -> Iterator[None]:
         ray.shutdown()
 
 
-def own_modules() -> set[Path]:
-    """The top-level modules and packages imported so far that no installer put in place."""
+def _own_modules(named: Collection[str]) -> set[Path]:
+    """The top-level modules and packages, imported so far or named, that no installer put there."""
     installed = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
     found = set()
-    for name, module in list(sys.modules.items()):
-        spec = getattr(module, "__spec__", None)
+    specs = {name: getattr(module, "__spec__", None) for name, module in list(sys.modules.items())}
+    specs |= {name: find_spec(name) for name in named if name not in specs}
+    for name, spec in specs.items():
         if "." in name or name in (*LOGGERS, "launch", "__main__", "__mp_main__") or not spec:
             continue
         places = spec.submodule_search_locations or [spec.origin] * spec.has_location

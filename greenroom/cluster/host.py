@@ -13,7 +13,7 @@ from typing import Any
 import ray
 from threadpoolctl import threadpool_limits
 
-from greenroom.cluster.interface import DataLost, WorkerSpec
+from greenroom.cluster.interface import DataLost, WorkerRole, WorkerSpec
 from greenroom.cluster.process import LOGGERS, collect_garbage_rarely
 from robots.errors import InputError, RunError
 
@@ -69,6 +69,11 @@ class Host:
 
     def build(self, spec: WorkerSpec) -> Reply:
         def construct() -> WorkerAddress:
+            if spec.device != "cpu" and spec.role is not WorkerRole.LEARNER:  # that has `auto`
+                from policies.policy import usable_device
+
+                section = "eval" if spec.role is WorkerRole.EVALUATOR else "actors"
+                usable_device(spec.device, f"{section}.device")
             self._object = spec.build()
             node = ray.get_runtime_context().get_node_id()
             return WorkerAddress(node, socket.gethostname(), os.getpid())

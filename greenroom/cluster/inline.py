@@ -7,7 +7,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from greenroom.cluster.interface import BulkCall, Call, Cluster, Worker, WorkerRole, WorkerSpec
+from greenroom.cluster.interface import BulkCall, Call, Cluster, Worker, WorkerSpec
 from replay.queue import LocalHandle
 
 
@@ -45,8 +45,11 @@ class InlineCluster(Cluster):
         self.idle = False
         return self.workers[-1]
 
-    def places(self, role: WorkerRole, count: int | None, most: int) -> list[str]:
+    def places(self, spec: WorkerSpec, count: int | None, most: int) -> list[str]:
         return ["here"]
+
+    def has_free_gpu(self) -> bool:
+        return False
 
     def wait(self, seconds: float) -> None:
         if self.idle:

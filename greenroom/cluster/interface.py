@@ -87,6 +87,7 @@ class Worker[T](ABC):
 class WorkerSpec[T]:
     role: WorkerRole
     build: Callable[[], T]  # runs in the worker's process
+    device: str = "cpu"  # for cuda, a share of a GPU is reserved
 
 
 class Cluster(ABC):
@@ -95,8 +96,12 @@ class Cluster(ABC):
         """Start a worker, without waiting for it."""
 
     @abstractmethod
-    def places(self, role: WorkerRole, count: int | None, most: int) -> list[str]:
+    def places(self, spec: WorkerSpec, count: int | None, most: int) -> list[str]:
         """A node for each worker that there should be now. No `count` means one for each core."""
+
+    @abstractmethod
+    def has_free_gpu(self) -> bool:
+        """Whether a share of a GPU could be reserved for one more worker now."""
 
     @abstractmethod
     def wait(self, seconds: float) -> None:

@@ -1,16 +1,19 @@
-"""The cluster that a config asks for."""
+"""The cluster that a config asks for, refused at once if it is too small."""
 
+import math
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from typing import Any
 
 from greenroom.cluster.existing_ray import existing_ray
 from greenroom.cluster.forks import LEARNER_IMPORTS, Imports, drop_head_start
 from greenroom.cluster.inline import inline_cluster
 from greenroom.cluster.interface import Cluster
 from greenroom.cluster.local_ray import local_ray
-from greenroom.config.recording import RecordConfig
+from greenroom.config.recording import RecordConfig, to_record_values
 from greenroom.config.schema import Config
+from greenroom.config.typed import to_values
 from robots.errors import InputError
 
 
@@ -23,12 +26,18 @@ def open_cluster(config: Config | RecordConfig) -> Iterator[Cluster]:
         with inline_cluster() as cluster:
             yield cluster
         return
-    embedded = settings.kind == "local"
-    with local_ray(settings.cpus, False, _imports(config)) if embedded else existing_ray(settings):
+    if embedded := settings.kind == "local":
+        joined = local_ray(settings.cpus, False, _imports(config))
+    else:
+        values = to_values(config) if isinstance(config, Config) else to_record_values(config)
+        joined = existing_ray(settings, set(_named_modules(values)))
+    with joined:
         from greenroom.cluster.ray_cluster import RayCluster  # Ray reads its settings on import
 
-        gpu = _require_room(config)
-        yield RayCluster(config.faults, embedded, config.actors.cpus, gpu)
+        _require_cpus(config)
+        gpus = _share_gpus(config)
+        with closing(RayCluster(config.faults, embedded, config.actors.cpus, *gpus)) as cluster:
+            yield cluster
 
 
 def _imports(config: Config | RecordConfig) -> Imports:
@@ -38,29 +47,64 @@ def _imports(config: Config | RecordConfig) -> Imports:
     return Imports([*shared, *simulators], LEARNER_IMPORTS if isinstance(config, Config) else ())
 
 
-def _require_room(config: Config | RecordConfig) -> bool:
-    """Refuse a cluster that is too small, rather than wait. Says whether to take a GPU."""
+def _named_modules(values: Any) -> Iterator[str]:
+    """The top-level module of each `_target_`. The driver imports none that only needs torch."""
+    if isinstance(values, dict) and isinstance(values.get("_target_"), str):
+        yield values["_target_"].replace(":", ".").partition(".")[0]
+    if isinstance(values, dict | list):
+        for inner in values.values() if isinstance(values, dict) else values:
+            yield from _named_modules(inner)
+
+
+def _require_cpus(config: Config | RecordConfig) -> None:
+    import ray
+
+    has_actors = isinstance(config, RecordConfig) or not config.offline
+    count, each = config.actors.count or 1, config.actors.cpus
+    reserves = config.cluster.kind == "existing" and has_actors
+    if reserves and count * each > ray.available_resources().get("CPU", 0):
+        asked = f"{count} actor(s) with actors.cpus={each:g} need {count * each:g} CPUs"
+        raise _refusal(asked, "CPU", "Lower actors.count or actors.cpus, or add nodes.")
+
+
+def _share_gpus(config: Config | RecordConfig) -> tuple[float, int]:
+    """The part of a GPU that each worker on one reserves, and how many actors may.
+
+    They share the free GPUs evenly, so that one GPU serves any run.
+    """
+    import ray
+
+    from greenroom.cluster.ray_cluster import survey
+
+    free = int(ray.available_resources().get("GPU", 0))
+    for key, device in config.devices.items():
+        if device == "cuda" and not free:
+            raise _refusal(f"{key}=cuda needs 1 GPU", "GPU", f"Set {key}=cpu, or add GPUs.")
+    actors = workers = 0
+    if config.actors.device == "cuda":
+        actors = workers = config.actors.count or int(ray.cluster_resources().get("CPU", 1))
+    if isinstance(config, Config):
+        actors = workers = 0 if config.offline else min(actors, config.rollout.shards)
+        workers += config.learner.device != "cpu"
+        workers += config.eval.actors * (config.eval.device == "cuda")
+        if config.link.port is not None and config.actors.device == "cuda":
+            workers += 1
+            home = ray.get_runtime_context().get_node_id()
+            if not any(node.gpus for node in survey() if node.id == home):
+                raise InputError(
+                    "With actors.device=cuda the link's server needs a GPU, and it runs on this "
+                    "node, which has none. Launch on a node with one, or set actors.device=cpu."
+                )
+    on_each = math.ceil(max(workers, 1) / max(free, 1))
+    return 10_000 // on_each / 10_000, actors  # Ray counts in ten-thousandths
+
+
+def _refusal(asked: str, resource: str, remedy: str) -> InputError:
     import ray
 
     free, total = ray.available_resources(), ray.cluster_resources()
-
-    def refuse(asked: str, resource: str, remedy: str) -> InputError:
-        nodes = sum(node["Alive"] for node in ray.nodes())
-        return InputError(
-            f"{asked}, but the cluster's {nodes} node(s) have {total.get(resource, 0):g} "
-            f"{resource}s, of which {free.get(resource, 0):g} are free. {remedy}"
-        )
-
-    if config.cluster.kind == "existing" and (
-        isinstance(config, RecordConfig) or not config.offline
-    ):
-        count, each = config.actors.count or 1, config.actors.cpus
-        if count * each > free.get("CPU", 0):
-            asked = f"{count} actor(s) with actors.cpus={each:g} need {count * each:g} CPUs"
-            raise refuse(asked, "CPU", "Lower actors.count or actors.cpus, or add nodes.")
-    if isinstance(config, RecordConfig):
-        return False
-    gpu_free = free.get("GPU", 0) >= 1
-    if config.learner.device == "cuda" and not gpu_free:
-        raise refuse("learner.device=cuda needs 1 GPU", "GPU", "Set learner.device=cpu or auto.")
-    return gpu_free and config.learner.device != "cpu"
+    nodes = sum(node["Alive"] for node in ray.nodes())
+    return InputError(
+        f"{asked}, but the cluster's {nodes} node(s) have {total.get(resource, 0):g} "
+        f"{resource}s, of which {free.get(resource, 0):g} are free. {remedy}"
+    )

@@ -59,7 +59,7 @@ class Pool[T]:
 
     def _place(self) -> None:
         self._placed = time.monotonic()
-        self._wanted = Counter(self._cluster.places(self._spec.role, self._count, self._most))
+        self._wanted = Counter(self._cluster.places(self._spec, self._count, self._most))
         self._stop_surplus(self._starting, ())
         for node in (self._wanted - self._present()).elements():
             name = f"{self._spec.role.name.lower()} {next(self._numbers)}"

@@ -4,7 +4,7 @@ import logging
 import sys
 import time
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import ray
@@ -52,9 +52,20 @@ def spread(nodes: list[Node], count: int) -> list[str]:
 
 
 class RayCluster(Cluster):
-    def __init__(self, faults: FaultSettings, embedded: bool, actor_cpus: float, gpu: bool) -> None:
-        """An embedded cluster shares its cores; another is asked for `actor_cpus` an actor."""
-        self._faults, self._embedded, self._gpu = faults, embedded, gpu
+    def __init__(
+        self,
+        faults: FaultSettings,
+        embedded: bool,
+        actor_cpus: float,
+        gpu_share: float,
+        gpu_actors: int,
+    ) -> None:
+        """An embedded cluster shares its cores; another is asked for `actor_cpus` an actor.
+
+        Each worker on a GPU reserves `gpu_share` of one, which leaves room for `gpu_actors` actors.
+        """
+        self._faults, self._embedded = faults, embedded
+        self._gpu_share, self._gpu_actors = gpu_share, gpu_actors
         self._actor_cpus = 0 if embedded else actor_cpus
         self._home = ray.get_runtime_context().get_node_id()
         self._workers: list[RayWorker] = []
@@ -67,9 +78,8 @@ class RayCluster(Cluster):
         options: dict[str, Any] = {
             "num_cpus": self._actor_cpus if spec.role is WorkerRole.ACTOR else 0
         }
-        if spec.role is WorkerRole.LEARNER and self._gpu:
-            options["num_gpus"] = 1
-        else:
+        options["num_gpus"] = self._gpu_share if spec.device == "cuda" else 0
+        if not (spec.role is WorkerRole.LEARNER and options["num_gpus"]):  # that goes to any GPU
             options["scheduling_strategy"] = NodeAffinitySchedulingStrategy(
                 node or self._home, soft=bool(node), _spill_on_unavailable=bool(node)
             )
@@ -81,15 +91,21 @@ class RayCluster(Cluster):
         self._workers.append(RayWorker(name, node, host, spec, self._faults))
         return self._workers[-1]
 
-    def places(self, role: WorkerRole, count: int | None, most: int) -> list[str]:
+    def places(self, spec: WorkerSpec, count: int | None, most: int) -> list[str]:
         now = time.monotonic()
-        usable = [node for node in self._nodes if node.cpus] or self._nodes
+        on_gpus, is_actor = spec.device == "cuda", spec.role is WorkerRole.ACTOR
+        usable = [n for n in self._nodes if (n.gpus if on_gpus else n.cpus)] or self._nodes
         nodes = [node for node in usable if self._shunned.get(node.id, 0) < now] or usable
         nodes.sort(key=lambda node: (node.id != self._home, node.address, node.id))
-        if role is WorkerRole.ACTOR and self._actor_cpus:
+        if is_actor and self._actor_cpus:
             room = sum(int(node.cpus / self._actor_cpus) for node in nodes)
             count = min(count or room, room)
-        return spread(nodes, max(1, min(count or int(sum(node.cpus for node in nodes)), most)))
+        most = min(most, self._gpu_actors) if on_gpus and is_actor else most
+        count = max(1, min(count or int(sum(node.cpus for node in nodes)), most))
+        return spread([replace(n, cpus=n.gpus) for n in nodes] if on_gpus else nodes, count)
+
+    def has_free_gpu(self) -> bool:
+        return ray.available_resources().get("GPU", 0) >= self._gpu_share
 
     def wait(self, seconds: float) -> None:
         owners = {ref: worker for worker in self._workers for ref in worker.awaited}
@@ -107,6 +123,11 @@ class RayCluster(Cluster):
             self._survey()
             self._surveyed = now
         self._forget_ended()
+
+    def close(self) -> None:
+        """Give back what the workers have reserved: the caller's own Ray outlives the run."""
+        for worker in () if self._embedded else self._workers:
+            worker.stop()
 
     def _watch(self, elapsed: float) -> None:
         starting = {worker for worker in self._workers if not worker.started.done}

@@ -7,6 +7,7 @@ usage: python -m launch attach robot=NAME robot.port=PORT link.address=HOST:PORT
   link.ca_file     the certificate to trust, which turns TLS on
   link.timeout     seconds of silence after which the link counts as lost (2)
   checkpoint       run this policy instead, with no training job
+  device           where that policy runs: cpu (the default), cuda, cuda:N or mps
   role             collect (the default with a link), evaluate (without one) or record
   snapshot         latest or best: which of a run's snapshots to evaluate
   teleop, teleop.* so101_leader, keyboard or gamepad: to record, or to take over

@@ -5,6 +5,7 @@ usage: python -m launch eval checkpoint=PATH [key=value ...]
   checkpoint   a run folder (its final policy), RUN/best, a checkpoint, or a LeRobot model
   episodes     how many to play; also spelled eval.episodes
   seed         of the start states
+  eval.device  cpu, whatever the run used, or cuda
   video        an .mp4 file to write the first episode to
   output       a .json file to write the score to
   robot=NAME, robot.KEY=VALUE, tasks.test=[...]   play on something else than the run did

@@ -46,6 +46,10 @@ class RecordConfig:
             raise InputError("Say whom to record with one of checkpoint=RUN and expert=NAME.")
 
     @property
+    def devices(self) -> dict[str, str]:
+        return {"actors.device": self.actors.device}
+
+    @property
     def dataset(self) -> Path:
         return self.output or self.run_dir / "dataset"
 

@@ -30,6 +30,7 @@ CHANGEABLE = (
     "experience",
     "learner.device",
     "eval.actors",
+    "eval.device",
     "eval.every",
     "eval.robot_episodes",
     "eval.target",

@@ -19,6 +19,7 @@ from robots.recipe import Recipe
 type Count = Annotated[int, Gt(0)]
 type Whole = Annotated[int, Ge(0)]
 type Seconds = Annotated[float, Gt(0)]
+type Device = Literal["cpu", "cuda"]
 type Section = Annotated[
     Recipe, BeforeValidator(Recipe.from_json), PlainSerializer(Recipe.to_json, dict[str, Any])
 ]
@@ -62,6 +63,7 @@ class LearnerSettings:
 class ActorSettings:
     count: Count | None
     cpus: Annotated[float, Ge(0)]
+    device: Device = "cpu"
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,7 @@ class EvalSettings:
     video_every: Count | None
     robot: Section | None
     robot_episodes: Whole = 10
+    device: Device = "cpu"
 
 
 @dataclass(frozen=True)
@@ -160,6 +163,11 @@ class Config:
     def __post_init__(self) -> None:
         if self.virtual_arm is not None and self.link.port is None:
             raise InputError("virtual_arm attaches over the link. Set link.port=0 for any port.")
+
+    @property
+    def devices(self) -> dict[str, str]:
+        """By the key that chooses each."""
+        return {f"{key}.device": getattr(self, key).device for key in ("learner", "actors", "eval")}
 
     @property
     def offline(self) -> bool:

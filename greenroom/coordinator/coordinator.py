@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from evaluators.score import Score
@@ -52,6 +52,7 @@ class Coordinator:
         self._config, self._plans, self._cluster = config, plans, cluster
         self._tracker, self._store, self._interruption = tracker, store, interruption
         self._retries = RetryCounter(config.faults.retries)
+        self._learning = Learning(config, plans, cluster, self._finish)
         self._sources = list(self._open_sources())
         self._callbacks = callbacks = CallbackList(config, store.origin, tracker)
         self._evaluation = Evaluation(config, plans.evaluation, cluster, tracker, store, callbacks)
@@ -91,18 +92,20 @@ class Coordinator:
             from greenroom.coordinator.link import LinkClients
             from greenroom.coordinator.robots import AttachedRobots
 
-            link = LinkClients(config, plans.spec, self._store.origin, self._cluster, self._finish)
+            link = LinkClients(config, plans.spec, self._store, self._cluster, self._finish)
             yield from (link, AttachedRobots(config, plans.spec, self._tracker, link))
 
     def _begin(self, state: RunState | None) -> None:
-        self._learning = Learning(self._config, self._plans, self._cluster, self._finish, state)
+        self._learning.spawn(state)
         self.step, self._saved_step = (state.step, state.step) if state else (0, -1)
         self._tracker.rewind(state.logs if state else None)
         for source in self._sources:
             source.restore(state)
         self._callbacks.restore(state.callbacks if state else None)
         self._evaluation.restore(state.candidates if state else ())
-        snapshot = self._learning.start()
+        ready = self._learning.wait_until_ready(state)
+        snapshot = ready.snapshot
+        self._store.origin = replace(self._store.origin, device=ready.device)
         self._snapshots = {s.version: s for s in (*(state.lagging if state else ()), snapshot)}
         if self._config.init_from and not state:  # what the run has to beat
             self._evaluation.offer(0, snapshot)

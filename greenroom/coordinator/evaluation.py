@@ -170,7 +170,7 @@ class _Evaluators:
 
     def __init__(self, config: Config, plan: EvaluationPlan, cluster: Cluster) -> None:
         self._blocks, retries = plan.blocks(), config.faults.retries
-        spec = WorkerSpec(WorkerRole.EVALUATOR, partial(Evaluator, plan))
+        spec = WorkerSpec(WorkerRole.EVALUATOR, partial(Evaluator, plan), plan.device)
         self._pool = Pool(cluster, spec, config.eval.actors, len(self._blocks), retries)
         self._retries = RetryCounter(retries)
         self.forget()

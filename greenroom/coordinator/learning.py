@@ -9,13 +9,12 @@ from functools import partial
 import numpy as np
 
 from greenroom.checkpoints.run_state import RunState
-from greenroom.cluster.interface import Cluster, Finish, WorkerRole, WorkerSpec
+from greenroom.cluster.interface import Cluster, Finish, Worker, WorkerRole, WorkerSpec
 from greenroom.config.schema import Config
 from greenroom.planning.plans import Plans
 from greenroom.planning.replay_builder import build_replay
 from learner.interface import LearnerInterface, build_learner
-from learner.plan import LearnerState, UpdateResult
-from policies.snapshot import Snapshot
+from learner.plan import LearnerState, Readiness, UpdateResult
 from replay.queue import RolloutRef
 from replay.service import ReplayService, ReplayState
 from replay.table import DEMONSTRATIONS, REHEARSAL, Draw
@@ -26,30 +25,34 @@ log = logging.getLogger(__name__)
 
 
 class Learning:
-    def __init__(
-        self,
-        config: Config,
-        plans: Plans,
-        cluster: Cluster,
-        finish: Finish,
-        state: RunState | None,
-    ) -> None:
-        self._config, self._plans, self._finish = config, plans, finish
-        learner = partial(build_learner, plans.learner, state.learner if state else None)
-        self._learner = cluster.spawn("the learner", WorkerSpec(WorkerRole.LEARNER, learner))
-        replay = partial(build_replay, config, plans, state.replay if state else None)
-        self._replay = cluster.spawn("the replay service", WorkerSpec(WorkerRole.SERVICE, replay))
+    def __init__(self, config: Config, plans: Plans, cluster: Cluster, finish: Finish) -> None:
+        self._config, self._plans, self._cluster, self._finish = config, plans, cluster, finish
+        self._on_gpu = config.learner.device == "cuda"
 
-    def start(self) -> Snapshot:
+    def spawn(self, state: RunState | None) -> None:
+        self._learner = self._spawn_learner(state)
+        build = partial(build_replay, self._config, self._plans, state.replay if state else None)
+        self._replay = self._cluster.spawn(
+            "the replay service", WorkerSpec(WorkerRole.SERVICE, build)
+        )
+
+    def wait_until_ready(self, state: RunState | None) -> Readiness:
         self._finish(self._learner.started)
         self._finish(self._replay.started)
         ready = self._finish(self._learner.call(LearnerInterface.ready))
+        # Only a built network knows its size, and one that is too small is to reserve no GPU.
+        may_move = self._config.learner.device == "auto" and not self._on_gpu
+        if may_move and ready.gains_from_gpu and self._cluster.has_free_gpu():
+            self._learner.stop()
+            self._on_gpu = True
+            self._learner = self._spawn_learner(state)
+            return self.wait_until_ready(state)
         self._pacing = Pacing(self._config, self._plans, ready.draws)
         log.info("The learner is on %s.", ready.device)
         if self._plans.rehearsal and not ready.draws.keys() & {REHEARSAL, DEMONSTRATIONS}:
             log.warning("Nothing is rehearsed: with this policy, the learner reads no such data.")
         self._first = ready.snapshot  # the only one that comes with the frozen weights
-        return ready.snapshot
+        return ready
 
     def learn(self, round_index: int, refs: Sequence[RolloutRef], step: int) -> UpdateResult:
         """One round. After DataLost, the same round can be asked for again."""
@@ -82,6 +85,12 @@ class Learning:
     def stop(self) -> None:
         self._learner.stop()
         self._replay.stop()
+
+    def _spawn_learner(self, state: RunState | None) -> Worker[LearnerInterface]:
+        plan = replace(self._plans.learner, gpu_reserved=self._on_gpu)
+        build = partial(build_learner, plan, state.learner if state else None)
+        spec = WorkerSpec(WorkerRole.LEARNER, build, "cuda" if self._on_gpu else "cpu")
+        return self._cluster.spawn("the learner", spec)
 
 
 class Pacing:

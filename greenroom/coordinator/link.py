@@ -9,7 +9,7 @@ from functools import partial
 
 from actors.robot.actor import RobotActor, RobotPlan
 from actors.robot.card import PolicyCard
-from greenroom.checkpoints.loading import Origin
+from greenroom.checkpoints.store import CheckpointStore
 from greenroom.cluster.interface import Cluster, Finish, Worker, WorkerLost, WorkerRole, WorkerSpec
 from greenroom.cluster.retries import RetryCounter
 from greenroom.config.schema import Config
@@ -27,10 +27,15 @@ class LinkClients(ExperienceSource):
     """A server that is lost comes back on the same port, where clients find it again."""
 
     def __init__(
-        self, config: Config, spec: RobotSpec, origin: Origin, cluster: Cluster, finish: Finish
+        self,
+        config: Config,
+        spec: RobotSpec,
+        store: CheckpointStore,
+        cluster: Cluster,
+        finish: Finish,
     ) -> None:
         self.address = ""  # known after the first `publish`, which starts the server
-        self._config, self._spec, self._origin = config, spec, origin
+        self._config, self._spec, self._store = config, spec, store
         self._cluster, self._finish, self._settings = cluster, finish, config.link
         self._retries = RetryCounter(config.faults.retries)
         self._server: Worker[RobotActor] | None = None
@@ -80,15 +85,15 @@ class LinkClients(ExperienceSource):
                 return answer
 
     def _spawn(self) -> Worker[RobotActor]:
-        config, origin = self._config, self._origin
-        tasks, episodes = config.tasks, config.eval.robot_episodes
-        card = PolicyCard.of(self._latest, origin.config, origin.start)
+        config, origin = self._config, self._store.origin
+        tasks, episodes, device = config.tasks, config.eval.robot_episodes, config.actors.device
+        card = PolicyCard.of(self._latest, origin.config, origin.start, origin.device)
         # The run's robot may state units that a policy from elsewhere is not known to be in.
         spec = with_joint_units(self._spec, card.spec.action.units)
         build = partial(
             RobotActor,
-            RobotPlan(origin.run_id, config.seed, tasks.trained, tasks.evaluated, episodes),
-            replace(card, spec=spec),
+            RobotPlan(origin.run_id, config.seed, tasks.trained, tasks.evaluated, episodes, device),
+            replace(card, spec=spec, runs_on=device),
             self._settings,
             os.environ.get(KEY_VARIABLE),
             self._spec,
@@ -97,4 +102,4 @@ class LinkClients(ExperienceSource):
             self._latest,
             config.rollout.round_steps,
         )
-        return self._cluster.spawn("the link server", WorkerSpec(WorkerRole.SERVICE, build))
+        return self._cluster.spawn("the link server", WorkerSpec(WorkerRole.SERVICE, build, device))

@@ -61,7 +61,7 @@ class Shards(ExperienceSource):
         self, config: Config, plan: ShardPlan, cluster: Cluster, retries: RetryCounter
     ) -> None:
         self._config, self._retries = config, retries
-        spec = WorkerSpec(WorkerRole.ACTOR, partial(SimulationActor, plan))
+        spec = WorkerSpec(WorkerRole.ACTOR, partial(SimulationActor, plan), plan.device)
         count, shards = config.actors.count, config.rollout.shards
         self._pool = Pool(cluster, spec, count, shards, config.faults.retries)
         self._states: list[Arrays | None] = []  # after each shard's last rollout learned from

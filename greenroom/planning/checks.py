@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Mapping
 
 import numpy as np
 import psutil
@@ -69,6 +70,15 @@ def require_fit(snapshot: Snapshot, spec: RobotSpec, source: str) -> None:
         log.warning("The policy was trained at %g Hz, and the robot runs at %g Hz.", *rates)
 
 
+def require_devices(devices: Mapping[str, str]) -> None:
+    """Refuse one that torch cannot use on this machine. `devices` are by their config keys."""
+    for key, name in devices.items():
+        if name not in ("cpu", "auto"):
+            from policies.policy import usable_device  # imports torch, so only when it must
+
+            usable_device(name, key)
+
+
 def _check_labelling(config: Config, robot: Robot | None) -> None:
     experts = bool(config.expert) + bool(config.expert_from)
     if not config.labelled:
@@ -94,7 +104,6 @@ def _check_few_shot(config: Config, robot: Robot | None) -> None:
 
 
 def _check_settings(config: Config, simulated: bool) -> None:
-    learner = config.learner
     for index, callback in enumerate(config.callbacks):
         check_callback(f"callbacks.{index}", callback)
     if config.budget and not config.offline and config.total_updates is not None:
@@ -103,10 +112,8 @@ def _check_settings(config: Config, simulated: bool) -> None:
         raise InputError("This robot's steps come over the link, so link.port must be given.")
     if config.link.port is not None:
         config.link.check(os.environ.get(KEY_VARIABLE))
-    if learner.device == "cuda" and config.cluster.kind != "existing":
-        from learner.devices import choose_device  # imports torch, so only when it must
-
-        choose_device(learner.device)
+    if config.cluster.kind != "existing":  # whose GPUs may be on other nodes
+        require_devices(config.devices)
 
 
 def _check_round_size(config: Config, spec: RobotSpec) -> None:

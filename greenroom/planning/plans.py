@@ -94,6 +94,7 @@ def make_plans(config: Config, parent: SavedPolicy | None) -> Plans:
             reset_on_error=rollout.on_error == "reset",
             expert=_expert(config, recipe, spec, tasks[0]),
             weights=config.tasks.weights,
+            device=config.actors.device,
         )
     learner = LearnerPlan(
         config.algorithm,
@@ -200,4 +201,6 @@ def _evaluation_plan(
         shown = [key for key, f in spec.observations.items() if not f.privileged]
         if problems := spec.mismatches(other, shown):
             raise InputError(f"eval.robot does not fit the policy: {'; '.join(problems)}.")
-    return EvaluationPlan(recipe, tasks, config.seed, settings.episodes, settings.block_size)
+    return EvaluationPlan(
+        recipe, tasks, config.seed, settings.episodes, settings.block_size, settings.device
+    )

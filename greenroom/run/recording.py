@@ -24,7 +24,7 @@ from greenroom.config.recording import RecordConfig, to_record_values
 from greenroom.config.resuming import differences
 from greenroom.config.stages import INHERITED, merged, moved
 from greenroom.config.tasks import to_tasks
-from greenroom.planning.checks import try_robot
+from greenroom.planning.checks import require_devices, try_robot
 from greenroom.planning.inputs import require_unchanged
 from greenroom.planning.plans import saved_expert
 from greenroom.tracking.saved_run import SUMMARY_VERSION
@@ -89,13 +89,22 @@ def plan_recording(config: RecordConfig) -> tuple[RecordingPlan, RobotSpec]:
     robot = try_robot(recipe, tasks, config.seed)
     if not robot.simulated:
         raise InputError("record plays simulated robots. For a real one, use attach role=record.")
+    if config.cluster.kind != "existing":
+        require_devices(config.devices)
     if config.checkpoint:
         snapshot = saved_expert(config.checkpoint, robot.spec)
     else:
         assert config.expert
         snapshot = scripted_snapshot(config.expert, recipe, tasks[0])
     plan = RecordingPlan(
-        recipe, tasks, config.seed, snapshot, config.noise, config.only_successes, config.attempts
+        recipe,
+        tasks,
+        config.seed,
+        snapshot,
+        config.noise,
+        config.only_successes,
+        config.attempts,
+        config.actors.device,
     )
     return plan, robot.spec
 
@@ -165,7 +174,7 @@ def _played(
     interruption: Interruption,
 ) -> Iterator[Episode]:
     """An actor is given its next episode only once the caller has stored its last."""
-    spec = WorkerSpec(WorkerRole.ACTOR, partial(Demonstrator, plan))
+    spec = WorkerSpec(WorkerRole.ACTOR, partial(Demonstrator, plan), plan.device)
     pool = Pool(cluster, spec, config.actors.count, len(missing), config.faults.retries)
     retries = RetryCounter(config.faults.retries)
     jobs: dict[Worker, tuple[int, Call[Episode]]] = {}

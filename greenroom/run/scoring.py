@@ -18,7 +18,7 @@ from greenroom.config.recipes import checked_section
 from greenroom.config.schema import EvalSettings
 from greenroom.config.tasks import to_tasks
 from greenroom.config.validation import validated
-from greenroom.planning.checks import require_fit, try_robot
+from greenroom.planning.checks import require_devices, require_fit, try_robot
 from greenroom.planning.lineage import parents_data
 from replay.datasets.settings import DataSettings
 from robots.demonstrated_task import DemonstratedTask
@@ -42,6 +42,7 @@ def score_saved_policy(
     saved: SavedPolicy, overrides: Sequence[str], film: bool, showing: Showing
 ) -> tuple[Score, bytes | None]:
     plan = _plan(saved, overrides, showing)
+    require_devices({"eval.device": plan.device})
     robot = try_robot(plan.robot, plan.tasks, plan.seed)
     if not robot.simulated:
         raise InputError("The run's robot is not simulated. Name one to play on with robot=NAME.")
@@ -59,6 +60,7 @@ def _plan(saved: SavedPolicy, overrides: Sequence[str], showing: Showing) -> Eva
     if chosen := [word for word in overrides if word.startswith("robot=")]:
         stored["robot"] = compose(chosen)["robot"]
     values = OmegaConf.create({key: stored[key] for key in ("seed", "eval", "tasks", "robot")})
+    values.eval.device = "cpu"  # this need not be the machine that it trained on
     keys = {word.lstrip("+").partition("=")[0] for word in overrides} - {"tasks.shots"}
     if asked := any(key.startswith("tasks") for key in keys):
         values.tasks.earlier = []  # the tasks that were asked for, and no others
@@ -82,6 +84,7 @@ def _plan(saved: SavedPolicy, overrides: Sequence[str], showing: Showing) -> Eva
         seed=plain["seed"],
         episodes=episodes,
         block_size=settings.block_size,
+        device=settings.device,
     )
 
 

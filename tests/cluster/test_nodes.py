@@ -11,7 +11,7 @@ from benchmarks.ray_nodes import RayNodes, namespaces_missing
 from greenroom import cli
 from greenroom.cluster.ray_cluster import Node, spread
 from tests.cluster.jobs import Job, said
-from tests.running import QUIET, started, wait_for
+from tests.running import QUIET, ROOT, started, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -55,6 +55,15 @@ def test_a_cluster_that_is_too_small_or_refuses_the_token(
     with launched(nodes, home, *words, **env) as process:
         assert process.wait(120) == 2
         assert said(process, message)
+
+
+def test_a_network_that_only_workers_import_is_shipped(nodes, home, tmp_path):
+    shutil.copy(ROOT / "examples" / "extending" / "network.py", home)
+    words = ["+exp=cartpole", "policy.body={_target_:network.Network}", "total_steps=1"]
+    words += ["actors.count=1", "eval=none", f"run_dir={tmp_path}", *QUIET]
+    with launched(nodes, home, *words) as process:
+        assert process.wait(240) == 0
+        assert said(process, "network.py")
 
 
 def test_an_unreachable_cluster_is_named(tmp_path, capsys):

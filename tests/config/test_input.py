@@ -66,9 +66,20 @@ def test_bad_input_is_named_with_status_2_before_anything_is_made(words, message
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
-def test_a_gpu_that_is_not_there_is_refused(capsys):
-    assert cli.run(["+exp=cartpole", "learner.device=cuda"]) == 2
-    assert "learner.device=cpu" in capsys.readouterr().err
+@pytest.mark.parametrize(
+    "words",
+    [
+        "+exp=cartpole learner.device=cuda",
+        "+exp=cartpole actors.device=cuda",
+        "+exp=cartpole cluster=inline eval.device=cuda",
+        "record robot=so101_reach expert=so101_reach actors.device=cuda",
+        "attach robot=so101_real checkpoint=run device=cuda",
+    ],
+)
+def test_a_gpu_that_is_not_there_is_refused(words, capsys, tmp_path):
+    assert cli.run(words.split()) == 2
+    assert f"Set {words.split()[-1].replace('cuda', 'cpu')}." in capsys.readouterr().err
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_an_existing_folder_is_never_overwritten(tmp_path, capsys):

@@ -89,5 +89,5 @@ def test_actors_and_evaluators_use_their_plans_device():
         return [*actor.collect(0, None, snapshot, [0])[1].rewards.ravel(), *returns]
 
     assert results(GPU) == pytest.approx(results("cpu"), rel=1e-2, abs=1e-3)
-    with pytest.raises(InputError, match="cannot run on the device cuda:99"):
+    with pytest.raises(InputError, match="device=cuda:99 cannot be used"):
         results("cuda:99")

@@ -120,6 +120,23 @@ def test_every_finding_is_listed_at_once_and_attach_goes_no_further(check, arm, 
     assert {event["event"] for event in arm.events()} == {"start"}
 
 
+def test_the_device_that_auto_chose_is_warned_of_unless_the_policy_runs_on_it(
+    check, tmp_path, monkeypatch
+):
+    snapshot = untrained_snapshot(Recipe("robots.so101.reach.Reach"))
+    origin = Origin("run", {"learner": {"device": "auto"}}, device="cuda")
+    path = Checkpoint.write(tmp_path / "reach", 0, policy_files(snapshot, origin)).path
+    assert "trained on the device cuda, and runs here on cpu" in check(f"checkpoint={path}")[1]
+    asked = []  # any GPU is stood in for by the CPU
+    monkeypatch.setattr(
+        "policies.policy.usable_device", lambda name, *_: asked.append(name) or "cpu"
+    )
+    status, said = check(f"checkpoint={path}", "device=cuda:1")
+    assert status == 0 and "trained on the device" not in said and asked == ["cuda:1"] * 2
+    status, said = check("link.address=127.0.0.1:1", "device=cuda")
+    assert status == 2 and "set actors.device there" in said
+
+
 def test_a_missing_or_damaged_checkpoint_is_an_error(check, act, tmp_path):
     ours = save(tmp_path / "reach", Recipe("robots.so101.reach.Reach"))
     for path in (ours / "policy.safetensors", act / "model.safetensors"):

@@ -228,5 +228,5 @@ def test_a_memory_is_never_lost_in_silence():
 
 @pytest.mark.parametrize("device", ["cuda:99", "abacus"])
 def test_a_device_that_is_not_there_is_named(device):
-    with pytest.raises(InputError, match=f"cannot run on the device {device} here"):
+    with pytest.raises(InputError, match=f"device={device} cannot be used here"):
         PolicyRunner(lively_policy(SPECS["goals"]).snapshot(0), device)
