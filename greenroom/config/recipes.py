@@ -61,8 +61,9 @@ def checked_section(
             checked_section(f"{name}.extra_losses.{index}", term)
             for index, term in enumerate(terms)
         ]
-    if built_in and merged.get("critic"):
-        merged["critic"] = checked_section(f"{name}.critic", merged["critic"])
+    for key in ("body", "critic"):
+        if built_in and merged.get(key):
+            merged[key] = checked_section(f"{name}.{key}", merged[key])
     return Recipe(recipe.target, merged).to_json()
 
 

@@ -8,7 +8,7 @@ from policies.policy import Policy
 
 
 class Dropping(nn.Sequential):
-    def __init__(self, inputs, width=12):
+    def __init__(self, inputs, width: int = 12):
         super().__init__(nn.Linear(inputs, width), nn.BatchNorm1d(width), nn.Dropout(0.5))
 
 

@@ -11,6 +11,7 @@ import torch
 from actors.shard import ShardPlan
 from actors.simulation import SimulationActor
 from greenroom.checkpoints.loaded_policy import LoadedPolicy
+from greenroom.run.request import new_config
 from policies.export import to_onnx
 from policies.network_settings import NETWORK_POLICY, SQUASHED_POLICY
 from policies.policy import build_policy, restore_policy, to_tensors
@@ -215,6 +216,13 @@ def test_a_users_network_acts_in_evaluation_mode_with_each_new_set_of_weights(re
 def test_a_network_that_cannot_work_is_refused(settings, message):
     with pytest.raises(InputError, match=message):
         build_policy(Recipe(NETWORK_POLICY, settings), SPECS["goals"])
+
+
+def test_a_bodys_settings_are_checked_before_the_run_starts():
+    words = ["+exp=cartpole", "policy.body._target_=tests.policies.bodies.Dropping"]
+    assert new_config(words).policy.settings["body"]["width"] == 12
+    with pytest.raises(InputError, match=r"policy\.body\.width"):
+        new_config([*words, "policy.body.width=wide"])
 
 
 def test_a_memory_is_never_lost_in_silence():
