@@ -16,7 +16,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from itertools import repeat
 from pathlib import Path
@@ -93,7 +93,8 @@ class Bench:
 
     def since_last_mark(self) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
         """The events before it, and those from it on, which end with the pose of now."""
-        events = self.arm.events()[: self.mark() + 1]
+        now = self.mark()
+        events = self.arm.events()[: now + 1]
         at = max(n for n, event in enumerate(events[:-1]) if is_mark(event))
         return events[:at], events[at:]
 
@@ -173,7 +174,8 @@ def rest(bench: Bench) -> str:
     if bench.process.wait():
         raise RuntimeError(bench.said())
     time.sleep(WATCHED_SECONDS)
-    events = bench.arm.events()[: bench.mark() + 1]
+    bench.mark()
+    events = bench.arm.events()
     last_held = max(n for n, event in enumerate(events) if event.get("torque") == [1] * 6)
     return drop(events[last_held:])
 
@@ -209,8 +211,8 @@ def measure(volts: float, seconds: float, seed: int) -> dict[str, str]:
 
 
 def main(seconds: int = 300, seed: int = 0) -> None:
-    with ThreadPoolExecutor(len(STIFFNESS_BY_VOLTS)) as pool:
-        results = [*pool.map(lambda volts: measure(volts, seconds, seed), STIFFNESS_BY_VOLTS)]
+    with ProcessPoolExecutor(len(STIFFNESS_BY_VOLTS)) as pool:
+        results = [*pool.map(measure, STIFFNESS_BY_VOLTS, repeat(seconds), repeat(seed))]
     for name in results[0]:
         print(name)
         for volts, found in zip(STIFFNESS_BY_VOLTS, results, strict=True):

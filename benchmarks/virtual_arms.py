@@ -1,5 +1,6 @@
 """Virtual arms in processes of their own, for benchmarks to pose, harm and watch."""
 
+import json
 import subprocess
 import sys
 import time
@@ -9,13 +10,14 @@ from pathlib import Path
 from typing import IO, Any
 
 from robots.so101.kinematics import JOINTS
-from robots.virtual_arm.bus_log import read_bus_log
 from robots.virtual_arm.port_files import BUS_LOG_FILE, PORT_FILE, robot_overrides
 
 
 class RunningArm:
     def __init__(self, folder: Path, faults: IO[str]) -> None:
         self._folder, self._faults = folder, faults
+        self._events: list[dict[str, Any]] = []
+        self._bytes_read = 0
 
     def words(self, key: str) -> list[str]:
         """The settings that make it `attach`'s robot or teleop."""
@@ -28,7 +30,16 @@ class RunningArm:
         self.cause(*(f"move {joint} {at:.2f}" for joint, at in zip(JOINTS, positions, strict=True)))
 
     def events(self) -> list[dict[str, Any]]:
-        return read_bus_log(self._folder / BUS_LOG_FILE)
+        """Reads only what is new: parsing a long log again would make the benchmark late."""
+        with (self._folder / BUS_LOG_FILE).open("rb") as log:
+            log.seek(self._bytes_read)
+            for line in log:
+                if line.endswith(b"\n"):
+                    self._bytes_read += len(line)
+                    self._events.append(json.loads(line))
+                else:
+                    break
+        return self._events
 
 
 @contextmanager
