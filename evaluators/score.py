@@ -1,4 +1,4 @@
-"""The figures of a set of episodes."""
+"""The mean return, success rate and length of a set of episodes."""
 
 import math
 from collections.abc import Sequence
@@ -56,26 +56,26 @@ class Score:
 
     def to_json(self) -> dict[str, Any]:
         groups = {"tasks": self.by_task(), "shots": self.by_shots()}
-        return self._figures() | {
-            kind: {name: score._figures() for name, score in group.items()}
+        return self._summary() | {
+            kind: {name: score._summary() for name, score in group.items()}
             for kind, group in groups.items()
             if group
         }
 
     def metrics(self, prefix: str) -> dict[str, float]:
-        figures = {
+        metrics = {
             "return_mean": self.return_mean,
             "return_std": self.return_std,
             "length_mean": self.length_mean,
             "success_rate": self.success_rate,
             "episodes": len(self.outcomes),
         }
-        figures["return_ci_low"], figures["return_ci_high"] = self.return_ci95 or (None, None)
+        metrics["return_ci_low"], metrics["return_ci_high"] = self.return_ci95 or (None, None)
         for kind, group in (("tasks", self.by_task()), ("shots", self.by_shots())):
             for name, score in group.items() if len(group) > 1 else ():
-                figures[f"{kind}/{name}/return_mean"] = score.return_mean
-                figures[f"{kind}/{name}/success_rate"] = score.success_rate
-        return {f"{prefix}/{name}": value for name, value in figures.items() if value is not None}
+                metrics[f"{kind}/{name}/return_mean"] = score.return_mean
+                metrics[f"{kind}/{name}/success_rate"] = score.success_rate
+        return {f"{prefix}/{name}": value for name, value in metrics.items() if value is not None}
 
     def __str__(self) -> str:
         text = f"return {self.return_mean:.6g} ± {self.return_std:.3g}"
@@ -90,7 +90,7 @@ class Score:
         ]
         return f"{text}; by demonstrations shown, {', '.join(by_shots)}" if by_shots else text
 
-    def _figures(self) -> dict[str, Any]:
+    def _summary(self) -> dict[str, Any]:
         interval = self.return_ci95
         return {
             "return_mean": self.return_mean,

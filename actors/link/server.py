@@ -107,7 +107,7 @@ class LinkServer:
             self._awaits_weights = False
         self._router.wake()
         dispatcher, listener = self._dispatcher, self._router.listener
-        figures = {
+        metrics = {
             "link/clients": len(listener.channels()),
             "link/envs": sum(peer.session.size for peer in self._router.peers.copy()),
             "link/batch_mean": dispatcher.rows / max(dispatcher.calls, 1),
@@ -115,7 +115,7 @@ class LinkServer:
             "link/protocol_errors": self._router.faults,
             "link/refused_connections": listener.refused,
         }
-        return own._replace(metrics=own.metrics | figures)
+        return own._replace(metrics=own.metrics | metrics)
 
     def close(self, finished: bool = True) -> None:
         """With `finished`, clients hear that the run is over; without, they keep dialling."""

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from greenroom.checkpoints.format import MANIFEST, Checkpoint
-from greenroom.checkpoints.series import CheckpointSeries
+from greenroom.checkpoints.format import MANIFEST, Checkpoint, CheckpointSeries
 from greenroom.config.migrations import migrated, migrated_policy
 from policies.snapshot import Snapshot
 from robots.errors import InputError

@@ -4,7 +4,8 @@ import fcntl
 import json
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
@@ -16,6 +17,7 @@ from replay.durable import write_durably
 from robots.errors import InputError
 
 FORMAT_VERSION = 2
+SUMMARY_VERSION = 1
 _IDENTITY = "run.json"
 _LOCK = ".lock"
 _LOCK_SECONDS = 1.0  # a reader of the ledger may be testing it
@@ -60,8 +62,7 @@ class RunFolder:
     @classmethod
     def create(cls, path: Path, config: Mapping[str, Any], overrides: Sequence[str]) -> Self:
         require_unused(path)
-        folder = cls(path)
-        try:
+        with cls(path).closed_on_error() as folder:
             require_unused(path)  # again, now that nobody else can be filling it
             folder.run_id, folder.overrides = os.urandom(6).hex(), list(overrides)
             identity = {
@@ -72,9 +73,6 @@ class RunFolder:
             }
             folder._write_json(_IDENTITY, identity)
             folder.write_config(config)
-        except BaseException:
-            folder.close()
-            raise
         return folder
 
     @classmethod
@@ -124,11 +122,23 @@ class RunFolder:
         except (OSError, ValueError):
             return {}
 
+    def new_summary(self) -> dict[str, Any]:
+        identity = {"run_id": self.run_id, "run_dir": str(self.path)}
+        return {"format_version": SUMMARY_VERSION, **identity, "status": "running"}
+
     def write_summary(self, summary: Mapping[str, Any]) -> None:
         self._write_json("summary.json", summary)
 
     def close(self) -> None:
         self._lock.close()
+
+    @contextmanager
+    def closed_on_error(self) -> Iterator[Self]:
+        try:
+            yield self
+        except BaseException:
+            self.close()
+            raise
 
     def _try_lock(self) -> bool:
         try:

@@ -11,6 +11,7 @@ import safetensors.numpy
 
 from greenroom.checkpoints.format import (
     Checkpoint,
+    CheckpointSeries,
     DamagedCheckpoint,
     checksum,
     encode,
@@ -24,7 +25,6 @@ from greenroom.checkpoints.run_state import (
     read_state,
     state_files,
 )
-from greenroom.checkpoints.series import CheckpointSeries
 from replay.durable import write_durably
 from robots.errors import InputError, RunError
 

@@ -43,7 +43,7 @@ def open_cluster(config: Config | RecordConfig) -> Iterator[Cluster]:
 def _imports(config: Config | RecordConfig) -> Imports:
     """A simulator is among them if trying the robot has loaded it here."""
     simulators = [name for name in ("mujoco", "gymnasium") if name in sys.modules]
-    shared = ["greenroom.cluster.host", "greenroom.planning.replay_builder", "actors.simulation"]
+    shared = ["greenroom.cluster.host", "greenroom.coordinator.learning", "actors.simulation"]
     return Imports([*shared, *simulators], LEARNER_IMPORTS if isinstance(config, Config) else ())
 
 

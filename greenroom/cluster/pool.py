@@ -3,15 +3,16 @@
 import itertools
 import logging
 import time
-from collections import Counter
-from collections.abc import Container
+from collections import Counter, defaultdict
+from collections.abc import Container, Hashable
 from weakref import WeakSet
 
 from greenroom.cluster.interface import Cluster, Worker, WorkerSpec
-from greenroom.cluster.retries import RetryCounter
 from policies.snapshot import Snapshot
+from robots.errors import RunError
 
 log = logging.getLogger(__name__)
+
 
 _PLACING_SECONDS = 0.5
 
@@ -73,3 +74,28 @@ class Pool[T]:
 
     def _present(self) -> Counter[str | None]:
         return Counter(worker.node for worker in (*self.ready, *self._starting))
+
+
+class RetryCounter:
+    """Counts the failures of each piece of work, so that retrying comes to an end."""
+
+    def __init__(self, retries: int) -> None:
+        self._most = retries
+        self._errors: dict[Hashable, list[Exception]] = defaultdict(list)
+
+    def add(self, work: Hashable, error: Exception) -> None:
+        """Raises the first error once the retries are spent: later ones tend to be its echoes."""
+        errors = self._errors[work]
+        errors.append(error)
+        if len(errors) > self._most:
+            raise RunError(
+                f"gave up after {len(errors)} failures in a row (faults.retries={self._most}). "
+                f"The first: {errors[0]}"
+            )
+
+    def clear(self, work: Hashable) -> None:
+        self._errors.pop(work, None)
+
+    def patience(self, work: Hashable) -> float:
+        """Doubles with each failure, in case the work was only slow."""
+        return 2 ** len(self._errors.get(work, ()))

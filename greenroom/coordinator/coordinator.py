@@ -11,7 +11,7 @@ from greenroom.checkpoints.run_state import Candidate, RunState
 from greenroom.checkpoints.store import CheckpointStore
 from greenroom.cluster.interface import Call, Cluster, DataLost, WorkerLost
 from greenroom.cluster.interruption import Interruption
-from greenroom.cluster.retries import RetryCounter
+from greenroom.cluster.pool import RetryCounter
 from greenroom.config.schema import Config
 from greenroom.coordinator.callbacks import CallbackList
 from greenroom.coordinator.evaluation import Evaluation, crossed

@@ -12,8 +12,7 @@ from evaluators.score import Score
 from greenroom.checkpoints.run_state import Candidate
 from greenroom.checkpoints.store import CheckpointStore
 from greenroom.cluster.interface import Call, Cluster, Worker, WorkerLost, WorkerRole, WorkerSpec
-from greenroom.cluster.pool import Pool
-from greenroom.cluster.retries import RetryCounter
+from greenroom.cluster.pool import Pool, RetryCounter
 from greenroom.config.schema import Config
 from greenroom.coordinator.callbacks import CallbackList
 from greenroom.tracking.tracker import Tracker

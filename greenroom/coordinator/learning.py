@@ -11,14 +11,14 @@ import numpy as np
 from greenroom.checkpoints.run_state import RunState
 from greenroom.cluster.interface import Cluster, Finish, Worker, WorkerRole, WorkerSpec
 from greenroom.config.schema import Config
+from greenroom.planning.inputs import load_data
 from greenroom.planning.plans import Plans
-from greenroom.planning.replay_builder import build_replay
 from learner.interface import LearnerInterface, build_learner
 from learner.plan import LearnerState, Readiness, UpdateResult
 from replay.queue import RolloutRef
 from replay.service import ReplayService, ReplayState
-from replay.table import DEMONSTRATIONS, REHEARSAL, Draw
-from robots.errors import RunError
+from replay.table import DEMONSTRATIONS, REHEARSAL, VALIDATION, Draw, StepSource
+from robots.errors import InputError, RunError
 from robots.spec import Feature
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ class Learning:
 
     def spawn(self, state: RunState | None) -> None:
         self._learner = self._spawn_learner(state)
-        build = partial(build_replay, self._config, self._plans, state.replay if state else None)
+        build = partial(_build_replay, self._config, self._plans, state.replay if state else None)
         self._replay = self._cluster.spawn(
             "the replay service", WorkerSpec(WorkerRole.SERVICE, build)
         )
@@ -135,3 +135,21 @@ class Pacing:
 
 def _bytes(feature: Feature) -> int:
     return math.prod(feature.shape) * np.dtype(feature.dtype).itemsize
+
+
+def _build_replay(config: Config, plans: Plans, state: ReplayState | None) -> ReplayService:
+    """Runs in the replay service's process, so the datasets are loaded there."""
+    sources: dict[str, StepSource] = {}
+    tasks = config.tasks
+    if plans.data:
+        data = load_data(config, plans.spec if config.robot else None)
+        for now, checked in zip(data.summary.sources, plans.data.sources, strict=True):
+            if now.fingerprint != checked.fingerprint:
+                raise InputError(f"{now.path} has changed while the run was using it.")
+        sources[DEMONSTRATIONS] = data.train
+        if data.validation:
+            sources[VALIDATION] = data.validation
+    if plans.rehearsal:
+        sources[REHEARSAL] = plans.rehearsal.load().train
+    weights, share = tasks.weights or [1.0] * len(tasks.trained), plans.learner.rehearsal_share
+    return ReplayService(config.replay, config.seed, sources, state, weights, share)

@@ -11,7 +11,7 @@ from actors.robot.actor import RobotActor, RobotPlan
 from actors.robot.card import PolicyCard
 from greenroom.checkpoints.store import CheckpointStore
 from greenroom.cluster.interface import Cluster, Finish, Worker, WorkerLost, WorkerRole, WorkerSpec
-from greenroom.cluster.retries import RetryCounter
+from greenroom.cluster.pool import RetryCounter
 from greenroom.config.schema import Config
 from greenroom.coordinator.source import ExperienceSource, Publication, RoundData
 from greenroom_link.address import KEY_VARIABLE

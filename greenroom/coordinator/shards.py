@@ -17,8 +17,7 @@ from greenroom.cluster.interface import (
     WorkerRole,
     WorkerSpec,
 )
-from greenroom.cluster.pool import Pool
-from greenroom.cluster.retries import RetryCounter
+from greenroom.cluster.pool import Pool, RetryCounter
 from greenroom.config.schema import Config
 from greenroom.coordinator.source import ExperienceSource, Publication, RoundData
 from policies.snapshot import Snapshot

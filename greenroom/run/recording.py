@@ -17,8 +17,7 @@ from greenroom.checkpoints.run_folder import RunFolder, is_run
 from greenroom.cluster.interface import Call, Cluster, Worker, WorkerLost, WorkerRole, WorkerSpec
 from greenroom.cluster.interruption import Interruption
 from greenroom.cluster.opening import open_cluster
-from greenroom.cluster.pool import Pool
-from greenroom.cluster.retries import RetryCounter
+from greenroom.cluster.pool import Pool, RetryCounter
 from greenroom.config.recipes import checked_section
 from greenroom.config.recording import RecordConfig, to_record_values
 from greenroom.config.resuming import differences
@@ -27,7 +26,6 @@ from greenroom.config.tasks import to_tasks
 from greenroom.planning.checks import require_devices, try_robot
 from greenroom.planning.inputs import require_unchanged
 from greenroom.planning.plans import saved_expert
-from greenroom.tracking.saved_run import SUMMARY_VERSION
 from policies.scripted import scripted_snapshot
 from replay.episode import Episode
 from replay.journal import EpisodeJournal
@@ -54,13 +52,7 @@ def record(config: RecordConfig, overrides: Sequence[str] = ()) -> dict[str, Any
         if summary.get("status") == "success" and config.dataset.exists():
             log.info("%s is already recorded.", config.dataset)
             return summary
-        started = time.monotonic()
-        summary = {
-            "format_version": SUMMARY_VERSION,
-            "run_id": folder.run_id,
-            "run_dir": str(folder.path),
-            "status": "running",
-        }
+        started, summary = time.monotonic(), folder.new_summary()
         folder.write_summary(summary)
         journal = EpisodeJournal(folder.path / "journal", spec)
         try:
@@ -132,8 +124,7 @@ def _open_folder(config: RecordConfig, overrides: Sequence[str]) -> RunFolder:
         if config.output and config.output.exists() and any(config.output.glob("*")):
             raise InputError(f"output={config.output} already exists, and is never overwritten.")
         return RunFolder.create(config.run_dir, values, overrides)
-    folder = RunFolder.open(config.run_dir)
-    try:
+    with RunFolder.open(config.run_dir).closed_on_error() as folder:
         stored = folder.read_config()
         if stored.get("command") != "record":
             raise InputError(f"run_dir={folder.path} holds a training run. Choose another.")
@@ -144,9 +135,6 @@ def _open_folder(config: RecordConfig, overrides: Sequence[str]) -> RunFolder:
                     f"{folder.path} is a recording with {key}={old}, so it cannot go on with "
                     f"{key}={new}. Choose another run_dir or output."
                 )
-    except BaseException:
-        folder.close()
-        raise
     return folder
 
 

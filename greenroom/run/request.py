@@ -1,8 +1,7 @@
 """From the words of a command to a run that is checked, locked and ready to start."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -66,7 +65,7 @@ def new_run(config: Config, overrides: Sequence[str], train_stage: TrainStage) -
     else:  # nothing is written until all is checked
         prepared = _prepare(config, overrides)
     folder = RunFolder.create(config.run_dir, to_values(config), overrides)
-    with _closed_on_error(folder):
+    with folder.closed_on_error():
         run_stages(config, folder, train_stage)
         config, plans, parent_id = prepared or _prepare(config, overrides)
         folder.write_config(to_values(config))
@@ -78,7 +77,7 @@ def new_run(config: Config, overrides: Sequence[str], train_stage: TrainStage) -
 
 def resumed_run(path: Path, overrides: Sequence[str], train_stage: TrainStage) -> PreparedRun:
     path = path.expanduser().resolve()
-    with _closed_on_error(RunFolder.open(path)) as folder:
+    with RunFolder.open(path).closed_on_error() as folder:
         stored = moved(folder.read_config(), folder.path)
         if stored.get("command") == "record":
             raise InputError(f"{path} is a recording. Go on with: record resume={path}")
@@ -89,7 +88,7 @@ def resumed_run(path: Path, overrides: Sequence[str], train_stage: TrainStage) -
 def stage_run(config: Config, train_stage: TrainStage) -> PreparedRun:
     if not is_run(config.run_dir):
         return new_run(config, (), train_stage)
-    with _closed_on_error(RunFolder.open(config.run_dir)) as folder:
+    with RunFolder.open(config.run_dir).closed_on_error() as folder:
         begun = to_config(folder.read_config())  # has what it took from its init_from
         data = config.data if config.data.paths else begun.data
         config = replace(config, tasks=begun.tasks, eval=begun.eval, continual=begun.continual)
@@ -141,15 +140,6 @@ def _inherit(config: Config, parent: SavedPolicy, overrides: Sequence[str]) -> t
 
 def _key(word: str) -> str:
     return word.lstrip("+").partition("=")[0]
-
-
-@contextmanager
-def _closed_on_error(folder: RunFolder) -> Iterator[RunFolder]:
-    try:
-        yield folder
-    except BaseException:
-        folder.close()
-        raise
 
 
 def _store(

@@ -12,7 +12,6 @@ from greenroom.config.schema import Config
 from greenroom.config.stages import in_stage, stage_configs
 from greenroom.planning.checks import check_robot
 from greenroom.run.recording import plan_recording, record
-from greenroom.tracking.saved_run import SUMMARY_VERSION
 from replay.datasets.location import locate
 from replay.datasets.settings import HUB_PREFIX
 from robots.errors import InputError
@@ -46,11 +45,7 @@ def check_stages(config: Config, made: tuple[Path, ...] = ()) -> None:
 
 
 def run_stages(config: Config, folder: RunFolder, train: TrainStage) -> None:
-    summary = {
-        "format_version": SUMMARY_VERSION,
-        "run_id": folder.run_id,
-        "run_dir": str(folder.path),
-    }
+    summary = folder.new_summary()
     stages = stage_configs(config)
     for number, (name, stage) in enumerate(stages.items(), start=1):
         finished = _finished(stage.run_dir)
@@ -59,7 +54,7 @@ def run_stages(config: Config, folder: RunFolder, train: TrainStage) -> None:
         if finished:
             continue
         summary["stage"] = name
-        folder.write_summary(summary | {"status": "running"})
+        folder.write_summary(summary)
         try:
             with in_stage(name):
                 if isinstance(stage, Config):

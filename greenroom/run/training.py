@@ -18,7 +18,6 @@ from greenroom.experience.records import DatasetRef
 from greenroom.planning.inputs import describe_data
 from greenroom.run.rehearsal_set import leave_rehearsal_set
 from greenroom.run.request import PreparedRun, new_config, new_run, resumed_run, stage_run
-from greenroom.tracking.saved_run import SUMMARY_VERSION
 from greenroom.tracking.tracker import Tracker
 from robots.errors import RunError
 
@@ -63,14 +62,8 @@ class _Training:
             [DatasetRef(source.path, source.fingerprint) for source in sources],
             run.parent_id,
         )
-        self._summary: dict[str, Any] = {
-            "format_version": SUMMARY_VERSION,
-            "run_id": folder.run_id,
-            "run_dir": str(folder.path),
-            "status": "running",
-            "unit": config.unit,
-            "steps": run.state.step if run.state else 0,
-        }
+        steps = run.state.step if run.state else 0
+        self._summary = folder.new_summary() | {"unit": config.unit, "steps": steps}
         if run.plans.data:
             self._summary["data"] = describe_data(run.plans.data)
 

@@ -13,10 +13,10 @@ import msgspec
 import numpy as np
 import yaml
 
+from greenroom.checkpoints.run_folder import SUMMARY_VERSION
 from greenroom.tracking.logs import EPISODES, METRICS, VIDEOS, decode_rows
 from robots.errors import InputError
 
-SUMMARY_VERSION = 1
 MOST_ROWS = 4_000  # more than a picture has pixels across
 _FEW_ROWS = 500
 

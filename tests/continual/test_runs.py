@@ -7,7 +7,7 @@ import pytest
 import greenroom
 from greenroom import cli
 from greenroom.experience.ledger import Ledger
-from greenroom.tracking.forgetting import forgetting_table
+from greenroom.tracking.report import forgetting_table
 from greenroom.tracking.saved_run import SavedRun
 from replay.datasets.reader import open_dataset
 from robots.errors import InputError
