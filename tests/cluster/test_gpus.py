@@ -74,6 +74,7 @@ def test_all_who_ask_share_the_gpu_and_nobody_else_gets_any():
         wait_for(lambda: reserved() == 1 and not cluster.has_free_gpu(), seconds=30)
 
 
+@pytest.mark.slow
 def test_a_gpu_that_another_job_holds_is_refused_by_the_key_that_asks():
     ray = import_ray()
     other_job = ray.util.placement_group([{"GPU": 1}])

@@ -36,6 +36,7 @@ def test_a_run_is_in_the_ledger_from_submission_to_its_end(first):
     assert "observation.task" in record.robot_spec().observations
 
 
+@pytest.mark.slow
 def test_without_rehearsal_the_first_task_is_lost_and_the_report_says_so(lab, first):
     rates = successes(cloned(lab / "second", "right", f"init_from={first}"))
     assert rates["right"] == 1 and rates["left"] <= 0.7
@@ -46,6 +47,7 @@ def test_without_rehearsal_the_first_task_is_lost_and_the_report_says_so(lab, fi
     assert lost in (lab / "second/report.html").read_text()
 
 
+@pytest.mark.slow
 def test_with_rehearsal_both_tasks_are_held_wherever_the_policy_goes(lab, first, said, capsys):
     second = lab / "second"
     summary = cloned(second, "right", f"init_from={first}", "continual.enabled=true")
@@ -71,6 +73,7 @@ def test_with_rehearsal_both_tasks_are_held_wherever_the_policy_goes(lab, first,
     assert [(e.task.id, e.success) for e in recorded] == [("left", True), ("right", True)] * 2
 
 
+@pytest.mark.slow
 def test_ppo_rehearses_at_a_constant_weight_and_a_rerun_repeats_the_choice(lab, first):
     words = [*PPO, *task_words("right"), f"init_from={first}", "learner.critic_warmup_rounds=0"]
     words += ["continual.enabled=true", "continual.share=0.75", "learner.rehearsal_weight=2"]
@@ -83,6 +86,7 @@ def test_ppo_rehearses_at_a_constant_weight_and_a_rerun_repeats_the_choice(lab, 
     assert again["weights_sha256"] == summary["weights_sha256"]
 
 
+@pytest.mark.slow
 def test_an_rl_run_leaves_its_successes_which_are_left_out_once_they_change(lab, first, said):
     kept = run(lab / "rl", *PPO, *task_words("left"), f"init_from={first}", "continual.episodes=5")
     (left,) = kept["datasets"]

@@ -119,6 +119,7 @@ def test_a_side_file_from_a_later_release_is_refused(tmp_path):
         open_dataset(tmp_path)
 
 
+@pytest.mark.slow
 def test_writing_and_reading_need_neither_torch_nor_lerobot(tmp_path):
     write_dataset(tmp_path / "a", FILMED, tiny.episodes(FILMED))
     script = """

@@ -83,6 +83,7 @@ def assert_started_at_start_and_stayed_near(episode, bus):
     assert np.abs(episode.requested_actions - readings).max() < 3 * 1.7  # its step, in degrees
 
 
+@pytest.mark.slow
 def test_attach_converts_a_checkpoint_and_starts_where_its_data_did(arm, tmp_path):
     bus = invert_the_base(arm)
     files = policy_files(normalized_policy(), Origin("run", {}, START))
@@ -101,6 +102,7 @@ def serving(snapshot, card):
         actor.close(finished=True)
 
 
+@pytest.mark.slow
 def test_a_run_collects_in_its_own_units_while_the_arm_keeps_degrees(arm, tmp_path):
     bus, snapshot = invert_the_base(arm), normalized_policy()
     with serving(snapshot, replace(PolicyCard.of(snapshot), start=START)) as actor:

@@ -14,6 +14,8 @@ from robots.hardware.so101 import REST
 from tests.hardware.arms import Arm
 from tests.running import QUIET, launch, metrics, started, summary, train, wait_for
 
+pytestmark = pytest.mark.slow
+
 KEY = {"GREENROOM_LINK_KEY": "a key for this test"}
 RUN_HOST, ROBOT_HOST = "10.99.0.1", "10.99.0.2"
 # Short episodes, a quick way home, and deadlines that a loaded machine can keep.

@@ -59,6 +59,7 @@ def store(path, snapshot, config=(), start=None):
     return Checkpoint.write(path, 0, files).path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "words"), [("ticking", []), ("smooth", ["data.units=[normalized]"])]
 )
@@ -95,6 +96,7 @@ def test_a_checkpoint_that_stored_neither_gets_both_from_its_data(data, checked,
     assert "State them: units=" in said(checked(f"checkpoint={other}", given), "errors")
 
 
+@pytest.mark.slow
 def test_the_start_outlasts_a_resume_and_passes_to_a_run_on_a_real_robot(data, tmp_path):
     lift = store(tmp_path / "lift", untrained_snapshot(REACH), start=(1.0, 2, 3, 4, 5, 6))
     words = [

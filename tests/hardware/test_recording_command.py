@@ -3,9 +3,13 @@
 import subprocess
 from contextlib import contextmanager
 
+import pytest
+
 from replay.datasets.reader import open_dataset
 from tests.hardware.arms import wait_until
 from tests.portability.test_macos import LIKE_MACOS, ROOT
+
+pytestmark = pytest.mark.slow
 
 TASK = "Put Zoë's cube in the bin, slowly"
 

@@ -46,6 +46,7 @@ def test_it_learns_the_task_from_demonstrations_alone(learner, more, demonstrati
     assert summary["eval"]["return_mean"] > -3.5
 
 
+@pytest.mark.slow
 @LEARNERS
 def test_training_cannot_see_the_tasks_reward(learner, demonstrations, tmp_path):
     """The opposite reward, in the task and in the demonstrations, changes the score alone."""
@@ -63,6 +64,7 @@ def test_training_cannot_see_the_tasks_reward(learner, demonstrations, tmp_path)
     assert rejudged["weights_sha256"] != usual["weights_sha256"]
 
 
+@pytest.mark.slow
 @LEARNERS
 def test_states_alone_are_enough(learner, demonstrations, tmp_path):
     whole = train(tmp_path / "a", *words(learner, demonstrations), STATE_ONLY)

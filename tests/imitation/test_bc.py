@@ -105,6 +105,7 @@ def test_bad_input_is_refused_before_anything_is_written(demonstrations, tmp_pat
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "counts"), [("gr1_pick_place_v20", (5, 2096)), ("g1_arms_v21", (100, 35965))]
 )

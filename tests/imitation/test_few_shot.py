@@ -114,6 +114,7 @@ def test_no_step_is_shown_its_own_episode_a_hidden_goal_or_a_test_task(few_shot)
     assert shown == others and len(others) == 3
 
 
+@pytest.mark.slow
 def test_unseen_tasks_are_solved_with_their_own_demonstrations_only(clone, capsys):
     score = summary(clone)["eval"]
     assert sorted(score["tasks"]) == [f"test_{n}" for n in range(5)]
@@ -125,6 +126,7 @@ def test_unseen_tasks_are_solved_with_their_own_demonstrations_only(clone, capsy
     assert evaluated(capsys, clone, "mismatched=true")["success_rate"] <= 0.2
 
 
+@pytest.mark.slow
 def test_a_users_new_demonstrations_are_enough(clone, tmp_path, capsys):
     task, folder = "[{id:mine,params:{goal:[0.5,-0.4]}}]", tmp_path / "mine"
     recording = record_words(*HIDDEN, EXPERT, f"tasks.train={task}", "episodes=2", "seed=9")
@@ -144,6 +146,7 @@ def test_a_users_new_demonstrations_are_enough(clone, tmp_path, capsys):
     assert cli.run(["export", f"checkpoint={clone}", f"output={tmp_path / 'few.onnx'}"]) == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", LEARNERS)
 def test_each_learner_trains_the_encoder_and_resumes_exactly(learner, few_shot, tmp_path):
     saving = "checkpoint={every:128,keep:9}"
@@ -154,6 +157,7 @@ def test_each_learner_trains_the_encoder_and_resumes_exactly(learner, few_shot, 
     assert greenroom.train([f"resume={first}"])["weights_sha256"] == whole["weights_sha256"]
 
 
+@pytest.mark.slow
 def test_a_clone_goes_on_adversarially(clone, tmp_path):
     given = [*HIDDEN, TASKS, *LEARNERS["adversarial"], "eval={episodes:20,block_size:20}"]
     assert train(tmp_path / "run", *given, f"init_from={clone}")["eval"]["success_rate"] >= 0.8

@@ -93,6 +93,7 @@ def test_what_cannot_be_recorded_says_why(tmp_path, capsys, words, status, messa
     assert message in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_scripted_expert_is_recorded_without_torch(tmp_path):
     words = record_words(
         "robot=so101_lift", "expert=so101_lift", "episodes=1", f"run_dir={tmp_path}"

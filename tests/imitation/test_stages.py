@@ -54,6 +54,7 @@ def test_recording_and_cloning_on_ray_give_the_weights_of_one_process(clone, clo
     assert summary(tmp_path / "run")["weights_sha256"] == summary(clone)["weights_sha256"]
 
 
+@pytest.mark.slow
 def test_a_resume_skips_finished_stages_even_after_the_run_has_moved(tmp_path, monkeypatch):
     def fail(*_):
         raise RunError("the disk is full")

@@ -111,6 +111,7 @@ def test_divergence_is_an_error_and_never_a_snapshot():
         bench.run(5)
 
 
+@pytest.mark.slow
 def test_pixels_and_state_are_learned_together_while_only_the_critic_sees_the_secret(tmp_path):
     words = ["policy=cnn", "robot.privileged=[secret]", "total_steps=2560", "learner.lr=3e-3"]
     summary = train(tmp_path, *gym_words("Matching"), *SMALL, MINIBATCH, *words, "eval.episodes=30")

@@ -61,6 +61,7 @@ def scored(capsys, *words):
     return json.loads(capsys.readouterr().out)["returns"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TYPES)
 def test_bc_lowers_the_loss_and_resumes_to_the_same_weights(name, clones, tmp_path):
     losses = [row["learner/loss"] for row in metrics(clones / name, "learner/loss")]
@@ -71,11 +72,13 @@ def test_bc_lowers_the_loss_and_resumes_to_the_same_weights(name, clones, tmp_pa
     assert result["weights_sha256"] == summary(clones / name)["weights_sha256"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TYPES)
 def test_an_export_acts_the_same_in_lerobot_past_the_end_of_a_chunk(name, clones, exported):
     assert_acts_as_in_lerobot(greenroom.load_policy(clones / name), exported / name, 32)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TYPES)
 def test_a_lerobot_folder_scores_as_the_run_did_whatever_torch_drew_before(
     name, clones, exported, capsys
@@ -86,6 +89,7 @@ def test_a_lerobot_folder_scores_as_the_run_did_whatever_torch_drew_before(
     assert returns == summary(clones / name)["eval"]["returns"]
 
 
+@pytest.mark.slow
 def test_a_lerobot_folder_is_fine_tuned_and_gains_the_robots_names(exported, reaches, tmp_path):
     words = ["+exp=bc", "robot=so101_reach", f"data.paths=[{reaches}]", "eval.episodes=0"]
     small = "learner={batch_size:4,lr:1e-4,validation_steps:4}"
@@ -96,6 +100,7 @@ def test_a_lerobot_folder_is_fine_tuned_and_gains_the_robots_names(exported, rea
     assert 0 < max(changes) < 1e-3
 
 
+@pytest.mark.slow
 def test_a_model_with_cameras_that_lerobot_saved_on_cuda_acts_the_same_both_ways(tmp_path):
     features = {key: PolicyFeature(FeatureType.VISUAL, (3, 32, 48)) for key in CAMERAS}
     config = ACTConfig(
@@ -128,6 +133,7 @@ def test_a_model_with_cameras_that_lerobot_saved_on_cuda_acts_the_same_both_ways
     assert_acts_as_in_lerobot(ours, tmp_path / "b", 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "old", "new", "message"),
     [
@@ -174,6 +180,7 @@ def test_bad_options_are_named(options, message):
         small(options)
 
 
+@pytest.mark.slow
 def test_the_wrong_export_format_names_the_right_one(clones, capsys):
     assert cli.run(["export", f"checkpoint={clones}/act"]) == 2
     assert "Set format=lerobot" in capsys.readouterr().err

@@ -44,6 +44,7 @@ def test_it_starts_with_the_clones_score_and_improves_it_without_changing_the_cl
     assert frozen.sha256() == summary(runs / "clone")["weights_sha256"]
 
 
+@pytest.mark.slow
 def test_a_resume_in_the_middle_of_a_chunk_ends_with_the_same_weights(runs, tmp_path):
     run_dir = shutil.copytree(runs / "tuned", tmp_path / "moved")
     result = greenroom.train([f"resume={sorted(run_dir.glob('checkpoints/step_*'))[-2]}"])
@@ -103,6 +104,7 @@ def test_a_runner_takes_new_weights_without_the_frozen_ones(runs):
     assert actions(runner) == actions(PolicyRunner(late))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["act", "diffusion"])
 def test_a_lerobot_policy_acts_identically_at_hand_over(name, clones, tmp_path):
     words = ["robot=so101_reach", *ROUNDS, "total_steps=1", "eval={episodes:4,block_size:2}"]

@@ -49,6 +49,7 @@ def test_a_run_on_ray_learns_from_a_client_alone_and_stores_no_key(tmp_path, mon
     assert not [path for path in files if KEY.encode() in path.read_bytes()]
 
 
+@pytest.mark.slow
 def test_a_client_adds_to_simulated_actors(tmp_path):
     env = gymnasium.make_vec("Pendulum-v1", 3, "sync")
     overrides = "+exp=pendulum", "cluster=inline", "total_steps=20_000", "eval=none"

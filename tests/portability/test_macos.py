@@ -31,6 +31,7 @@ def test_a_call_that_only_linux_has_is_caught(use):
     assert subprocess.run([sys.executable, "-c", script, use], cwd=ROOT).returncode == 99
 
 
+@pytest.mark.slow
 def test_an_inline_run_makes_none(tmp_path):
     words = ["robot=gym", "robot.id=CartPole-v1", "cluster=inline", "total_steps=1", "link.port=0"]
     words += [*QUIET, f"run_dir={tmp_path / 'run'}", f"experience.path={tmp_path / 'ledger'}"]

@@ -13,6 +13,7 @@ from tests.running import metrics
 ACTIONS = {"ppo": [0.359325, 0.24003, -0.438226], "sac": [-0.011892]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ACTIONS)
 def test_a_format_1_run_still_acts_the_same_and_resumes(name, tmp_path):
     run_dir = shutil.copytree(Path(__file__).with_name("format_1") / name, tmp_path / name)

@@ -89,6 +89,7 @@ def test_the_example_as_released_learns_from_its_own_folder(tmp_path):
     assert summary(tmp_path / "run")["eval"]["success_rate"] >= 0.9
 
 
+@pytest.mark.slow
 def test_train_sweeps_over_an_experiment_in_a_config_dir(tmp_path):
     (tmp_path / "own/exp").mkdir(parents=True)
     (tmp_path / "own/exp/mine.yaml").write_text("defaults: [cartpole, _self_]\ntotal_steps: 1")
@@ -97,6 +98,7 @@ def test_train_sweeps_over_an_experiment_in_a_config_dir(tmp_path):
     assert [summary(tmp_path / "all" / name)["steps"] for name in "01"] == [256, 256]
 
 
+@pytest.mark.slow
 def test_eval_takes_its_keys():
     words = [f"checkpoint={STORED / 'policies/discrete'}", "episodes=3", "seed=0"]
     words += ["robot=gym", "robot.id=CartPole-v1", "eval.block_size=2", "tasks.test=[{id:a}]"]
@@ -108,6 +110,7 @@ def test_eval_takes_its_keys():
     assert "left" in json.loads(command("eval", *words, shown, "mismatched=false"))["tasks"]
 
 
+@pytest.mark.slow
 def test_export_writes_both_formats():
     checkpoint = STORED / "policies/mlp"
     command("export", f"checkpoint={checkpoint}", "format=onnx", "output=mlp.onnx")
@@ -121,6 +124,7 @@ def test_export_writes_both_formats():
     assert json.loads(Path("act/config.json").read_text())["type"] == "act"
 
 
+@pytest.mark.slow
 def test_record_takes_its_keys():
     words = ["episodes=2", "noise=0.1", "only_successes=false", "attempts=2", "seed=1"]
     words += ["output=data", "run_dir=recording", "cluster=inline", "faults.retries=1"]

@@ -49,6 +49,7 @@ def test_a_plugrl_client_feeds_a_run_until_it_is_told_to_stop(tmp_path):
     assert {row["train/return_mean"] for row in returns} == {3.0}
 
 
+@pytest.mark.slow
 def test_a_released_robot_drives_and_finishes_a_released_run(tmp_path):
     run_dir = copied("runs/real", tmp_path)
     with listening(f"resume={run_dir}", readings.OWN_LEDGER, cwd=tmp_path) as (run, port):

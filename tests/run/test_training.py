@@ -100,6 +100,7 @@ def test_best_saves_keep_their_distance_yet_end_on_the_best(tmp_path, monkeypatc
     assert saved == [32, 160, 288, 320]  # every score is a tie, which the later snapshot wins
 
 
+@pytest.mark.slow
 def test_a_sweep_runs_each_combination_in_a_folder_of_its_own(tmp_path):
     words = [
         "+exp=cartpole",

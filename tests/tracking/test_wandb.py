@@ -148,6 +148,7 @@ def test_a_killed_run_leaves_no_process_and_resumes_as_one_whole_offline_run(
         listener.accept()
 
 
+@pytest.mark.slow
 def test_online_no_point_is_sent_twice_across_a_recovery_and_a_resume(tmp_path, fake_wandb):
     def play(tracker, steps, padding=0.5):
         for step in steps:
