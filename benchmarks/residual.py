@@ -17,7 +17,7 @@ def main(overrides: list[str]) -> None:
         with tempfile.TemporaryDirectory() as folder:
             clone, tuned = Path(folder, "clone"), Path(folder, "tuned")
             train_here(clone, "+exp=so101_reach_act", seed, "eval.episodes=0")
-            train_here(tuned, "+exp=so101_reach_residual", seed, f"init_from={clone}", *overrides)
+            train_here(tuned, "+exp=so101_reach_residual", f"init_from={clone}", *overrides, seed)
             success, returns = curve(tuned, "success_rate"), curve(tuned, "return_mean")
             print(f"{seed}: success {success}; return {returns}", flush=True)
 

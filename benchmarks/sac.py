@@ -19,7 +19,7 @@ def main(words: list[str]) -> None:
         for seed in chosen_seeds(overrides):
             with tempfile.TemporaryDirectory() as folder:
                 began = time.process_time()
-                summary = train_here(Path(folder), f"+exp={experiment}", seed, *overrides)
+                summary = train_here(Path(folder), f"+exp={experiment}", *overrides, seed)
                 cost = 1000 * (time.process_time() - began) / summary["steps"]
                 scores = curve(Path(folder), METRICS[experiment])
             print(f"{experiment}, {seed}: {scores}; {cost:.1f} ms of CPU a step", flush=True)
