@@ -81,9 +81,11 @@ class PPO(Algorithm):
     def update(self, round: Round) -> Result:
         settings, lr = self.settings, self._learning_rate(round.progress)
         rollouts = round.rollouts["rollouts"]
+        training = [module for module in self.modules() if module.training]
         self.eval()  # as the actors ran it: with no dropout
         steps, explained_variance = self._prepare(rollouts)
-        self.train()
+        for module in training:  # not `train()`, which would wake what is frozen
+            module.training = True
         if self.kernel:
             self.policy_adam.gather()  # the kernel writes to their buffers
             self.critic_adam.gather()

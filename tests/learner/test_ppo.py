@@ -129,9 +129,10 @@ def test_a_users_critic_learns_the_values_and_sees_no_dropout_in_its_targets():
     ppo, modes = bench.algorithm, set()
     body = ppo.critic.encoder.core.body
     body.register_forward_hook(lambda *_: modes.add((body.training, torch.is_grad_enabled())))
-    before = body.first.weight.clone()
+    before, frozen = body.first.weight.clone(), body.blocks[0].eval()
     bench.run(40)
     assert modes == {(True, True), (False, False)} and not torch.equal(body.first.weight, before)
+    assert not frozen.training
     ppo.eval()
     assert [value(bench, 0.0), value(bench, 4.0)] == pytest.approx([4.095, 1], abs=0.15)
 
