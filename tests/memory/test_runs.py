@@ -103,7 +103,7 @@ def test_the_weights_are_the_same_inline_on_two_actors_and_across_kills(tmp_path
     run = tmp_path / "run"
     with started(*QUIET, *words, f"run_dir={run}", "actors.count=2", cwd=tmp_path) as process:
         wait_for(lambda: len(metrics(run, "learner/kl")) >= 10, process)
-        worker(process, "SimulationActor").kill()
+        worker(process, "Actor").kill()
         wait_for(lambda: len(metrics(run, "learner/kl")) >= 60, process)
         kill_tree(process.pid)
     assert summary(run)["status"] == "running"
