@@ -81,11 +81,13 @@ def _played(config: Config, plans: Plans, policy: Snapshot) -> Iterator[Episode]
 
 def _attached(config: Config) -> Iterable[Episode]:
     """The last successes among the episodes that attached robots collected."""
-    from actors.robot.uploads import EPISODES_FOLDER  # most runs are spared it
+    from actors.robot.rollouts import outcome_of  # most runs are spared these
+    from actors.robot.uploads import EPISODES_FOLDER
 
     folder = config.run_dir / EPISODES_FOLDER / "collect"
     if not (folder / JOURNAL_FILE).exists():
         return ()
     journal = EpisodeJournal.open(folder)
     episodes = (journal.read(name) for name in reversed(journal.ids()) if name in journal)
-    return islice((e for e in episodes if e.success), config.continual.episodes)
+    successes = (episode for episode in episodes if outcome_of(episode, "collect").success)
+    return islice(successes, config.continual.episodes)
