@@ -49,7 +49,8 @@ def fit_policy(
     if not trained.units and facts and _is_its_data(facts, policy):
         trained = replace(trained, units=facts.units)
     units = spec.action.units
-    if trained.units or settings.role != "record":  # else no policy will move the arm
+    units_matter = bool(trained.units or settings.units) or settings.role != "record"
+    if units_matter:  # else a person drives, and nothing of the policy's is used
         units = policy_units(trained, settings.units, policy.extent, spec.action, findings)
     to_arm = None
     if units and units != spec.action.units:
@@ -68,7 +69,7 @@ def fit_policy(
         return Fitting(robot)
     check_step_limit(to_arm.spec(card.spec) if to_arm else card.spec, spec, findings)
 
-    if settings.start == "home":
+    if settings.start == "home" or not units_matter:
         return Fitting(robot, to_arm)
     start = card.start or (facts.start if facts and facts.units in (None, units) else None)
     pose = np.array(start) if start and (len(start),) == spec.action.shape else None

@@ -7,7 +7,7 @@ from actors.robot.card import PolicyCard, dataset_version
 from actors.robot.protocol import Role
 from robots.checks.findings import Findings
 from robots.hardware.settings import HardwareSettings
-from robots.spec import IMAGE_PREFIX, Feature, RobotSpec
+from robots.spec import ENVIRONMENT_STATE, IMAGE_PREFIX, Feature, RobotSpec
 
 _ANOTHER = "Use a policy that was trained for this robot"
 _TWIN_TASKS = ("so101_reach", "so101_lift")
@@ -37,7 +37,7 @@ def check_policy(card: PolicyCard, dataset: Path | None, findings: Findings) -> 
         versions[str(dataset)] = dataset_version(dataset)
         if versions[str(dataset)] is None:
             findings.error(f"{dataset} has no readable meta/info.json.", "Check the key dataset.")
-        if not names_its_data(card, dataset):
+        if card.datasets and not names_its_data(card, dataset):
             findings.warn(
                 f"The policy learned from {', '.join(card.datasets)}, not the dataset {dataset}.",
                 "Make sure that both have the same joints, cameras and units.",
@@ -58,9 +58,8 @@ def is_from_stiff_twin(spec: RobotSpec) -> bool:
 
 
 def names_its_data(card: PolicyCard, dataset: Path) -> bool:
-    """Whether `dataset` has the name of one that the policy learned from, or it names none."""
-    names = {Path(name).name for name in card.datasets}
-    return not names or dataset.absolute().name in names
+    """Whether `dataset` has the name of one that the policy learned from."""
+    return dataset.absolute().name in {Path(name).name for name in card.datasets}
 
 
 def check_fit(card: PolicyCard, role: Role, robot: RobotSpec, findings: Findings) -> None:
@@ -123,11 +122,13 @@ def check_step_limit(trained: RobotSpec, robot: RobotSpec, findings: Findings) -
 
 
 def check_zero(trained: RobotSpec, robot: HardwareSettings, findings: Findings) -> None:
-    """Only a policy that was made for one of Greenroom's robots has a step limit."""
-    if trained.action.max_step is None and robot.driver_offsets().any():
+    """No policy records its zero. The twin's tasks have the model's, on a real arm too."""
+    does_a_twins_task = trained.name in _TWIN_TASKS or ENVIRONMENT_STATE in trained.observations
+    from_lerobot = trained.action.max_step is None  # only Greenroom's robots state a step limit
+    if (from_lerobot or not does_a_twins_task) and robot.driver_offsets().any():
         findings.warn(
             "With robot.zero=model the policy gets each angle less its zero_offset, and data that "
-            "LeRobot recorded has the calibration's zero.",
+            "LeRobot or robot=so101 recorded has the calibration's zero.",
             "Set robot.zero=calibration, unless its data was recorded with robot.zero=model.",
         )
     elif trained.name in _TWIN_TASKS and robot.model_offsets().any():

@@ -11,7 +11,7 @@ from actors.robot.link_source import LinkAddress
 from actors.robot.protocol import HEARTBEAT_SECONDS, Role
 from robots.errors import InputError
 from robots.hardware.settings import HardwareSettings
-from robots.task import Task
+from robots.task import DEFAULT_TASK, Task
 from robots.units import UnitName
 
 
@@ -57,4 +57,14 @@ class AttachSettings:
             raise InputError(
                 "snapshot=best goes with role=evaluate and link.address. "
                 "With no job, give checkpoint=RUN/best."
+            )
+
+    def require_task(self) -> None:
+        """Refuse to store episodes that do not say what is done, if the robot wants that said."""
+        stores_a_task = self.output or (self.role == "record" and not self.link.address)
+        wanted = self.robot and self.robot.requires_task and self.episodes != 0
+        if stores_a_task and wanted and self.task.id in ("", DEFAULT_TASK.id):
+            raise InputError(
+                "task must say what is done in these episodes, such as "
+                'task="Put the cube in the bin".'
             )

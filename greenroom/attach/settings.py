@@ -31,7 +31,9 @@ def read_settings(arguments: Sequence[str]) -> AttachSettings:
             raise InputError("robot has settings but is not chosen. Add robot=so101_real.")
         if (target := robot.pop("_target_", _REAL_ROBOT)) != _REAL_ROBOT:
             raise InputError(f"{target} is a simulated robot. Choose one like robot=so101_real.")
-    return replace(validated(AttachSettings, values), homes_given=_homes_given(arguments))
+    settings = validated(AttachSettings, values)
+    dataset = settings.dataset and settings.dataset.expanduser()
+    return replace(settings, dataset=dataset, homes_given=_homes_given(arguments))
 
 
 def _homes_given(arguments: Sequence[str]) -> tuple[str, ...]:

@@ -38,7 +38,6 @@ from greenroom.attach.hardware_process import attach
 from greenroom.attach.inspection import inspect
 from greenroom.attach.settings import read_settings
 from robots.errors import InputError
-from robots.task import DEFAULT_TASK
 
 
 def main(arguments: list[str]) -> None:
@@ -48,12 +47,7 @@ def main(arguments: list[str]) -> None:
     needs_a_policy = settings.role != "record" and settings.episodes != 0
     if needs_a_policy and not (settings.link.address or settings.checkpoint):
         raise InputError("Give link.address=HOST:PORT of a run, or checkpoint=PATH.")
-    stores_a_task = settings.output or (settings.role == "record" and not settings.link.address)
-    lacks_a_task = settings.robot.requires_task and settings.task.id in ("", DEFAULT_TASK.id)
-    if stores_a_task and lacks_a_task and settings.episodes != 0:
-        raise InputError(
-            'task must say what is done in these episodes, such as task="Put the cube in the bin".'
-        )
+    settings.require_task()
     recover(settings.episodes_dir.expanduser())
     checked = inspect(settings)
     checked.findings.report()

@@ -25,10 +25,11 @@ example: python -m launch check robot=so101_real robot.port=/dev/ttyACM0 robot.i
 example: python -m launch check dataset=demos robot.id=my_arm output=report.json
 """
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from actors.checks.report import require_replaceable, write_report
+from actors.robot.output import check_output
 from actors.robot.settings import AttachSettings
 from greenroom.attach.inspection import Inspection, inspect
 from greenroom.attach.settings import read_settings
@@ -36,7 +37,7 @@ from robots.checks.device import check_robot
 from robots.checks.zeros import check_zeros
 from robots.errors import InputError
 
-_USUAL_ROBOT = "robot=so101_real"
+_USUAL_ROBOT = "robot=so101"  # which has the zero of its own recordings, and of LeRobot's
 
 
 def main(arguments: list[str]) -> None:
@@ -50,11 +51,17 @@ def main(arguments: list[str]) -> None:
     output = settings.output and settings.output.expanduser()
     if report := output if output and output.suffix.lower() == ".json" else None:
         require_replaceable(report)
+        settings, output = replace(settings, output=None), None
 
     found = inspect(settings, needs_port=False)
     findings, recording = found.findings, None
     if found.device and not findings.errors:
         check_zeros(found.device, findings)
+    if found.spec and not only_data and settings.episodes != 0:
+        with findings.catching("attach would refuse to record."):
+            settings.require_task()
+            if output:
+                check_output(output.absolute(), found.spec)
     if settings.dataset and (report or not has_a_policy):
         with findings.catching("Check the keys dataset, robot and units."):
             recording = _replay(settings, found, "robot" in keys)

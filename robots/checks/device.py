@@ -130,6 +130,7 @@ def _check_units(key: str, servos: Servos, robot: HardwareSettings, findings: Fi
 def _check_poses(settings: HardwareSettings, limits: Limits, findings: Findings) -> None:
     names, workspace = np.array(list(settings.motors)), Workspace(settings, limits)
     _check_strength(settings, limits, findings)
+    _check_pace(settings, limits, findings)
     for name, pose in (("rest", limits.rest), ("home", limits.home)):
         # A calibration by hand seldom reaches the very end of a range, and rest is on the table.
         forgiven = _FORGIVEN_DEGREES * limits.degree
@@ -171,4 +172,18 @@ def _check_strength(settings: HardwareSettings, limits: Limits, findings: Findin
                 f"robot.motors.{[*settings.motors][motor]}.max_step={limits.max_step[motor]:g} may "
                 f"be too little to lift the arm, whose weight takes up to {needed[motor]:.0f}.",
                 "Take the motors and the safety settings from today's conf/robot/so101_real.yaml.",
+            )
+
+
+def _check_pace(settings: HardwareSettings, limits: Limits, findings: Findings) -> None:
+    """A `slow_steps` that was chosen for a small step limit is fast with a large one."""
+    safety, speeds = settings.safety, limits.slow_step * settings.fps
+    if safety.slow_steps and safety.slow_speed:
+        motor = np.argmax(excess := limits.bears * (speeds - safety.slow_speed * limits.degree))
+        if excess[motor] > 0:
+            name, declared = [*settings.motors.items()][motor]
+            findings.warn(
+                f"robot.safety.slow_steps={safety.slow_steps:g} is a share of max_step, so {name} "
+                f"goes home and to rest at {speeds[motor]:.3g} {declared.unit} a second.",
+                f"Leave it out, and robot.safety.slow_speed={safety.slow_speed:g} applies.",
             )

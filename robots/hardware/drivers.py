@@ -9,6 +9,7 @@ import pkgutil
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from robots.errors import InputError, suggest
@@ -102,6 +103,8 @@ def _decode(kind: type, values: Mapping[str, Any], key: str) -> Any:
         if isinstance(arm := values.get(name), Mapping) and arm.get("port", "") is None:
             section = "robot.options" if key == "robot" else key
             raise InputError(f"{section}.{name}.port must be given. `lerobot-find-port` finds it.")
+    if folder := values.get("calibration_dir"):  # LeRobot would make a folder named ~
+        values = {**values, "calibration_dir": str(Path(folder).expanduser())}
     try:
         return draccus.decode(kind, dict(values))
     except (draccus.utils.DraccusException, ValueError) as error:

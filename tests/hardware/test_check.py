@@ -371,3 +371,27 @@ def test_a_copy_of_the_released_config_is_told_what_to_change(check):
     status, printed = check(f"robot={RELEASED_CONFIG}")
     assert status == 0 and "hull_points" in printed
     assert "shoulder_lift.max_step=6 may be too little" in printed
+
+
+def test_a_released_pace_that_the_larger_step_limit_has_quickened_is_warned_of(check):
+    assert "150 deg a second" in check("robot=so101_real", "robot.safety.slow_steps=0.25")[1]
+    assert "slow_steps" not in check("robot=so101_real", "robot.safety.slow_steps=0.05")[1]
+
+
+def test_a_recording_that_attach_would_refuse_does_not_pass(check, tmp_path):
+    words = ["robot=so101", "role=record", "teleop=so101_leader", f"output={tmp_path / 'demos'}"]
+    status, said = check(*words)
+    assert status == 2 and "task must say" in said
+    assert check(*words, "task=Wave")[0] == 0 and not (tmp_path / "demos").exists()
+    record(tmp_path / "demos", calibration(), "normalized")
+    status, said = check(*words, "task=Wave")
+    assert status == 2 and "The units of action differ" in said
+
+
+def test_a_tilde_that_the_shell_left_is_the_home_folder(check, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    saved(calibration(), tmp_path / "mine.json")
+    record(tmp_path / "demos", calibration(), "degrees")
+    policy = save(tmp_path / "reach", Recipe("robots.so101.reach.Reach"))
+    robot = ["robot=so101_real", "robot.id=mine", "robot.calibration_dir=~/"]
+    assert check(*robot, f"checkpoint={policy}", "dataset=~/demos")[0] == 0

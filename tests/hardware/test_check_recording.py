@@ -9,7 +9,8 @@ import pytest
 from greenroom import cli
 from replay.datasets.writer import write_dataset
 from replay.episode import Episode
-from robots.so101.kinematics import HOME, NAMES
+from robots.so101.hull import hull_points
+from robots.so101.kinematics import HOME, LIMITS, NAMES
 from robots.so101.servo import Servo
 from robots.so101.single_arm import SingleArm
 from robots.spec import STATE, Feature, RobotSpec
@@ -94,3 +95,11 @@ def test_a_report_replaces_a_report_and_nothing_else(tmp_path):
     file = saved(calibration(), tmp_path / "mine.json")
     assert cli.run([*words, f"output={file}"]) == 2
     assert json.loads(file.read_text()) == calibration()
+
+
+def test_zero_offsets_apply_to_what_attach_recorded(report):
+    goals, readings = (np.add(values, [0, 9, 0, 0, 0, 0]) for values in swing())
+    ours = replace(SPEC, action=LIMITS.action())
+    offset = "robot.motors.shoulder_lift.zero_offset=9"
+    lowest = report(goals, readings, offset, spec=ours)["recording"]["lowest_point"]
+    assert lowest == pytest.approx(hull_points(swing()[1])[..., 2].min(), abs=1e-4)

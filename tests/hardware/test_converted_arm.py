@@ -131,3 +131,6 @@ def test_a_run_that_records_no_units_may_only_be_scored_in_stated_ones():
         assert "State them: units=" in errors("role=evaluate")
         assert not errors("role=evaluate", "units=normalized")
         assert "Set role=evaluate" in errors("role=collect", "units=normalized")
+        recording = ["role=record", "teleop=so101_leader"]
+        assert "Set role=evaluate" in errors(*recording, "units=normalized")
+        assert not errors(*recording)

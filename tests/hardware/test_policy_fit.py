@@ -15,10 +15,14 @@ from greenroom.attach.settings import read_settings
 from greenroom.checkpoints.format import Checkpoint
 from greenroom.checkpoints.loading import Origin, load_saved_policy, policy_files
 from greenroom.run.request import new_config, new_run, resumed_run
-from policies.policy import Policy
+from policies.network_settings import NETWORK_POLICY
+from policies.policy import Policy, build_policy
 from robots.hardware.limits import Limits
 from robots.recipe import Recipe
+from robots.so101.kinematics import UNITS
 from robots.so101.lift import Lift
+from robots.spec import STATE
+from robots.units import with_joint_units
 from tests.hardware.recordings import START, calibration, lerobot_bus, read, record, saved
 from tests.running import train
 from tests.snapshots import untrained_snapshot
@@ -202,3 +206,33 @@ def test_a_normalized_policy_keeps_the_calibrations_zero(data, checked, tmp_path
     assert seen == pytest.approx(read(lerobot_bus(ENTRIES, "normalized"), START), abs=1e-3)
     in_degrees = checked(*words, "units=degrees", "robot.zero=model")
     assert "Set robot.zero=calibration" in said(in_degrees, "warnings")
+
+
+def from_a_recording(units):
+    """It reads only its joints, and names no data."""
+    twins = untrained_snapshot(REACH).spec
+    spec = replace(twins, name="so101_follower", observations={STATE: twins.observations[STATE]})
+    return build_policy(Recipe(NETWORK_POLICY), with_joint_units(spec, units)).snapshot(0)
+
+
+def test_a_policy_that_names_no_data_takes_no_datasets_word_for_its_units(data, checked, tmp_path):
+    policy = f"checkpoint={store(tmp_path / 'policy', from_a_recording(None))}"
+    assert "State them: units=" in said(checked(policy, f"dataset={data / 'ticking'}"), "errors")
+
+
+def test_recording_begins_at_no_start_whose_units_are_unknown(checked, tmp_path):
+    start = tuple(read(lerobot_bus(ENTRIES, "normalized"), START).tolist())
+    words = [f"checkpoint={store(tmp_path / 'policy', from_a_recording(None), start=start)}"]
+    words += ["role=record", "teleop=so101_leader"]
+    assert home(checked(*words)).tolist() == home(checked()).tolist()
+    assert home(checked(*words, "units=normalized")) == pytest.approx(START_DEGREES, abs=1e-3)
+
+
+def test_a_policy_from_a_recording_is_not_given_the_models_zero_unawares(checked, tmp_path):
+    def is_warned_of(snapshot, name):
+        policy = f"checkpoint={store(tmp_path / name, snapshot)}"
+        found = checked(policy, "robot.motors.wrist_flex.zero_offset=7")
+        return "Set robot.zero=calibration" in said(found, "warnings")
+
+    assert is_warned_of(from_a_recording(UNITS), "recorded")
+    assert not is_warned_of(untrained_snapshot(REACH), "simulated")
