@@ -13,9 +13,9 @@ It takes the keys of `attach`, which runs the same check first. These matter mos
   dataset        the policy's training data, for its joint names, units and first pose
   output         FILE.json: write the findings there too
 
-It prints each joint's present reading beside its zero_offset. With no robot.port it reads the
-calibration file alone, and prints each joint's range. A dataset is replayed past the guard and the
-twin, if there is no policy or if there is such an output.
+It prints each joint's present reading beside its zero_offset, and tries the cameras. With no
+robot.port it reads the calibration file alone, and prints each joint's range. A dataset is replayed
+past the guard and the twin, if there is no policy or if there is such an output.
 
 Every finding is listed with its remedy. It only reads the servos, never switches torque on and
 never waits for input. The exit status is 2 if there is an error, and 0 with warnings alone.
@@ -33,7 +33,7 @@ from actors.robot.output import check_output
 from actors.robot.settings import AttachSettings
 from greenroom.attach.inspection import Inspection, inspect
 from greenroom.attach.settings import read_settings
-from robots.checks.device import check_robot
+from robots.checks.device import check_cameras, check_robot
 from robots.checks.zeros import check_zeros
 from robots.errors import InputError
 
@@ -57,6 +57,7 @@ def main(arguments: list[str]) -> None:
     findings, recording = found.findings, None
     if found.device and not findings.errors:
         check_zeros(found.device, findings)
+        check_cameras(found.device, findings)
     if found.spec and not only_data and settings.episodes != 0:
         with findings.catching("attach would refuse to record."):
             settings.require_task()

@@ -1,7 +1,7 @@
 """Whether what a robot's config declares is what its driver, and its teleoperator, really have."""
 
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import numpy as np
@@ -81,6 +81,22 @@ def check_teleoperator(
     _check_units("teleop", Servos(teleoperator.device, list(robot.motors)), robot, findings)
     check_servos("teleop", teleoperator.device, findings)
     return teleoperator
+
+
+def check_cameras(device: Device, findings: Findings) -> None:
+    """Opens them all together, as connecting will. With no port, nothing need be plugged in."""
+    if all(bus.port == NO_PORT for bus in device.servos.buses):
+        return
+    with ExitStack() as opened:
+        for name, camera in device.cameras.items():
+            opened.callback(camera.disconnect)
+            try:
+                camera.connect()
+            except Exception as error:  # each camera's library has its own
+                findings.error(
+                    f"The camera {name} does not open: {error}",
+                    f"Check its cable and robot.cameras.{name}. `lerobot-find-cameras` lists them.",
+                )
 
 
 def _note_ranges(device: Device, findings: Findings) -> None:

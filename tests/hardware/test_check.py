@@ -395,3 +395,11 @@ def test_a_tilde_that_the_shell_left_is_the_home_folder(check, tmp_path, monkeyp
     policy = save(tmp_path / "reach", Recipe("robots.so101.reach.Reach"))
     robot = ["robot=so101_real", "robot.id=mine", "robot.calibration_dir=~/"]
     assert check(*robot, f"checkpoint={policy}", "dataset=~/demos")[0] == 0
+
+
+def test_a_camera_that_does_not_open_is_an_error_once_there_is_a_port(check, arm, tmp_path):
+    absent = f"type:opencv,index_or_path:{tmp_path / 'video9'},width:64,height:48,fps:30"
+    cameras = [CAMERA.format("top", 64), f"robot.cameras.wrist={{{absent}}}"]
+    status, said = check(*arm.overrides, *cameras)
+    assert status == 2 and "camera wrist does not open" in said and "camera top" not in said
+    assert check("robot=so101_real", *cameras)[0] == 0
