@@ -63,7 +63,7 @@ class Supervisor:
                 loop.tally.frozen = True
                 loop.tally.freezes += 1
                 loop.status.enter(Driver.FROZEN, str(fault), None if fault is error else error)
-                leaving = self._stay_frozen(fault)
+                leaving |= self._stay_frozen(fault)
 
     def _stay_frozen(self, fault: Fault) -> bool:
         """Hold until told to go on (False) or to go to rest (True). Raises to leave it holding."""

@@ -89,3 +89,19 @@ def test_a_gripper_closed_on_something_is_no_stall_and_does_not_keep_the_arm_fro
 
     assert rig.run(script()) is None and rig.tally.freezes == 0
     assert arm.positions()[-1, 5] > 15 and arm.torque() == [0] * 6
+
+
+def test_an_arm_that_is_stopped_on_its_way_to_rest_goes_on_to_rest(arm):
+    rig = Rig(*arm.overrides)
+
+    def script():
+        yield from rig.under_way()
+        rig.press("p")
+        yield from rig.periods(5)
+        rig.press(" ")
+        yield from rig.frozen()
+        yield from rig.periods(5)
+        rig.press("\n")
+
+    assert rig.run(script()) is None
+    assert len(rig.episodes) == 1 and arm.torque() == [0] * 6
