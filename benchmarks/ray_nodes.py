@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from greenroom.cluster.bare_node import bare_node
+from greenroom.cluster.local_ray import bare_node
 
 # Ray's own command, without the dashboard's agents: four nodes' worth would swamp two cores.
 _RAY = [sys.executable, __file__]

@@ -14,6 +14,7 @@ from safetensors import SafetensorError
 from robots.errors import InputError
 from robots.spec import Arrays, RobotSpec
 from robots.task import DEFAULT_TASK, Task
+from robots.units import Conversion
 
 FORMAT_VERSION = 2  # added videos and skipped periods; an episode with neither is stored as 1
 # The arrays that hold one row per step, besides the observations.
@@ -154,3 +155,15 @@ def _facts(stored: bytes) -> dict:
     facts = json.loads(header["__metadata__"]["episode"])
     require_known_format("The episode", facts["format_version"], FORMAT_VERSION)
     return facts
+
+
+def converted_episode(episode: Episode, conversion: Conversion) -> Episode:
+    """Sampled actions stay as they are: they are in the policy's own space."""
+    requested, final = episode.requested_actions, episode.final_observation
+    return replace(
+        episode,
+        observations=conversion.observation(episode.observations),
+        actions=conversion(episode.actions),
+        requested_actions=None if requested is None else conversion(requested),
+        final_observation=final and conversion.observation(final),
+    )

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from actors.checks.fitting import CheckedPolicy, fit_policy
-from actors.checks.policy import check_policy
-from actors.checks.policy_trial import try_policy
+from actors.checks.policy import check_policy, try_policy
 from actors.robot.card import PolicyCard
 from actors.robot.settings import AttachSettings
 from actors.robot.source import ConvertedSource, Source
@@ -16,8 +15,7 @@ from greenroom.planning.checks import require_devices
 from greenroom.planning.provenance import with_provenance
 from greenroom_link.errors import LinkError
 from policies.snapshot import Snapshot
-from replay.converted import converted_episode
-from replay.episode import Episode
+from replay.episode import Episode, converted_episode
 from robots.checks.device import check_robot, check_teleoperator
 from robots.checks.findings import Findings
 from robots.checks.ports import with_stand_in_ports

@@ -1,20 +1,32 @@
-"""The cluster that a config asks for, refused at once if it is too small."""
+"""Starts or joins the cluster that a config asks for, and refuses one that is too small."""
 
+import logging
 import math
+import os
+import site
+import socket
 import sys
-from collections.abc import Iterator
+import sysconfig
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
-from greenroom.cluster.existing_ray import existing_ray
 from greenroom.cluster.forks import LEARNER_IMPORTS, Imports, drop_head_start
 from greenroom.cluster.inline import inline_cluster
 from greenroom.cluster.interface import Cluster
-from greenroom.cluster.local_ray import local_ray
+from greenroom.cluster.local_ray import import_ray, local_ray, signal_handlers_kept
+from greenroom.cluster.process import LOGGERS
 from greenroom.config.recording import RecordConfig, to_record_values
-from greenroom.config.schema import Config
+from greenroom.config.schema import ClusterSettings, Config
 from greenroom.config.typed import to_values
 from robots.errors import InputError
+
+log = logging.getLogger(__name__)
+
+_CONNECT_SECONDS = 5
 
 
 @contextmanager
@@ -30,7 +42,7 @@ def open_cluster(config: Config | RecordConfig) -> Iterator[Cluster]:
         joined = local_ray(settings.cpus, False, _imports(config))
     else:
         values = to_values(config) if isinstance(config, Config) else to_record_values(config)
-        joined = existing_ray(settings, set(_named_modules(values)))
+        joined = _existing_ray(settings, set(_named_modules(values)))
     with joined:
         from greenroom.cluster.ray_cluster import RayCluster  # Ray reads its settings on import
 
@@ -108,3 +120,74 @@ def _refusal(asked: str, resource: str, remedy: str) -> InputError:
         f"{asked}, but the cluster's {nodes} node(s) have {total.get(resource, 0):g} "
         f"{resource}s, of which {free.get(resource, 0):g} are free. {remedy}"
     )
+
+
+@contextmanager
+def _existing_ray(settings: ClusterSettings, named: Collection[str]) -> Iterator[None]:
+    """Join a running Ray, and ship it the user's modules: those imported here, and `named`."""
+    ray = import_ray()
+    if ray.is_initialized():  # by the program that called `greenroom.train`, whose it stays
+        yield
+        return
+    address = settings.address
+    if address == "auto":
+        address = os.environ.get("RAY_ADDRESS", address)
+    if address != "auto":
+        _require_reachable(address)
+    for path in settings.modules:
+        if not path.exists():
+            raise InputError(f"cluster.modules: {path} does not exist.")
+    modules = sorted({*_own_modules(named), *settings.modules})
+    try:
+        with signal_handlers_kept():
+            ray.init(
+                address=address,
+                runtime_env={"py_modules": list(map(str, modules))} if modules else None,
+                logging_level=logging.ERROR,
+            )
+    except ray.exceptions.AuthenticationError as error:
+        raise InputError(
+            f"The cluster at {address} wants a token that this process does not have. Set "
+            f"RAY_AUTH_TOKEN to the one that its head was started with. Ray says: "
+            f"{str(error).splitlines()[0]}"
+        ) from error
+    except (ConnectionError, RuntimeError, ValueError) as error:
+        raise InputError(
+            f"cluster.address={settings.address} cannot be joined. Launch on one of its nodes, "
+            f"or through `ray job submit`. Ray says: {error}"
+        ) from error
+    if modules:
+        log.info("Shipping %s to the nodes.", ", ".join(path.name for path in modules))
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+def _own_modules(named: Collection[str]) -> set[Path]:
+    """The top-level modules and packages, imported so far or named, that no installer put there."""
+    installed = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
+    found = set()
+    specs = {name: getattr(module, "__spec__", None) for name, module in list(sys.modules.items())}
+    specs |= {name: find_spec(name) for name in named if name not in specs}
+    for name, spec in specs.items():
+        if "." in name or name in (*LOGGERS, "launch", "__main__", "__mp_main__") or not spec:
+            continue
+        places = spec.submodule_search_locations or [spec.origin] * spec.has_location
+        found |= {p for p in map(Path, places) if not any(map(p.is_relative_to, installed))}
+    return {path for path in found if path.is_dir() or path.suffix == ".py"}
+
+
+def _require_reachable(address: str) -> None:
+    try:
+        parts = urlsplit(f"//{address}")
+        if "://" in address or not (parts.hostname and parts.port):
+            raise ValueError
+    except ValueError:
+        raise InputError(f"cluster.address={address}: host:port or auto is wanted.") from None
+    try:
+        socket.create_connection((parts.hostname, parts.port), _CONNECT_SECONDS).close()
+    except OSError as error:
+        raise InputError(
+            f"No Ray cluster answers at cluster.address={address}: {error.strerror or error}."
+        ) from error

@@ -15,20 +15,31 @@ examples:
   greenroom experience run=runs/reach lesson="Needs the wrist camera, or it misses."
 """
 
+import io
+import sys
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from pydantic import PositiveInt
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+from rich.tree import Tree
 
 from greenroom.config.validation import validated
-from greenroom.experience.display import print_list, print_run
 from greenroom.experience.ending import close_abandoned
-from greenroom.experience.history import History
+from greenroom.experience.hints import score_text
+from greenroom.experience.history import History, setting_words
 from greenroom.experience.ledger import DEFAULT_PATH, Ledger
-from greenroom.experience.records import FORMAT_VERSION, NoteRecord, Status, now
+from greenroom.experience.lessons import UNEVENTFUL
+from greenroom.experience.records import FORMAT_VERSION, NoteRecord, RunRecord, Status, now
 from robots.errors import InputError, RunError
+
+_COLOURS = {"success": "green", "failed": "yellow", "error": "red", "killed": "red"}
 
 
 @dataclass(frozen=True)
@@ -107,3 +118,100 @@ def _annotate(ledger: Ledger, run_id: str, lesson: str) -> NoteRecord:
     except OSError as error:
         raise RunError(f"The lesson was not added to {ledger.path}: {error.strerror}.") from error
     return note
+
+
+def print_list(runs: Sequence[RunRecord], total: int, history: History) -> None:
+    console = _console()
+    for run in runs:
+        console.print(_headline(run))
+        what = [run.experiment or run.robot, _short(run.algorithm), *setting_words(run)]
+        console.print(Text("    " + " ".join(word for word in what if word), "dim"))
+        if run.lesson and run.lesson != UNEVENTFUL:
+            console.print(Text(f"    {run.lesson}"))
+        for note in history.notes.get(run.run_id, ()):
+            console.print(Text(f"    Note: {note}"))
+        console.print()
+    console.print(
+        Text(f"Shown: {len(runs):,} of {total:,}." if total else "No run matches.", "dim")
+    )
+
+
+def print_run(run: RunRecord, history: History) -> None:
+    facts = Table.grid(padding=(0, 2))
+    facts.add_column(style="dim")
+    facts.add_column(overflow="fold")
+    for label, value in _facts(run, history):
+        if value:
+            facts.add_row(label, Text(value))
+    facts.add_row("lineage", _lineage(run, history))
+    _console().print(_headline(run), "", facts, sep="\n")
+
+
+def _console() -> Console:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a locale that lacks a character
+    console = Console(highlight=False)
+    if not console.is_terminal:
+        console.width = 10_000  # whole lines, for grep
+    return console
+
+
+def _headline(run: RunRecord) -> Text:
+    when = run.time
+    with suppress(ValueError, OverflowError):
+        when = f"{datetime.fromisoformat(run.time).astimezone():%Y-%m-%d %H:%M}"
+    parts = [
+        Text(run.run_id, "bold"),
+        Text(Path(run.run_dir).name),
+        Text(when, "dim"),
+        Text(run.status, _COLOURS.get(run.status, "")),
+        Text(score_text(run.score)),
+    ]
+    return Text("  ").join(part for part in parts if part)
+
+
+def _facts(run: RunRecord, history: History) -> Iterator[tuple[str, str | None]]:
+    yield "folder", f"{run.run_dir} on {run.host}"
+    yield "experiment", run.experiment
+    yield "robot", run.robot
+    yield "tasks", ", ".join(run.tasks)
+    yield "test tasks", ", ".join(run.test_tasks)
+    yield "policy", run.policy
+    yield "algorithm", run.algorithm
+    kinds = {"data read": run.datasets, "rehearsed": run.rehearsed, "data left": run.datasets_left}
+    for label, datasets in kinds.items():
+        yield label, "\n".join(f"{data.path} ({data.fingerprint[:12]})" for data in datasets)
+    yield "settings", "\n".join(setting_words(run))
+    if run.steps is not None:
+        duration = f" in {run.seconds:,.0f} s" if run.seconds else ""
+        yield "length", f"{run.steps:,} {run.unit}{duration}"
+    yield "scores", "\n".join(f"{task}: {score_text(s)}" for task, s in run.task_scores.items())
+    yield "checkpoint", run.checkpoint
+    yield "error", run.error
+    yield "lesson", run.lesson
+    yield "notes", "\n".join(history.notes.get(run.run_id, ()))
+
+
+def _lineage(run: RunRecord, history: History) -> Tree:
+    """From the oldest ancestor down to this run, then all that descends from it."""
+    line = history.ancestors(run.run_id)[::-1]
+    seen = {member.run_id for member in line}
+    labels = [_headline(member) for member in line]
+    labels[-1].append("  (this run)", "bold")
+    if line[0].parent is not None and line[0].parent not in seen:
+        labels.insert(0, Text(f"{line[0].parent}  (not in this ledger)", "dim"))
+    root = node = Tree(labels[0])
+    for label in labels[1:]:
+        node = node.add(label)
+    waiting = [(node, run)]
+    while waiting:
+        node, parent = waiting.pop()
+        for child in history.children(parent.run_id):
+            if child.run_id not in seen:  # an edited ledger may hold a loop
+                seen.add(child.run_id)
+                waiting.append((node.add(_headline(child)), child))
+    return root
+
+
+def _short(target: str | None) -> str:
+    return (target or "").rpartition(".")[2]

@@ -1,7 +1,8 @@
 """From the words of a command to a run that is checked, locked and ready to start."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,21 +11,28 @@ from greenroom.checkpoints.run_folder import RunFolder, default_run_dir, is_run,
 from greenroom.checkpoints.run_state import RunState
 from greenroom.checkpoints.store import CheckpointStore
 from greenroom.config.compose import compose, resolved
+from greenroom.config.recording import RecordConfig
 from greenroom.config.resuming import resumed_config
 from greenroom.config.schema import Config
-from greenroom.config.stages import moved, with_stages
+from greenroom.config.stages import in_stage, moved, stage_configs, with_stages
 from greenroom.config.typed import to_config, to_values
+from greenroom.planning.checks import check_robot
 from greenroom.planning.inputs import UnusableData, require_unchanged
 from greenroom.planning.lineage import moves_on, parents_data, with_lineage
 from greenroom.planning.plans import Plans, make_plans
 from greenroom.planning.provenance import with_provenance
 from greenroom.planning.rehearsal import with_rehearsal
-from greenroom.run.stages import TrainStage, check_stages, run_stages
+from greenroom.run.recording import plan_recording, record
 from policies.lerobot.settings import LEROBOT_POLICY
 from policies.network_settings import NetworkSettings
+from replay.datasets.location import locate
+from replay.datasets.settings import HUB_PREFIX
 from robots.errors import InputError
 
 log = logging.getLogger(__name__)
+
+# Carries out a training stage, from its start or from where it was stopped.
+type TrainStage = Callable[[Config], None]
 
 
 @dataclass(frozen=True)
@@ -60,13 +68,13 @@ def new_run(config: Config, overrides: Sequence[str], train_stage: TrainStage) -
         if _key(word).split(".")[0] == "policy":
             raise InputError(f"{word} cannot apply: init_from brings its own policy.")
     if config.stages:
-        check_stages(config)
+        _check_stages(config)
         prepared = None
     else:  # nothing is written until all is checked
         prepared = _prepare(config, overrides)
     folder = RunFolder.create(config.run_dir, to_values(config), overrides)
     with folder.closed_on_error():
-        run_stages(config, folder, train_stage)
+        _run_stages(config, folder, train_stage)
         config, plans, parent_id = prepared or _prepare(config, overrides)
         folder.write_config(to_values(config))
         require_unchanged(folder.path, plans.fingerprints)
@@ -104,7 +112,7 @@ def _go_on(
         store.origin = replace(store.origin, start=store.origin.start or plans.start)
     else:
         store.close()
-        run_stages(config, folder, train_stage)
+        _run_stages(config, folder, train_stage)
         config, plans, parent_id = _prepare(config, folder.overrides)
         store = _store(config, folder, plans.start)
     require_unchanged(folder.path, plans.fingerprints)
@@ -147,3 +155,66 @@ def _store(
 ) -> CheckpointStore:
     origin = Origin(folder.run_id, to_values(config), start)
     return CheckpointStore(folder.path, origin, config.checkpoint.keep)
+
+
+def _check_stages(config: Config, made: tuple[Path, ...] = ()) -> None:
+    """Refuse all that can be without the results of the stages, which will be in `made`."""
+    for name, stage in stage_configs(config).items():
+        with in_stage(name):
+            if isinstance(stage, Config):
+                _check_stages(stage, made)
+            elif _exists_already(stage.checkpoint, made):
+                plan_recording(stage)
+        made += (stage.dataset,) if isinstance(stage, RecordConfig) else (stage.run_dir,)
+    check_robot(config)
+    for path in (config.init_from, config.expert_from):
+        if path and _exists_already(path, made):
+            load_saved_policy(path)
+    for source in config.data.paths:
+        if not source.startswith(HUB_PREFIX) and _exists_already(Path(source), made):
+            try:
+                locate(source)
+            except InputError as error:
+                coming = ", ".join(map(str, made)) or "nothing"
+                raise InputError(f"{error} The stages before it make {coming}.") from error
+
+
+def _run_stages(config: Config, folder: RunFolder, train: TrainStage) -> None:
+    """Run the stages that come before an experiment's own, skipping those that are finished."""
+    summary = folder.new_summary()
+    stages = stage_configs(config)
+    for number, (name, stage) in enumerate(stages.items(), start=1):
+        finished = _finished(stage.run_dir)
+        note = " is finished already" if finished else ""
+        log.info("Stage %d of %d, %s%s.", number, len(stages) + 1, name, note)
+        if finished:
+            continue
+        summary["stage"] = name
+        folder.write_summary(summary)
+        try:
+            with in_stage(name):
+                if isinstance(stage, Config):
+                    train(stage)
+                else:
+                    record(stage)
+        except Exception as error:
+            folder.write_summary(summary | {"status": "error", "error": str(error)})
+            raise
+        except KeyboardInterrupt:
+            folder.write_summary(summary | {"status": "stopped"})
+            log.info("To go on with this stage and the rest: resume=%s", config.run_dir)
+            raise
+    if stages:
+        log.info("Stage %d of %d, the experiment's own.", len(stages) + 1, len(stages) + 1)
+
+
+def _exists_already(path: Path | None, made: tuple[Path, ...]) -> bool:
+    return path is None or not any(map(path.expanduser().resolve().is_relative_to, made))
+
+
+def _finished(run_dir: Path) -> bool:
+    """A run that missed its eval.target has `failed`, and has nothing more to do either."""
+    if not is_run(run_dir):
+        return False
+    with closing(RunFolder.open(run_dir)) as folder:
+        return folder.read_summary().get("status") in ("success", "failed")

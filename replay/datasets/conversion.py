@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from replay.converted import converted_episode
 from replay.datasets.dataset import Dataset
 from replay.datasets.units import known_units
+from replay.episode import converted_episode
 from robots.errors import InputError
 from robots.hardware.calibration import half_range, read_calibration
 from robots.spec import STATE

@@ -4,16 +4,18 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from replay.datasets.dataset import Dataset
 from replay.datasets.location import locate
 from replay.datasets.matching import common_spec, features_of, matched, renamed
 from replay.datasets.reader import open_folder
 from replay.datasets.settings import DataSettings
-from replay.datasets.task_column import with_task_column
 from replay.datasets.units import check_rates, check_units, with_units
 from robots.errors import InputError, suggest
 from robots.spec import Feature, RobotSpec
 from robots.task import Task
+from robots.task_feature import TASK, encode_task
 
 
 def open_matched(
@@ -25,7 +27,7 @@ def open_matched(
     """The datasets in one layout that fits the robot, that layout, and what is doubtful."""
     datasets = _open_all(settings, robot)
     if task_feature:
-        datasets = [with_task_column(dataset, task_feature, tasks) for dataset in datasets]
+        datasets = [_with_task_column(dataset, task_feature, tasks) for dataset in datasets]
     spec, owner = common_spec(datasets), str(datasets[0].path)
     findings = []
     if robot:
@@ -101,3 +103,16 @@ def _names_in(dataset: Dataset) -> list[str]:
 def _shared_with(robot: RobotSpec, data: RobotSpec) -> RobotSpec:
     shared = {key: f for key, f in robot.observations.items() if key in data.observations}
     return replace(robot, observations=shared)
+
+
+def _with_task_column(dataset: Dataset, feature: Feature, tasks: Sequence[Task]) -> Dataset:
+    """Adds `observation.task`. An episode with no parameters takes those of its id in `tasks`."""
+    known, episodes = {task.id: task for task in tasks}, []
+    for episode in dataset.vector_episodes:
+        task = episode.task if episode.task.params else known.get(episode.task.id, episode.task)
+        code = encode_task(feature, task)
+        observations = episode.observations | {TASK: np.tile(code, (len(episode), 1))}
+        final = episode.final_observation and episode.final_observation | {TASK: code}
+        episodes.append(replace(episode, observations=observations, final_observation=final))
+    spec = replace(dataset.spec, observations={**dataset.spec.observations, TASK: feature})
+    return replace(dataset, spec=spec, vector_episodes=episodes)

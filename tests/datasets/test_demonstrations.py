@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from replay.datasets.clips import Clip
 from replay.datasets.demonstrations import load_demonstrations
-from replay.datasets.picture_cache import PictureCache
 from replay.datasets.settings import DataSettings
+from replay.datasets.steps import PictureCache
 from replay.datasets.writer import write_dataset
 from replay.table import Draw
 from robots.errors import InputError

@@ -13,8 +13,7 @@ from greenroom_link.dial import connect
 from greenroom_link.errors import Disconnected
 from policies.runner import PolicyRunner
 from replay.rollout import Outcome
-from robots.gym import GymRobot, spec_from_spaces
-from robots.gym_spaces import ObservationReader
+from robots.gym import GymRobot, ObservationReader, spec_from_spaces
 from robots.spec import STATE
 from robots.task import Task
 from tests.link.rig import (
