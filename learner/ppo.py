@@ -6,14 +6,15 @@ start of the update, and weights each step by that policy's capped ratio to the 
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from learner.adam import Adam
 from learner.advantages import advantages as gae
@@ -24,7 +25,9 @@ from learner.hooks import Hooks, Metrics, Minibatch, mean_metrics
 from learner.ppo_kernel import MAX_LOG_RATIO, METRICS, PPOKernel
 from learner.sequences import FIRST, cut_into_sequences, unroll
 from learner.settings import PPOSettings
+from policies.network import NetworkPolicy
 from policies.policy import StochasticPolicy, Tensors, to_tensors
+from policies.residual import ResidualPolicy
 from replay.rollout import Rollout
 from replay.step_table import stored_memory
 from replay.table import Draw
@@ -73,6 +76,10 @@ class PPO(Algorithm):
         self.critic_adam = Adam(self.critic.parameters(), own.max_grad_norm, epsilon=1e-5)
         self.register_buffer("adaptive_lr", torch.tensor(own.lr, dtype=torch.float64))
         self.kernel = PPOKernel.of(policy, self.critic, own)
+        # A user's layers may have dropout, whose noise would pass for a step that went too far.
+        built_in = type(policy) in (NetworkPolicy, ResidualPolicy)
+        own_layers = not built_in or policy.recipe.settings.get("body")
+        self._remeasures_kl = bool(own_layers and (own.max_kl or own.schedule == "adaptive"))
         self._length = own.sequence_length if self.critic.encoder.core.memory_size else 1
 
     def draws(self) -> Mapping[str, Draw]:
@@ -81,11 +88,8 @@ class PPO(Algorithm):
     def update(self, round: Round) -> Result:
         settings, lr = self.settings, self._learning_rate(round.progress)
         rollouts = round.rollouts["rollouts"]
-        training = [module for module in self.modules() if module.training]
-        self.eval()  # as the actors ran it: with no dropout
-        steps, explained_variance = self._prepare(rollouts)
-        for module in training:  # not `train()`, which would wake what is frozen
-            module.training = True
+        with _evaluating(self):
+            steps, explained_variance = self._prepare(rollouts)
         if self.kernel:
             self.policy_adam.gather()  # the kernel writes to their buffers
             self.critic_adam.gather()
@@ -100,6 +104,8 @@ class PPO(Algorithm):
             for chosen in np.array_split(round.rng.permutation(count), minibatches):
                 rows = sequences[:, chosen]
                 epoch.append(self._backward(steps, rows))
+                if self._remeasures_kl:
+                    epoch[-1]["kl"] = self._kl_without_dropout(steps, rows)
                 if not held:
                     gather = partial(self._for_hooks, steps, executed, rows)
                     epoch[-1] |= self.hooks.backward(Minibatch(round, minibatches, gather))
@@ -133,6 +139,14 @@ class PPO(Algorithm):
         kl, clip_share = (ratio - 1 - log_ratio).mean(), (clipped != ratio).float().mean()
         values = torch.stack([policy_loss, value_loss, entropy, kl, clip_share])
         return dict(zip(METRICS, values.tolist(), strict=True))
+
+    @torch.no_grad()
+    def _kl_without_dropout(self, steps: Steps, rows: np.ndarray) -> float:
+        with _evaluating(self.policy):
+            seen, _ = unroll(self.policy, steps.observations, rows)
+            log_probs = self.policy.distribution(seen).log_prob(steps.actions[rows.ravel()])
+        log_ratio = (log_probs - steps.log_probs[rows.ravel()]).clamp(max=MAX_LOG_RATIO)
+        return float((log_ratio.exp() - 1 - log_ratio).mean())
 
     def _for_hooks(
         self, steps: Steps, executed: Tensor, rows: np.ndarray
@@ -253,6 +267,16 @@ class PPO(Algorithm):
         elif kl < self.settings.target_kl / 2:
             self.adaptive_lr *= _ADAPTIVE_FACTOR
         self.adaptive_lr.clamp_(*_ADAPTIVE_RANGE)
+
+
+@contextmanager
+def _evaluating(network: nn.Module) -> Iterator[None]:
+    """As the actors run it: with no dropout."""
+    training = [module for module in network.modules() if module.training]
+    network.eval()
+    yield
+    for module in training:  # not `train()`, which would wake what a user has frozen
+        module.training = True
 
 
 def _merged(array: np.ndarray) -> np.ndarray:

@@ -243,10 +243,11 @@ def _squashed(setup: Setup) -> SquashedPolicy:
             policy.fit(setup.data.statistics)
     if not isinstance(policy, SquashedPolicy):
         remedy = (
-            "init_from must name a run of SAC, or of BC with policy=squashed. To learn from "
-            "another policy, record it and give the episodes as data.paths."
+            "init_from must name a run of SAC, or of BC with policy=squashed. For a GRU, add "
+            "policy.memory=64 to that. To learn from another policy, record it and give the "
+            "episodes as data.paths."
             if setup.inherited
-            else "Set policy=squashed."
+            else "Set policy=squashed. A class of your own must subclass SquashedPolicy."
         )
         raise InputError(f"SAC cannot train a {type(policy).__name__}. {remedy}")
     return policy.to(setup.device)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from itertools import chain
-from typing import ClassVar, Literal, Protocol
+from typing import ClassVar, Literal, Protocol, Self
 
 import numpy as np
 import torch
@@ -68,6 +68,13 @@ class Policy(nn.Module, ABC):
         steps = {key: value.flatten(0, 1) for key, value in observation.items()}
         return steps, first.new_zeros(*first.shape, 0, dtype=torch.float32)
 
+    def train(self, mode: bool = True) -> Self:
+        """Frozen modules stay in evaluation mode, or a batch norm's statistics would move."""
+        super().train(mode)
+        for name in self.frozen_modules:
+            self.get_submodule(name).eval()
+        return self
+
     @cached_property
     def horizon(self) -> int:
         """Actions in a training sample. A policy that plans further than it plays sets it."""
@@ -120,6 +127,8 @@ class StochasticPolicy(Policy):
 def build_policy(recipe: Recipe, spec: RobotSpec, new: bool = True) -> Policy:
     policy: Policy = recipe.build(Policy, spec)
     policy.recipe = recipe
+    for name in policy.frozen_modules:
+        policy.get_submodule(name).requires_grad_(False).eval()
     # With a history or a chunk, a recurrent layer has a sequence to run over within one call.
     if new and not policy.memory_size and policy.history == policy.chunk == 1:
         require_declared_memory(policy)

@@ -33,7 +33,6 @@ class ResidualPolicy(NetworkPolicy):
         self.base = build_policy(
             Recipe.from_json(own.base), RobotSpec.from_json(own.base_spec), new=False
         )
-        self.base.requires_grad_(False).eval()
         self.spec, self.history = spec, self.base.history
         self.inputs = tuple(sorted({*self.inputs, *own.base_inputs} - {BASE_ACTION}))
 

@@ -79,3 +79,8 @@ class Pull(Hook):
 class Unnamed(Hook):
     def loss(self, minibatch):
         return self.policy(minibatch.observations).mean()
+
+
+class Dropout(torch.nn.Dropout):
+    def __init__(self, inputs):
+        super().__init__(0.5)

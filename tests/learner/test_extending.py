@@ -1,6 +1,7 @@
 """A user's own optimisers and loss terms."""
 
 import shutil
+from dataclasses import replace
 
 import pytest
 import safetensors.numpy
@@ -15,6 +16,7 @@ from robots.errors import InputError
 from robots.recipe import Recipe
 from robots.spec import STATE, Feature, RobotSpec
 from tests.imitation.homing import EXPERT, ROBOT, record_words
+from tests.learner.bench import Bench
 from tests.running import metrics, train
 
 SPEC = RobotSpec("point", {STATE: Feature((3,))}, Feature((1,)))
@@ -67,6 +69,26 @@ def test_an_optimiser_built_too_late_to_be_restored_is_named():
     learn(learner := regression(lazy=True), 1)
     with pytest.raises(InputError, match=r"held\.policy\.0.*in __init__"):
         regression(learner.state(), lazy=True)
+
+
+@pytest.mark.parametrize("setting", ["learner.max_kl=0.05", "learner.schedule=adaptive"])
+def test_dropout_is_not_taken_for_a_policy_that_has_moved(setting):
+    body = "policy.body={_target_:tests.learner.own.Dropout}"
+    bench = Bench(*ROBOT, body, setting, "learner.lr=1e-5")
+    ppo = bench.algorithm
+    ppo.policy.trunk[-1].weight.data *= 100  # so that it heeds its inputs, as after training
+    (found,) = bench.run(1)
+    assert found["learner/kl"] < 0.005
+    assert ppo.policy_adam.steps == ppo.critic_adam.steps and ppo.adaptive_lr >= 1e-5
+
+
+def test_frozen_modules_stay_as_the_actors_first_got_them():
+    own = "policy._target_=tests.policies.bodies.Pretrained"
+    bench = Bench(*ROBOT, own, "policy.body={_target_:tests.policies.bodies.Dropping}")
+    first = bench.learner.ready().snapshot
+    first = replace(first, weights={key: value.copy() for key, value in first.weights.items()})
+    sent = bench.learn(bench.collect()).snapshot.with_frozen(first)
+    assert sent.sha256() == bench.learner.state().snapshot.sha256() != first.sha256()
 
 
 def test_a_subclass_that_clears_gradients_learns_what_ppo_does(tmp_path):

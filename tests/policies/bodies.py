@@ -58,6 +58,10 @@ class Shifted(NetworkPolicy):
         return self.dropout(super().outputs(observation)) + self.shift
 
 
+class Pretrained(NetworkPolicy):
+    frozen_modules = ("core.body",)
+
+
 class HandMadeGru(Policy):
     def __init__(self, spec):
         super().__init__(spec)
