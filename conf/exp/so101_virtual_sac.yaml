@@ -9,7 +9,7 @@ defaults:
 stages:
   demonstrations:
     robot: ${eval.robot}
-total_steps: 12_900 # with the way home after each episode, under 15 minutes
+total_steps: 12_900 # with the way home after each episode, about 15 minutes
 rollout: { envs: 1, shard_size: 1, steps: 60 } # an update for every episode
 eval:
   every: 2_000

@@ -109,7 +109,7 @@ def test_an_exported_policy_carries_its_tasks_codes(first):
 
 def test_the_experiments_take_either_learner_and_the_command_line_wins():
     ppo = new_config(["+exp=continual_second", "learner.lr=0.5"])
-    assert ppo.algorithm.settings["gamma"] == 0.9 and ppo.algorithm.settings["lr"] == 0.5
+    assert ppo.algorithm.settings["gamma"] == 0.93 and ppo.algorithm.settings["lr"] == 0.5
     bc = new_config(["+exp=continual_second", "learner=bc", "stages.demonstrations.episodes=3"])
     recorded = bc.stages["demonstrations"]
     assert (recorded["episodes"], recorded["tasks"]["train"][0]["id"]) == (3, "second")
