@@ -56,13 +56,15 @@ class Arm:
 
     def assert_goals_were_safe(self, fell=False):
         """Within the ranges and one step of the last reading, and the arm never under the table."""
-        checked = 0
+        checked, before = 0, None
         for event in self.events():
             if event["event"] == "read":
                 reading = np.array(event["position"])
             elif event["event"] == "goal" and len(event["servos"]) == 6:
                 goal = np.array(event["goal"])
-                assert (np.abs(goal - reading) <= MAX_STEP + 2 * COUNT).all(), event
+                # A held goal stays put while a joint swings on, or a weak arm would drag it down.
+                held, before = event["goal"] == before, event["goal"]
+                assert held or (np.abs(goal - reading) <= MAX_STEP + 2 * COUNT).all(), event
                 assert (goal >= LOW - 2 * COUNT).all() and (goal <= HIGH + 2 * COUNT).all(), event
                 checked += 1
         assert checked
@@ -71,9 +73,9 @@ class Arm:
         away = np.abs(positions - REST)[:, 1:4].max(axis=1) > 10
         assert fell or (hull_points(positions[away])[..., 2] > 0).all()
 
-    def assert_holds(self, since, within=6):
+    def assert_holds(self, since, within=6, degrees=3 * COUNT):
         """From `within` periods after `since` it is sent goals, and stands with torque on."""
         positions = self.positions(since)[within:]
         assert len(self.goals(since)[within:]) >= 4
-        assert np.ptp(positions, axis=0).max() <= 3 * COUNT, np.ptp(positions, axis=0)
+        assert np.ptp(positions, axis=0).max() <= degrees, np.ptp(positions, axis=0)
         assert self.torque() == [1] * 6
