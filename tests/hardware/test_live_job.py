@@ -140,7 +140,7 @@ def test_two_arms_in_another_namespace_come_and_go_and_outlive_the_actor_and_the
     for arm in arms:
         arm.assert_goals_were_safe()
         assert arm.torque() == [0] * 6
-        assert arm.positions()[-1] == pytest.approx(REST, abs=1)
+        assert arm.positions()[-1] == pytest.approx(REST, abs=2)  # it lies as the table lets it
 
 
 @pytest.fixture(scope="module")
