@@ -66,6 +66,8 @@ def _write_onnx(snapshot: Snapshot, tasks: list[Task], output: Path) -> None:
     if output.exists():
         raise InputError(f"output={output} already exists, and is never overwritten.")
 
+    import onnx
+
     from policies.export import to_onnx
 
     model, difference = to_onnx(snapshot, tasks)
@@ -74,6 +76,6 @@ def _write_onnx(snapshot: Snapshot, tasks: list[Task], output: Path) -> None:
     log.info(
         "Wrote %s, which reads %s. Under onnxruntime its actions are within %.1e of torch's.",
         output,
-        ", ".join(snapshot.inputs),
+        ", ".join(entry.name for entry in onnx.load_from_string(model).graph.input),
         difference,
     )
