@@ -26,8 +26,9 @@ demo: install
 	$(BIN)/python -m launch +exp=so101_reach
 
 test: install
-	$(BIN)/python -m pytest -m "not slow"
+	$(BIN)/python -m pytest -m "not slow" --numprocesses 2 --dist loadfile
 
+# In one process: some of these run in real time, and need the cores.
 test-slow: install
 	$(BIN)/python -m pytest -m slow
 

@@ -27,3 +27,11 @@ def samples():
     if "GREENROOM_SAMPLES" not in os.environ:
         pytest.skip("GREENROOM_SAMPLES is not set")
     return Path(os.environ["GREENROOM_SAMPLES"])
+
+
+@pytest.fixture(autouse=True)
+def ordinary_scheduling():
+    """As root, LeRobot's AV1 encoder leaves the thread that called it at real-time priority."""
+    yield
+    if hasattr(os, "sched_setscheduler") and os.sched_getscheduler(0) == os.SCHED_FIFO:
+        os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
