@@ -1,8 +1,8 @@
 """The interface of a batch of robots."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -21,6 +21,7 @@ class Step:
     truncated: np.ndarray  # [B] cut short for a reason of the robot's own
     executed: np.ndarray  # [B, action] the action after the robot's limits
     success: np.ndarray | None = None  # [B] read when an episode ends; None if never defined
+    metrics: Arrays = field(default_factory=dict)  # [B] each, to log; NaN where there is no value
 
 
 class Robot(ABC):
@@ -44,6 +45,10 @@ class Robot(ABC):
     @abstractmethod
     def step(self, actions: np.ndarray) -> Step:
         """Apply `[B, action]`, in the spec's units, for one control period."""
+
+    def adjust(self, settings: Mapping[str, float]) -> None:
+        """Give settings the values that a curriculum has reached. Their names may be dotted."""
+        raise InputError(f"{self.spec.name} has no setting that a curriculum can change.")
 
     def stop(self) -> None:  # noqa: B027
         """Come to a safe halt and release whatever is held."""
