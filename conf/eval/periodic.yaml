@@ -7,5 +7,6 @@ metric: return_mean # or success_rate: ranks snapshots, and is what the target i
 target: null # stop at the earliest snapshot that reaches it
 video: false # film the final policy
 video_every: null # and the snapshots at this interval
+video_episodes: 1 # the first so many, one after the other in each video
 robot_episodes: 10 # that an attached robot plays with each snapshot it scores, and with the final one
 robot: null # a robot to be scored on, if not the one trained on

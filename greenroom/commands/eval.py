@@ -7,6 +7,7 @@ usage: python -m launch eval checkpoint=PATH [key=value ...]
   seed         of the start states
   eval.device  cpu, whatever the run used, or cuda
   video        an .mp4 file to write the first episode to
+  video_episodes   film so many, one after the other; also spelled eval.video_episodes
   output       a .json file to write the score to
   robot=NAME, robot.KEY=VALUE, tasks.test=[...]   play on something else than the run did
 
@@ -42,6 +43,7 @@ class EvalArguments:
     checkpoint: Path
     episodes: Count | None = None
     video: Path | None = None
+    video_episodes: Count | None = None
     output: Path | None = None
     data: DataSettings | None = None
     mismatched: bool = False
@@ -64,6 +66,10 @@ def main(arguments: list[str]) -> None:
     overrides = [w for w in arguments if section(w) in ("seed", "eval", "tasks", "robot")]
     if settings.episodes:
         overrides.append(f"eval.episodes={settings.episodes}")
+    if settings.video_episodes:
+        if not settings.video:
+            raise InputError(f"video_episodes={settings.video_episodes} needs video=FILE.mp4.")
+        overrides.append(f"eval.video_episodes={settings.video_episodes}")
     saved = load_saved_policy(settings.checkpoint)
     showing = Showing(settings.data, settings.mismatched)
     score, video = score_saved_policy(saved, overrides, settings.video is not None, showing)

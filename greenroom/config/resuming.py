@@ -36,6 +36,7 @@ CHANGEABLE = (
     "eval.target",
     "eval.video",
     "eval.video_every",
+    "eval.video_episodes",
 )
 
 

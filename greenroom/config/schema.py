@@ -79,6 +79,7 @@ class EvalSettings:
     robot: Section | None
     robot_episodes: Whole = 10
     device: Device = "cpu"
+    video_episodes: Count = 1
 
 
 @dataclass(frozen=True)

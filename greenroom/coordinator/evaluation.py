@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from evaluators.evaluator import BlockResult, EvaluationPlan, Evaluator
+from evaluators.evaluator import BlockResult, EvaluationPlan, Evaluator, video_of
 from evaluators.score import Score
 from greenroom.checkpoints.run_state import Candidate
 from greenroom.checkpoints.store import CheckpointStore
@@ -135,14 +135,15 @@ class Evaluation:
         self.latest = EvaluationResult(candidate, score)
         metrics = score.metrics("eval") | {"eval/skipped_rounds": self._skipped}
         self._tracker.log(step, metrics)
-        if played[0].video:
+        video, video_error = video_of(played)
+        if video:
             path = self._config.run_dir / "videos" / f"step_{step:012d}.mp4"
             path.parent.mkdir(exist_ok=True)
-            path.write_bytes(played[0].video)
+            path.write_bytes(video)
             self._tracker.log_video(step, path)
-        elif played[0].video_error and not self._warned:
+        elif video_error and not self._warned:
             self._warned = True
-            log.warning("No video: %s", played[0].video_error)
+            log.warning("No video: %s", video_error)
         value = getattr(score, settings.metric)
         if value is None:
             raise InputError(
@@ -197,8 +198,7 @@ class _Evaluators:
         left = [block for block in self._blocks if block not in begun]
         for evaluator, block in zip(idle, left, strict=False):
             snapshot = self._pool.to_send(candidate.snapshot, evaluator)
-            arguments = (snapshot, block, video and block.start == 0)
             patience = self._retries.patience(block)
-            call = evaluator.call(Evaluator.play, *arguments, patience=patience)
+            call = evaluator.call(Evaluator.play, snapshot, block, video, patience=patience)
             self._jobs[evaluator] = block, call
         return None

@@ -202,5 +202,11 @@ def _evaluation_plan(
         if problems := spec.mismatches(other, shown):
             raise InputError(f"eval.robot does not fit the policy: {'; '.join(problems)}.")
     return EvaluationPlan(
-        recipe, tasks, config.seed, settings.episodes, settings.block_size, settings.device
+        recipe,
+        tasks,
+        config.seed,
+        settings.episodes,
+        settings.block_size,
+        settings.device,
+        settings.video_episodes,
     )

@@ -1,5 +1,6 @@
 """A saved policy scored in this process, on the episodes that its run's evaluators played."""
 
+import logging
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -8,7 +9,7 @@ from typing import Any, cast
 from omegaconf import OmegaConf
 from threadpoolctl import threadpool_limits
 
-from evaluators.evaluator import EvaluationPlan, Evaluator
+from evaluators.evaluator import EvaluationPlan, Evaluator, video_of
 from evaluators.few_shot import at_each_shot, mismatched, read_demonstrated, with_sketches
 from evaluators.score import Score
 from greenroom.checkpoints.loading import SavedPolicy
@@ -27,6 +28,8 @@ from robots.recipe import Recipe
 from robots.task import Task
 from robots.task_feature import TASK, showing_task
 
+log = logging.getLogger(__name__)
+
 _DEFAULT_EPISODES = 10  # for a run that had evaluation off
 
 
@@ -42,16 +45,19 @@ def score_saved_policy(
     saved: SavedPolicy, overrides: Sequence[str], film: bool, showing: Showing
 ) -> tuple[Score, bytes | None]:
     plan = _plan(saved, overrides, showing)
+    if film and plan.video_episodes > plan.episodes:
+        log.warning("Only %d episodes are played, and so filmed. See episodes=N.", plan.episodes)
     require_devices({"eval.device": plan.device})
     robot = try_robot(plan.robot, plan.tasks, plan.seed)
     if not robot.simulated:
         raise InputError("The run's robot is not simulated. Name one to play on with robot=NAME.")
     require_fit(saved.snapshot, robot.spec, str(saved.path))
     with closing(Evaluator(plan)) as evaluator, threadpool_limits(1, "blas"):
-        played = [evaluator.play(saved.snapshot, b, film and b.start == 0) for b in plan.blocks()]
-    if played[0].video_error:
-        raise RunError(f"No video: {played[0].video_error}")
-    return Score([outcome for block in played for outcome in block.outcomes]), played[0].video
+        played = [evaluator.play(saved.snapshot, block, film) for block in plan.blocks()]
+    video, video_error = video_of(played)
+    if video_error:
+        raise RunError(f"No video: {video_error}")
+    return Score([outcome for block in played for outcome in block.outcomes]), video
 
 
 def _plan(saved: SavedPolicy, overrides: Sequence[str], showing: Showing) -> EvaluationPlan:
@@ -85,6 +91,7 @@ def _plan(saved: SavedPolicy, overrides: Sequence[str], showing: Showing) -> Eva
         episodes=episodes,
         block_size=settings.block_size,
         device=settings.device,
+        video_episodes=settings.video_episodes,
     )
 
 

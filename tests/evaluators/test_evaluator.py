@@ -1,14 +1,16 @@
 import io
+from dataclasses import replace
 
 import av
 import numpy as np
 import pytest
 from scipy import stats
 
-from evaluators.evaluator import EvaluationPlan, Evaluator
+from evaluators.evaluator import EvaluationPlan, Evaluator, video_of
 from evaluators.score import Score
 from replay.rollout import Outcome
 from robots.recipe import Recipe
+from robots.robot import Robot, Step
 from robots.task import DEFAULT_TASK, Task
 from tests.snapshots import untrained_snapshot
 from tests.tasks import gym_robot
@@ -47,13 +49,54 @@ def test_the_interval_is_students(count):
     assert score.success_rate == (returns > 0).mean()
 
 
-def test_a_video_shows_the_first_episode_and_a_failure_to_draw_costs_no_score():
-    def film(robot):
-        plan = EvaluationPlan(robot, (DEFAULT_TASK,), 0, 2, 2)
-        return Evaluator(plan).play(untrained_snapshot(robot), range(2), video=True)
+def film(robot, episodes, block_size, **settings):
+    plan = EvaluationPlan(robot, (DEFAULT_TASK,), 0, episodes, block_size, **settings)
+    evaluator, snapshot = Evaluator(plan), untrained_snapshot(robot)
+    return [evaluator.play(snapshot, block, video=True) for block in plan.blocks()]
 
-    frames = [f.to_ndarray() for f in av.open(io.BytesIO(film(PENDULUM).video)).decode(video=0)]
+
+def frames_of(played):
+    return list(av.open(io.BytesIO(video_of(played)[0])).decode(video=0))
+
+
+def test_a_video_shows_the_first_episode_and_a_failure_to_draw_costs_no_score():
+    frames = [frame.to_ndarray() for frame in frames_of(film(PENDULUM, 2, 2))]
     assert len(frames) == 12 and (frames[0] != frames[-1]).any()
 
-    undrawn = film(gym_robot("Counting", length=2))
-    assert "cannot be drawn" in undrawn.video_error and len(undrawn.outcomes) == 2
+    (undrawn,) = film(gym_robot("Counting", length=2), 2, 2)
+    assert "cannot be drawn" in video_of([undrawn])[1] and len(undrawn.outcomes) == 2
+
+
+class Fading(Robot):
+    """An episode lasts from 1 to 6 steps, by its seed. Its picture tells how many are left."""
+
+    spec = replace(PENDULUM.build(Robot, 1).spec, fps=20)
+
+    def __init__(self, size):
+        super().__init__(size)
+        self.left = np.zeros(size, int)
+
+    def observe(self, count):
+        return {name: np.zeros((count, 3), np.float32) for name in self.spec.observations}
+
+    def reset(self, rows, seeds, tasks):
+        self.left[rows] = [1 + seed % 6 for seed in seeds]
+        return self.observe(len(rows))
+
+    def step(self, actions):
+        self.left -= 1
+        never = np.zeros(self.size, bool)
+        return Step(self.observe(self.size), np.ones(self.size), self.left == 0, never, actions)
+
+    def render(self, row):
+        return np.full((32, 32, 3), 40 * self.left[row], np.uint8)
+
+
+@pytest.mark.parametrize("block_size", [1, 5, 16])
+def test_several_episodes_follow_one_another_at_an_even_pace(block_size):
+    played = film(Recipe(f"{__name__}.Fading"), 14, block_size, video_episodes=12)
+    lengths = [outcome.length for block in played for outcome in block.outcomes][:12]
+    frames = frames_of(played)
+    shown = [round(frame.to_ndarray(format="rgb24").mean() / 40) for frame in frames]
+    assert shown == [left for length in lengths for left in range(length, 0, -1)]
+    assert np.diff([frame.time for frame in frames]) == pytest.approx(1 / 20)
