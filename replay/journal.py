@@ -12,6 +12,7 @@ from urllib.parse import quote, unquote
 from replay.durable import link_or_copy, sync, write_durably
 from replay.episode import Episode, NewerFormatError, require_known_format
 from robots.errors import InputError
+from robots.json_files import read_json
 from robots.spec import RobotSpec
 
 log = logging.getLogger(__name__)
@@ -134,7 +135,7 @@ class EpisodeJournal:
 def _read_spec(folder: Path) -> RobotSpec:
     path = folder / JOURNAL_FILE
     try:
-        header = json.loads(path.read_bytes())
+        header = read_json(path)
         require_known_format(path, header["format_version"], FORMAT_VERSION)
         return RobotSpec.from_json(header["spec"])
     except NewerFormatError:

@@ -9,6 +9,7 @@ from typing import Any
 from replay.durable import write_durably
 from robots.checks.findings import Findings
 from robots.errors import InputError
+from robots.json_files import read_json
 
 FORMAT_VERSION = 1
 
@@ -16,9 +17,9 @@ FORMAT_VERSION = 1
 def require_replaceable(path: Path) -> None:
     """An earlier report may be replaced. A calibration, which is JSON too, may not."""
     with suppress(OSError, ValueError, TypeError):
-        if not path.exists() or not (stored := path.read_bytes()):
+        if not path.exists() or not path.stat().st_size:
             return
-        if {"format_version", "errors", "warnings"} <= set(json.loads(stored)):
+        if {"format_version", "errors", "warnings"} <= set(read_json(path)):
             return
     raise InputError(f"output={path} exists, and is no report of `check`. Choose another name.")
 

@@ -1,6 +1,5 @@
 """A policy's description, which a run sends to each robot in its `welcome`."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +9,7 @@ import numpy as np
 
 from actors.robot.protocol import Role
 from policies.snapshot import Snapshot
+from robots.json_files import read_json
 from robots.spec import RobotSpec
 
 
@@ -62,6 +62,6 @@ class PolicyCard:
 
 def dataset_version(folder: Path) -> str | None:
     try:
-        return str(json.loads((folder / "meta/info.json").read_bytes())["codebase_version"])
+        return str(read_json(folder / "meta/info.json")["codebase_version"])
     except (OSError, ValueError, KeyError, TypeError):
         return None

@@ -1,6 +1,5 @@
 """A model that LeRobot saved, as a policy card and as a snapshot, read without LeRobot."""
 
-import json
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -21,6 +20,7 @@ from policies.lerobot.settings import (
 )
 from policies.snapshot import Snapshot
 from robots.errors import InputError
+from robots.json_files import read_json
 from robots.recipe import Recipe
 from robots.spec import Arrays, Feature, RobotSpec
 
@@ -114,7 +114,7 @@ def _names(listed: Any, shape: tuple[int, ...]) -> tuple[str, ...] | None:
 
 def _json(path: Path) -> Any:
     try:
-        return json.loads(path.read_bytes())
+        return read_json(path)
     except (OSError, ValueError) as error:
         raise InputError(f"{path} is missing or damaged ({error}).") from error
 
@@ -134,7 +134,7 @@ def _arrays(path: Path, load: bool = True) -> Arrays:
 
 def read_lerobot_model(folder: Path) -> Snapshot:
     card = read_card(folder)  # finds damaged files, and names where there are any
-    config = json.loads((folder / "config.json").read_bytes())
+    config = _json(folder / "config.json")
     if config.get("type") not in ("act", "diffusion"):
         raise InputError(
             f"{folder} holds a LeRobot policy of the type {config.get('type')}. Greenroom runs act "
@@ -171,7 +171,7 @@ def _normaliser(path: Path) -> tuple[dict[str, str], Arrays]:
             "python -m lerobot.processor.migrate_policy_normalization."
         )
     found: tuple[dict[str, str], Arrays] = {}, {}
-    for step in json.loads(path.read_bytes())["steps"]:
+    for step in _json(path)["steps"]:
         name, config = step.get("registry_name") or step.get("class"), step.get("config", {})
         partial = config.get("rename_map") or config.get("normalize_observation_keys")
         if name not in _PLAIN_STEPS | _NORMALISERS or partial:

@@ -5,7 +5,6 @@ then renamed into place. What a kill leaves of that is finished by the next call
 """
 
 import fcntl
-import json
 import math
 import os
 import re
@@ -26,7 +25,6 @@ from replay.datasets.metadata import (
     V3_VIDEO_PATH,
     Metadata,
     read_metadata,
-    read_text,
     visible_files,
 )
 from replay.datasets.reader import open_folder
@@ -37,6 +35,7 @@ from replay.durable import sync
 from replay.episode import Episode
 from replay.video import is_video
 from robots.errors import InputError
+from robots.json_files import read_json
 from robots.spec import RobotSpec
 
 _WRITING, _WRITTEN = ".adding.partial", ".adding"
@@ -178,9 +177,9 @@ def _feature_problems(metadata: Metadata, spec: RobotSpec) -> list[str]:
 
 
 def _read_contents(folder: Path) -> Contents:
-    info = json.loads(read_text(folder / INFO_FILE))
+    info = read_json(folder / INFO_FILE)
     tasks = read_metadata(folder, DatasetWarnings()).tasks
-    listed = json.loads(read_text(path)) if (path := folder / STATISTICS_FILE).exists() else {}
+    listed = read_json(path) if (path := folder / STATISTICS_FILE).exists() else {}
     places = [
         re.fullmatch(r"chunk-(\d+)/file-(\d+)", f"{path.parent.name}/{path.stem}")
         for path in visible_files(folder, "**/file-*")

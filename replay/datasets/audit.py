@@ -1,19 +1,13 @@
 """Where a dataset's metadata disagrees with its files. Nothing here changes what is read."""
 
-import json
 from collections.abc import Sequence
 
 import numpy as np
 
 from replay.datasets.findings import DatasetWarnings
-from replay.datasets.metadata import (
-    INFO_FILE,
-    Metadata,
-    read_json_lines,
-    read_text,
-    visible_files,
-)
+from replay.datasets.metadata import INFO_FILE, Metadata, visible_files
 from replay.datasets.rows import EpisodeRows
+from robots.json_files import read_json, read_json_lines
 from robots.task_feature import TASK
 
 
@@ -101,7 +95,7 @@ def _check_statistics(
             stated = {row["episode_index"]: row["stats"] for row in read_json_lines(path)}
             groups = [(stated.get(rows.index, {}), [rows]) for rows in episodes]
         else:
-            groups = [(json.loads(read_text(path)), list(episodes))]
+            groups = [(read_json(path), list(episodes))]
         for column in columns:
             if not all(_agrees(stats.get(column), column, group) for stats, group in groups):
                 findings.add(f"{name} does not match the data for {column}. {remark}")

@@ -1,7 +1,5 @@
 """What the files under `meta/` say about a LeRobot dataset, which may not be true."""
 
-import json
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
 from replay.datasets.findings import DatasetWarnings
 from robots.errors import InputError
+from robots.json_files import read_json, read_json_lines
 
 VERSIONS = ("v2.0", "v2.1", "v3.0")
 INFO_FILE = "meta/info.json"
@@ -97,21 +96,9 @@ def visible_files(folder: Path, pattern: str) -> list[Path]:
     )
 
 
-def read_json_lines(path: Path) -> list[Any]:
-    return [json.loads(line) for line in re.split(r"[\r\n]", read_text(path)) if line.strip()]
-
-
-def read_text(path: Path) -> str:
-    stored = path.read_bytes()
-    try:
-        return stored.decode(json.detect_encoding(stored))
-    except UnicodeDecodeError:
-        return stored.decode("cp1252")  # what Python on Windows writes unless told otherwise
-
-
 def _read_info(path: Path) -> Info:
     try:
-        return Info.model_validate(json.loads(read_text(path)))
+        return Info.model_validate(read_json(path))
     except ValidationError as error:
         problem = error.errors()[0]
         place = ".".join(map(str, problem["loc"])) or "the top level"

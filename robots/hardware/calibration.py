@@ -1,6 +1,5 @@
 """LeRobot's calibration files. They are read here alone, also on behalf of its drivers."""
 
-import json
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass
@@ -11,6 +10,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from robots.errors import InputError
 from robots.hardware.drivers import buses
+from robots.json_files import read_json
 from robots.units import SERVO_TICKS, HalfRanges
 
 
@@ -30,8 +30,8 @@ _FILE = TypeAdapter(dict[str, MotorCalibration], config=ConfigDict(extra="forbid
 
 def read_calibration(path: Path) -> dict[str, MotorCalibration]:
     try:
-        stored = json.loads(path.read_bytes())  # from bytes, it takes any UTF and a byte-order mark
-    except (OSError, ValueError, RecursionError) as error:
+        stored = read_json(path)
+    except (OSError, ValueError) as error:
         raise InputError(f"The calibration file {path} cannot be read ({error}).") from error
     if isinstance(stored, dict) and isinstance(stored.get("homing_offset"), list):
         raise InputError(f"The calibration file {path} has the layout of an old LeRobot.")
