@@ -12,6 +12,7 @@ from policies.snapshot import Snapshot
 from replay.rollout import LABEL, Outcome, Rollout
 from robots.episodes import Episodes
 from robots.errors import TaskError
+from robots.metrics import MetricSums, sum_metrics
 from robots.recipe import Recipe
 from robots.robot import Robot
 from robots.seeds import derive_rng, derive_seed
@@ -78,7 +79,8 @@ class Shard:
             **nest("expert", self._expert_state),
         }
 
-    def collect(self, snapshot: Snapshot) -> tuple[Rollout, list[Outcome]]:
+    def collect(self, snapshot: Snapshot) -> tuple[Rollout, list[Outcome], MetricSums]:
+        """The next rollout, the episodes that ended in it, and what the robots reported."""
         self._loop.runner.load(snapshot)
         rng = derive_rng(self.plan.seed, "explore", self.index, self.rollouts)
         episodes, shape = self._episodes, (self.plan.steps, self.plan.size)
@@ -121,7 +123,8 @@ class Shard:
             extras=_join(np.array, [prediction.extras for prediction in predictions])
             | ({LABEL: np.array(labels)} if labels else {}),
         )
-        return (rollout if sound.all() else rollout.keeping(sound)), outcomes
+        metrics = sum_metrics([step.metrics for step in steps], sound)
+        return (rollout if sound.all() else rollout.keeping(sound)), outcomes, metrics
 
     def close(self) -> None:
         self._episodes.robot.stop()

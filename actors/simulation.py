@@ -9,6 +9,7 @@ from policies.runner import PolicyRunner
 from policies.snapshot import Snapshot
 from replay.rollout import Outcome, Rollout
 from robots.errors import RunError
+from robots.metrics import MetricSums
 from robots.spec import Arrays
 
 
@@ -18,6 +19,7 @@ class ShardReport:
 
     state: Arrays  # after the rollout; enough to go on anywhere
     outcomes: list[Outcome]
+    metrics: MetricSums
     steps: int
     nbytes: int
     restored: bool  # False if the episodes under way had to be given up
@@ -54,15 +56,15 @@ class SimulationActor:
                 self._runner = self._runner or PolicyRunner(snapshot, self._plan.device)
                 self._shards[index] = Shard(self._plan, index, self._runner)
                 restored = self._shards[index].begin(state)
-            rollout, outcomes = self._shards[index].collect(snapshot)
+            rollout, outcomes, metrics = self._shards[index].collect(snapshot)
         except RunError as error:
             raise error.at(f"shard {index}") from None
         waited = start - (self._idle_since or start)
         after = self._shards[index].get_state()
         self._idle_since = time.perf_counter()
         busy = self._idle_since - start
-        report = ShardReport(after, outcomes, rollout.steps, rollout.nbytes, restored, busy, waited)
-        return report, rollout
+        size = rollout.steps, rollout.nbytes
+        return ShardReport(after, outcomes, metrics, *size, restored, busy, waited), rollout
 
     def close(self) -> None:
         while self._shards:

@@ -1,7 +1,7 @@
 """Plays fixed episodes with one snapshot, deterministically, and films the first few."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from policies.runner import PolicyRunner
 from policies.snapshot import Snapshot
 from replay.rollout import Outcome
 from robots.episodes import Episodes
+from robots.metrics import sum_episode_metrics
 from robots.recipe import Recipe
 from robots.robot import Robot
 from robots.seeds import derive_seed
@@ -73,12 +74,15 @@ class Evaluator:
         filmed = [row for row, n in enumerate(block) if video and n < plan.video_episodes]
         recorders = {row: VideoRecorder(episodes.robot, row) for row in filmed}
         outcomes: dict[int, Outcome] = {}
+        reported = []
         for made, finished in EpisodeLoop(episodes, self._runner).finish(block):
+            reported.append(made.step.metrics)
             outcomes |= {row: Outcome.of(episodes, row, made.step) for row in finished}
             for row in sorted(recorders.keys() - outcomes.keys()):
                 recorders[row].capture()
             self._steps_taken += 1
-        ordered = [outcomes[row] for row in range(size)]
+        sums = sum_episode_metrics(reported, [outcomes[row].length for row in range(size)])
+        ordered = [replace(outcomes[row], metrics=sums[row]) for row in range(size)]
         videos = tuple(filter(None, (recorder.finish() for recorder in recorders.values())))
         error = next((recorder.error for recorder in recorders.values() if recorder.error), None)
         return BlockResult(ordered, videos, error)

@@ -1,4 +1,4 @@
-"""The mean return, success rate and length of a set of episodes."""
+"""The mean return, success rate, length and robot's metrics of a set of episodes."""
 
 import math
 from collections.abc import Sequence
@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 
 from replay.rollout import Outcome
+from robots.metrics import REWARD_PREFIX, mean_metrics
+
+_MOST_SPOKEN_METRICS = 4
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,11 @@ class Score:
     def length_mean(self) -> float:
         return float(np.mean([outcome.length for outcome in self.outcomes]))
 
+    @property
+    def robot_metrics(self) -> dict[str, float]:
+        """The mean over steps of each metric that the robot reported."""
+        return mean_metrics(outcome.metrics for outcome in self.outcomes)
+
     def by_task(self) -> dict[str, "Score"]:
         tasks = dict.fromkeys(outcome.task for outcome in self.outcomes)
         return {task: Score([o for o in self.outcomes if o.task == task]) for task in tasks}
@@ -71,6 +79,7 @@ class Score:
             "episodes": len(self.outcomes),
         }
         metrics["return_ci_low"], metrics["return_ci_high"] = self.return_ci95 or (None, None)
+        metrics |= {f"metrics/{name}": mean for name, mean in self.robot_metrics.items()}
         for kind, group in (("tasks", self.by_task()), ("shots", self.by_shots())):
             for name, score in group.items() if len(group) > 1 else ():
                 metrics[f"{kind}/{name}/return_mean"] = score.return_mean
@@ -83,6 +92,9 @@ class Score:
             text += f" (95% interval {interval[0]:.6g} to {interval[1]:.6g})"
         if self.success_rate is not None:
             text += f", success {self.success_rate:.1%}"
+        means = self.robot_metrics
+        spoken = [name for name in means if not name.startswith(REWARD_PREFIX)]
+        text += "".join(f", {name} {means[name]:.4g}" for name in spoken[:_MOST_SPOKEN_METRICS])
         text += f" over {len(self.outcomes)} episodes"
         by_shots = [
             f"{n}: {s.return_mean:.4g}" if s.success_rate is None else f"{n}: {s.success_rate:.1%}"
@@ -92,6 +104,7 @@ class Score:
 
     def _summary(self) -> dict[str, Any]:
         interval = self.return_ci95
+        means = {name: v if math.isfinite(v) else None for name, v in self.robot_metrics.items()}
         return {
             "return_mean": self.return_mean,
             "return_std": self.return_std,
@@ -99,7 +112,7 @@ class Score:
             "success_rate": self.success_rate,
             "length_mean": self.length_mean,
             "returns": self.returns,
-        }
+        } | ({"metrics": means} if means else {})
 
 
 def _student_975(degrees: int) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 
 from robots.demonstrated_task import DemonstratedTask
 from robots.episodes import Episodes
+from robots.metrics import MetricSums
 from robots.robot import Step
 from robots.spec import HISTORY, Arrays
 
@@ -108,6 +109,7 @@ class Outcome:
     success: bool | None  # None where the task does not define it
     task: str
     shots: int | None = None  # the demonstrations that it was shown, where their number was set
+    metrics: MetricSums = field(default_factory=dict)  # in evaluation: over its own steps
 
     @classmethod
     def of(cls, episodes: Episodes, row: int, step: Step) -> "Outcome":

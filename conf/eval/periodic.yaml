@@ -3,8 +3,9 @@ episodes: 10 # 0 turns evaluation off
 block_size: 16 # episodes played as one batch by one evaluator
 actors: 1
 device: cpu # or cuda: where they run the policy
-metric: return_mean # or success_rate: ranks snapshots, and is what the target is for
-target: null # stop at the earliest snapshot that reaches it
+metric: return_mean # or success_rate, length_mean or one of the robot's: it ranks snapshots
+better: higher # or lower
+target: null # stop at the earliest snapshot whose metric reaches it
 video: false # film the final policy
 video_every: null # and the snapshots at this interval
 video_episodes: 1 # the first so many, one after the other in each video

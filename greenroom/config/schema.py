@@ -72,12 +72,13 @@ class EvalSettings:
     episodes: Whole
     block_size: Count
     actors: Whole
-    metric: Literal["return_mean", "success_rate"]
+    metric: str
     target: float | None
     video: bool
     video_every: Count | None
     robot: Section | None
     robot_episodes: Whole = 10
+    better: Literal["higher", "lower"] = "higher"
     device: Device = "cpu"
     video_episodes: Count = 1
 

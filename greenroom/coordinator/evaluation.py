@@ -1,6 +1,7 @@
 """Evaluation during training: when it is due, who plays it, the best policy and early stopping."""
 
 import logging
+import math
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -18,6 +19,7 @@ from greenroom.coordinator.callbacks import CallbackList
 from greenroom.tracking.tracker import Tracker
 from policies.snapshot import Snapshot
 from robots.errors import InputError, RunError
+from robots.metrics import logged_name
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +58,7 @@ class Evaluation:
         # Where a score can end the run, timing must not decide which snapshots get one.
         self._may_skip = config.eval.target is None and not callbacks.listens("on_evaluation")
         self._evaluators = _Evaluators(config, plan, cluster) if plan else None
+        self._sign = 1 if config.eval.better == "higher" else -1
         self._warned = False
 
     def restore(self, candidates: Sequence[Candidate]) -> None:
@@ -144,25 +147,32 @@ class Evaluation:
         elif video_error and not self._warned:
             self._warned = True
             log.warning("No video: %s", video_error)
-        value = getattr(score, settings.metric)
-        if value is None:
+        name = logged_name("eval", settings.metric)
+        if name == "eval/success_rate" and name not in metrics:
             raise InputError(
                 "eval.metric=success_rate, but the task never says what success is. Have it put "
                 "is_success in its info, or use return_mean."
             )
-        self._rank(replace(candidate, score=value))
+        if math.isfinite(value := metrics.get(name, math.nan)):
+            self._rank(replace(candidate, score=value))
+        else:
+            log.warning("Step %d is not ranked: its episodes gave no finite %s.", step, name)
         self.ended_run = self._callbacks.on_evaluation(step, candidate.snapshot, metrics)
-        if settings.target is not None and value >= settings.target:
+        if settings.target is not None and self._sign * value >= self._sign * settings.target:
             self.ended_run = self._reached_target = True
             log.info("Reached eval.target at step %d, which is the run's result.", step)
 
     def _rank(self, candidate: Candidate) -> None:
         """Of equals the later wins. One that comes too soon after a save is kept for later."""
         best, gap = self.best, self._config.checkpoint.best_gap
-        if best is None or (candidate.score, candidate.step) > (best.score, best.step):
+        if best is None or self._merit(candidate) > self._merit(best):
             self.best = candidate
         if not (self._store.busy or (self._saved and candidate.step - self._saved.step < gap)):
             self.save_best()
+
+    def _merit(self, candidate: Candidate) -> tuple[float, int]:
+        assert candidate.score is not None
+        return self._sign * candidate.score, candidate.step
 
 
 class _Evaluators:

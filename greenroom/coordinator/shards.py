@@ -24,6 +24,7 @@ from policies.snapshot import Snapshot
 from replay.queue import RolloutRef
 from replay.rollout import Rollout
 from robots.errors import RunError
+from robots.metrics import mean_metrics
 from robots.spec import Arrays
 
 log = logging.getLogger(__name__)
@@ -106,7 +107,9 @@ class Shards(ExperienceSource):
     def take(self, step: int, oldest_version: int | None) -> RoundData:
         self._taken = self._next_round()
         outcomes = [outcome for result in self._taken for outcome in result.report.outcomes]
-        return RoundData([result.rollout for result in self._taken], outcomes, self._metrics())
+        means = mean_metrics(result.report.metrics for result in self._taken)
+        metrics = {f"train/metrics/{name}": mean for name, mean in means.items()} | self._metrics()
+        return RoundData([result.rollout for result in self._taken], outcomes, metrics)
 
     def settle(self, learned: bool) -> None:
         if learned:

@@ -10,6 +10,7 @@ from greenroom.checkpoints.loading import SavedPolicy, load_snapshot
 from greenroom.config.schema import Config
 from greenroom.planning.checks import check_robot, require_fit, try_robot
 from greenroom.planning.inputs import UnusableData, read_data
+from greenroom.planning.metric_names import require_metrics
 from greenroom.planning.provenance import simulated_start
 from learner.plan import LearnerPlan
 from policies.lerobot.settings import LEROBOT_POLICY, LeRobotSettings
@@ -201,6 +202,7 @@ def _evaluation_plan(
         shown = [key for key, f in spec.observations.items() if not f.privileged]
         if problems := spec.mismatches(other, shown):
             raise InputError(f"eval.robot does not fit the policy: {'; '.join(problems)}.")
+    require_metrics("eval", {"eval.metric": settings.metric}, recipe, tasks, config.seed)
     return EvaluationPlan(
         recipe,
         tasks,

@@ -7,6 +7,8 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
+from robots.metrics import REWARD_PREFIX, logged_name
+
 if TYPE_CHECKING:
     from rich.console import RenderableType
     from rich.live import Live
@@ -19,10 +21,13 @@ _SHOWN = {
     "eval/return_mean": "eval {:,.5g}",
     "eval/success_rate": "success {:.0%}",
 }
+_MOST_ROBOT_METRICS = 2
 
 
 class Progress:
-    def __init__(self, budget: int, unit: str) -> None:
+    def __init__(self, budget: int, unit: str, ranked_by: str | None = None) -> None:
+        """`ranked_by` is `eval.metric`, which goes before the robot's other metrics."""
+        self._ranked_by = ranked_by and logged_name("eval", ranked_by).removeprefix("eval/metrics/")
         self._budget = budget
         self._unit = unit
         self._latest: dict[str, float] = {}
@@ -39,7 +44,7 @@ class Progress:
 
     def update(self, step: int, values: Mapping[str, float]) -> None:
         now = time.monotonic()
-        self._latest.update((name, values[name]) for name in _SHOWN if name in values)
+        self._latest.update(values)
         if values and all(name.startswith("eval/") for name in values):
             return  # it is of an earlier step, and shows with the next row
         if self._first is None:
@@ -72,12 +77,23 @@ class Progress:
         if "train/return_mean" in latest:
             latest.pop("learner/loss", None)
         parts = [form.format(latest[name]) for name, form in _SHOWN.items() if name in latest]
+        parts += self._robot_metrics(latest)
         if rate := self._rate:
             parts.append(f"{rate:,.{0 if rate >= 100 else 1}f} {self._unit}/s")
             if not self._ended:
                 left = max(self._budget - self._step, 0) / rate
                 parts.append(f"{timedelta(seconds=round(min(left, 1e9)))} left")
         return parts
+
+    def _robot_metrics(self, latest: Mapping[str, float]) -> list[str]:
+        """Each as `NAME training (eval evaluation)`."""
+        figures: dict[str, list[str]] = {}
+        for prefix, form in (("train/metrics/", "{:.3g}"), ("eval/metrics/", "(eval {:.3g})")):
+            for name in (name.removeprefix(prefix) for name in latest if name.startswith(prefix)):
+                if name == self._ranked_by or not name.startswith(REWARD_PREFIX):
+                    figures.setdefault(name, []).append(form.format(latest[prefix + name]))
+        names = sorted(figures, key=lambda name: name != self._ranked_by)[:_MOST_ROBOT_METRICS]
+        return [" ".join([name, *figures[name]]) for name in names]
 
     def _print(self) -> None:
         if self._live is None:

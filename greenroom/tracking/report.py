@@ -30,7 +30,7 @@ def run_page(run: SavedRun) -> Page:
         title=title,
         subtitle=subtitle,
         picture=draw(overview(run), title, f"{subtitle} · {ending}".strip(" ·"), run.unit),
-        tables=[_scores(run), forgetting_table(run), _details(run)],
+        tables=[_scores(run), _robot_metrics(run), forgetting_table(run), _details(run)],
         charts=[_small_chart(run, name) for name in charted_names(run)],
         settings=Table("Settings", ("key", "value"), settings),
         status=status_of(run),
@@ -104,6 +104,18 @@ def _scores(run: SavedRun) -> Table:
             )
     header = ("task", "on", "episodes", "return", "spread", "95% interval", "success")
     return Table("The final policy", header, rows)
+
+
+def _robot_metrics(run: SavedRun) -> Table:
+    final = (run.summary.get("eval") or {}).get("metrics") or {}
+    trained = {
+        name.removeprefix("train/metrics/"): series.values[-1]
+        for name, series in run.metrics.items()
+        if name.startswith("train/metrics/")
+    }
+    rows = [(name, number(final.get(name)), number(trained.get(name))) for name in final | trained]
+    header = ("metric", "the final policy", "the last round of training")
+    return Table("What the robot reports, as means over steps", header, rows)
 
 
 def _details(run: SavedRun) -> Table:

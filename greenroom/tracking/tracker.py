@@ -31,7 +31,7 @@ class Tracker:
         self._config = config
         self._unit = unit
         self._logs = {name: Log(run_dir / name) for name in (METRICS, EPISODES, VIDEOS)}
-        self._progress = Progress(budget, unit)
+        self._progress = Progress(budget, unit, config.get("eval", {}).get("metric"))
         self._mirror = WandbMirror(run_dir, run_id, config, wandb)
 
     def rewind(self, position: Mapping[str, int] | None) -> None:
