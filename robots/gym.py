@@ -14,6 +14,8 @@ import numpy as np
 from gymnasium import spaces
 
 from robots.errors import InputError, suggest
+from robots.gym_info import InfoReader
+from robots.gym_wrappers import wrapped
 from robots.opengl import prepare_for_opengl
 from robots.robot import Robot, Step
 from robots.spec import ENVIRONMENT_STATE, IMAGE_PREFIX, STATE, Arrays, Feature, RobotSpec
@@ -34,11 +36,15 @@ class GymRobot(Robot):
         kwargs: Mapping[str, Any] = {},
         max_episode_steps: int | None = None,
         privileged: Sequence[str] = (),
+        wrappers: Sequence[Mapping[str, Any]] = (),
+        info: Sequence[str] = (),
     ) -> None:
         super().__init__(size)
         self._environments = [
-            make_environment(id, max_episode_steps=max_episode_steps, **kwargs) for _ in range(size)
+            wrapped(make_environment(id, max_episode_steps=max_episode_steps, **kwargs), wrappers)
+            for _ in range(size)
         ]
+        self._info = InfoReader(info)
         first = self._environments[0]
         self._action_space = first.action_space
         self._reader = ObservationReader(first.observation_space, privileged)
@@ -70,6 +76,7 @@ class GymRobot(Robot):
             truncated=np.array(truncated, bool).reshape(self.size),
             executed=actions.copy(),
             success=np.array(success, bool) if any(s is not None for s in success) else None,
+            metrics=self._info.read(infos, any(terminated) or any(truncated)),
         )
 
     def render(self, row: int) -> np.ndarray:
