@@ -1,7 +1,7 @@
 """A fixed group of environments: the unit of work, of randomness and of batched inference."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,7 +46,7 @@ class ShardPlan:
 
 
 class Shard:
-    """Its rollouts depend on the plan, its index and the snapshots, not on where it runs."""
+    """Its rollouts depend on the plan, its index, the snapshots and the settings, not on place."""
 
     def __init__(self, plan: ShardPlan, index: int, runner: PolicyRunner) -> None:
         """Shards may share a `runner`."""
@@ -59,7 +59,7 @@ class Shard:
         self._expert_state = self._expert.initial_state(plan.size) if self._expert else {}
         self._started = np.zeros(plan.size, np.int64)  # episodes, by environment
 
-    def begin(self, state: Arrays | None) -> bool:
+    def begin(self, state: Arrays | None, settings: Mapping[str, float]) -> bool:
         """Start afresh or go on from `state`. False if its episodes could not be restored."""
         if state is not None:
             self.rollouts, self._started = int(state["rollouts"]), state["started"].copy()
@@ -67,6 +67,8 @@ class Shard:
             self._expert_state |= unnest("expert", state)
             if self._episodes.set_state(unnest("episodes", state)):
                 return True
+        else:
+            self._episodes.adjust(settings)
         self._start(np.arange(self.plan.size))
         return state is None
 
@@ -79,9 +81,12 @@ class Shard:
             **nest("expert", self._expert_state),
         }
 
-    def collect(self, snapshot: Snapshot) -> tuple[Rollout, list[Outcome], MetricSums]:
+    def collect(
+        self, snapshot: Snapshot, settings: Mapping[str, float]
+    ) -> tuple[Rollout, list[Outcome], MetricSums]:
         """The next rollout, the episodes that ended in it, and what the robots reported."""
         self._loop.runner.load(snapshot)
+        self._episodes.adjust(settings)
         rng = derive_rng(self.plan.seed, "explore", self.index, self.rollouts)
         episodes, shape = self._episodes, (self.plan.steps, self.plan.size)
         observations, finals, outcomes = [episodes.observation], [], []

@@ -1,7 +1,7 @@
 """A simulated actor: only a place where shards run."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from actors.shard import Shard, ShardPlan
@@ -39,11 +39,17 @@ class SimulationActor:
         return sum(shard.steps_taken for shard in list(self._shards.values()))
 
     def collect(
-        self, index: int, state: Arrays | None, snapshot: Snapshot, keep: Collection[int]
+        self,
+        index: int,
+        state: Arrays | None,
+        snapshot: Snapshot,
+        keep: Collection[int],
+        settings: Mapping[str, float] = {},
     ) -> tuple[ShardReport, Rollout]:
         """The next rollout of a shard that is at `state`. Shards outside `keep` have moved away.
 
-        Only the first snapshot that an actor gets needs its frozen weights.
+        `settings` are the curriculum's. Only the first snapshot that an actor gets needs its
+        frozen weights.
         """
         start = time.perf_counter()
         rollouts = 0 if state is None else int(state["rollouts"])
@@ -55,8 +61,8 @@ class SimulationActor:
             if index not in self._shards:
                 self._runner = self._runner or PolicyRunner(snapshot, self._plan.device)
                 self._shards[index] = Shard(self._plan, index, self._runner)
-                restored = self._shards[index].begin(state)
-            rollout, outcomes, metrics = self._shards[index].collect(snapshot)
+                restored = self._shards[index].begin(state, settings)
+            rollout, outcomes, metrics = self._shards[index].collect(snapshot, settings)
         except RunError as error:
             raise error.at(f"shard {index}") from None
         waited = start - (self._idle_since or start)

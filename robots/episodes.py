@@ -2,7 +2,7 @@
 
 import traceback
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -35,6 +35,18 @@ class Episodes:
         # Kept only for a robot that cannot save its state.
         self._actions: deque[np.ndarray] = deque(maxlen=self.time_limit)
         self._plays_again = not robot.saves_state
+        self._settings: dict[str, float] = {}  # a curriculum's
+        # Those of each action that is kept, after those of the reset before the oldest.
+        self._past_settings: deque[dict[str, float]] = deque(maxlen=self.time_limit + 1)
+
+    def adjust(self, settings: Mapping[str, float]) -> None:
+        """The robot is told only when a value has changed. Call it before the first reset too."""
+        if settings != self._settings:
+            self._settings = dict(settings)
+            with task_errors("adjust"):
+                self.robot.adjust(dict(settings))
+        if not self._past_settings:
+            self._past_settings.append(self._settings)
 
     def start(self, rows: np.ndarray, seeds: Sequence[int], task_indices: Sequence[int]) -> None:
         self.seeds[rows], self.task_indices[rows] = seeds, task_indices
@@ -43,6 +55,7 @@ class Episodes:
 
     def step(self, actions: np.ndarray) -> Step:
         """The robot's step, with the time limit applied. Raises TaskError if the robot does."""
+        self._past_settings.append(self._settings)
         try:
             step = self.robot.step(actions)
         except Exception:
@@ -63,28 +76,35 @@ class Episodes:
     def get_state(self) -> Arrays:
         state = {name: getattr(self, name).copy() for name in _COUNTERS}
         state |= nest("observation", {key: v.copy() for key, v in self.observation.items()})
+        longest = int(self.lengths.max()) if self._plays_again else 0
+        past = list(self._past_settings)[-longest - 1 :] if self._settings else []
+        state |= nest("settings", {key: np.array([s[key] for s in past]) for key in self._settings})
         if not self._plays_again:
             return state | nest("robot", self.robot.get_state() or {})
-        longest = int(self.lengths.max())
         return state | {"actions": np.array(list(self._actions)[len(self._actions) - longest :])}
 
     def set_state(self, state: Arrays) -> bool:
         """Go back to `state`. False if the robot, played again, ended up somewhere else."""
         for name in _COUNTERS:
             setattr(self, name, state[name].copy())
+        columns = {key: values.tolist() for key, values in unnest("settings", state).items()}
+        past = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        self.adjust(past[0] if past else {})
         self._reset(np.arange(self.robot.size))
         saved = {key: value.copy() for key, value in unnest("observation", state).items()}
         if not self._plays_again:
             self.robot.set_state(unnest("robot", state))
             self.observation = saved
             return True
-        self._play_again(state["actions"])
+        self._play_again(state["actions"], past)
         return all(np.array_equal(self.observation[key], saved[key]) for key in saved)
 
-    def _play_again(self, actions: np.ndarray) -> None:
+    def _play_again(self, actions: np.ndarray, settings: list[dict[str, float]]) -> None:
         """Step all rows together, starting each one's episode so that all arrive at once."""
         self._actions = deque(actions.copy(), maxlen=self.time_limit)
         for played, action in enumerate(self._actions, start=1):
+            self.adjust(settings[played] if settings else {})
+            self._past_settings.append(self._settings)
             with task_errors("step"):
                 step = self.robot.step(action)
             self.observation = step.observation

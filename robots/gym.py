@@ -14,6 +14,7 @@ import numpy as np
 from gymnasium import spaces
 
 from robots.errors import InputError, suggest
+from robots.gym_attributes import set_attribute
 from robots.gym_info import InfoReader
 from robots.gym_wrappers import wrapped
 from robots.opengl import prepare_for_opengl
@@ -78,6 +79,11 @@ class GymRobot(Robot):
             success=np.array(success, bool) if any(s is not None for s in success) else None,
             metrics=self._info.read(infos, any(terminated) or any(truncated)),
         )
+
+    def adjust(self, settings: Mapping[str, float]) -> None:
+        for environment in self._environments:
+            for name, value in settings.items():
+                set_attribute(environment, name, value)
 
     def render(self, row: int) -> np.ndarray:
         environment = self._environments[row].unwrapped

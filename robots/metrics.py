@@ -32,14 +32,18 @@ def sum_episode_metrics(reported: Sequence[Arrays], lengths: Sequence[int]) -> l
     return [_named(names, *row) for row in zip(totals.T, steps.T, strict=True)]
 
 
-def mean_metrics(parts: Iterable[MetricSums]) -> dict[str, float]:
-    """The mean over all the steps of all parts. A metric that had no value is left out."""
+def add_metrics(parts: Iterable[MetricSums]) -> MetricSums:
     whole: dict[str, MetricSum] = {}
     for part in parts:
         for name, (total, steps) in part.items():
             before = whole.get(name, MetricSum(0.0, 0))
             whole[name] = MetricSum(before.total + total, before.steps + steps)
-    return {name: total / steps for name, (total, steps) in whole.items() if steps}
+    return whole
+
+
+def mean_metrics(parts: Iterable[MetricSums]) -> dict[str, float]:
+    """The mean over all the steps of all parts. A metric that had no value is left out."""
+    return {name: total / steps for name, (total, steps) in add_metrics(parts).items() if steps}
 
 
 def logged_name(section: str, name: str) -> str:
@@ -50,6 +54,11 @@ def logged_name(section: str, name: str) -> str:
     name = name.removeprefix(f"{section}/")
     whole = name in EPISODE_METRICS or name.startswith("metrics/")
     return f"{section}/{name}" if whole else f"{section}/metrics/{name}"
+
+
+def is_reported(logged: str) -> bool:
+    """Whether a `logged_name` is of a robot's own metric."""
+    return logged.split("/")[1] == "metrics"
 
 
 def _sum_by_row(

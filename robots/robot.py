@@ -47,7 +47,10 @@ class Robot(ABC):
         """Apply `[B, action]`, in the spec's units, for one control period."""
 
     def adjust(self, settings: Mapping[str, float]) -> None:
-        """Give settings the values that a curriculum has reached. Their names may be dotted."""
+        """Give settings the values that a curriculum has reached. Their names may be dotted.
+
+        What follows must depend on these values and on the robot's state, not on earlier calls.
+        """
         raise InputError(f"{self.spec.name} has no setting that a curriculum can change.")
 
     def stop(self) -> None:  # noqa: B027

@@ -91,6 +91,9 @@ class ShowingTask(Robot):
         step = self._robot.step(actions)
         return replace(step, observation={**step.observation, TASK: self._codes.copy()})
 
+    def adjust(self, settings: Mapping[str, float]) -> None:
+        self._robot.adjust(settings)
+
     def stop(self) -> None:
         self._robot.stop()
 

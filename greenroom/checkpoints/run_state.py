@@ -45,6 +45,7 @@ class RunState:
     candidates: Sequence[Candidate] = ()
     logs: Mapping[str, int] = field(default_factory=dict)  # how long each was
     callbacks: CallbackState = field(default_factory=CallbackState)
+    curriculum: Mapping[str, Any] = field(default_factory=dict)  # as JSON
 
 
 def state_files(state: RunState, origin: Origin, segments: Mapping[str, str]) -> dict[str, Any]:
@@ -66,6 +67,7 @@ def state_files(state: RunState, origin: Origin, segments: Mapping[str, str]) ->
         "segments": {name: segments[name] for name in state.replay.names},
         "logs": dict(state.logs),
         "callbacks": {"values": state.callbacks.values, "stop": state.callbacks.stop},
+        "curriculum": state.curriculum,
     }
     files = {STATE_FILE: described, "state.safetensors": arrays}
     return policy_files(state.learner.snapshot, origin) | files
@@ -95,4 +97,5 @@ def read_state(checkpoint: Checkpoint, segments: Mapping[str, Arrays]) -> RunSta
         callbacks=CallbackState(
             arrays=unnest("callbacks", arrays), **described.get("callbacks", {})
         ),
+        curriculum=described.get("curriculum", {}),
     )

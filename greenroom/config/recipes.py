@@ -3,7 +3,7 @@
 import inspect
 import pkgutil
 import typing
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import field, fields, make_dataclass
 from typing import Any
 
@@ -67,11 +67,23 @@ def checked_section(
     return Recipe(recipe.target, merged).to_json()
 
 
-def _schema_of(target: type, positional: int) -> tuple[type, bool]:
+def checked_arguments(
+    name: str, function: Callable[..., Any], given: dict[str, Any], siblings: Sequence[str]
+) -> dict[str, Any]:
+    """The same for the settings that a function takes after its first argument."""
+    schema, takes_any = _schema_of(function, 1)
+    names = {item.name for item in fields(schema)}
+    known = {key: value for key, value in given.items() if key in names or not takes_any}
+    values = vars(validated(schema, known, f"{name}.", siblings))
+    plain = {key: value for key, value in values.items() if _is_plain(value)}
+    return given | to_jsonable_python(plain, inf_nan_mode="constants")
+
+
+def _schema_of(target: Callable[..., Any], positional: int) -> tuple[type, bool]:
     """A dataclass of the constructor's settings, and whether it also takes `**settings`."""
     parameters = list(inspect.signature(target).parameters.values())[positional:]
     try:
-        hints = typing.get_type_hints(target.__init__)  # type: ignore[misc]
+        hints = typing.get_type_hints(target.__init__ if inspect.isclass(target) else target)
     except NameError:  # an annotation that only a type checker can resolve
         hints = {}
     columns: list[Any] = []

@@ -13,6 +13,7 @@ from greenroom.config.wandb import WandbSettings
 from replay.datasets.settings import DataSettings
 from replay.rehearsal import RehearsedDataset
 from replay.table import ReplaySettings
+from robots.curriculum import CurriculumEntry
 from robots.errors import InputError
 from robots.recipe import Recipe
 
@@ -161,6 +162,7 @@ class Config:
     expert: Section | None = None
     continual: ContinualSettings = field(default_factory=ContinualSettings)
     callbacks: tuple[Section, ...] = ()
+    curriculum: dict[str, CurriculumEntry] = field(default_factory=dict)  # robot.curriculum
 
     def __post_init__(self) -> None:
         if self.virtual_arm is not None and self.link.port is None:

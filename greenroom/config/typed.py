@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from greenroom.config.curriculum import curriculum_of, with_curriculum, without_curriculum
 from greenroom.config.recipes import checked_section
 from greenroom.config.schema import Config, LearnerSettings
 from greenroom.config.tasks import expanded
@@ -25,10 +26,15 @@ def to_config(values: Mapping[str, Any]) -> Config:
     values["algorithm"] = checked_section("learner", algorithm, siblings=own)
     values["policy"] = checked_section("policy", values.get("policy"))
     values["tasks"] = expanded(values.get("tasks"))
+    if "curriculum" in values:
+        raise InputError("There is no setting curriculum. Did you mean robot.curriculum?")
+    values["curriculum"] = curriculum_of(values.get("robot"))
+    values["robot"] = without_curriculum(values.get("robot"))
     for name in ("robot", "expert"):
         if values.get(name) is not None:
             values[name] = checked_section(name, values[name])
     if isinstance(values.get("eval"), dict) and (robot := values["eval"].get("robot")):
+        robot = without_curriculum(robot)
         values["eval"] = values["eval"] | {"robot": checked_section("eval.robot", robot)}
     values["callbacks"] = _checked_callbacks(values.get("callbacks") or [])
     config = with_absolute_paths(validated(Config, values))
@@ -51,6 +57,7 @@ def _checked_callbacks(given: Any) -> list[dict[str, Any]]:
 def to_values(config: Config) -> dict[str, Any]:
     values = TypeAdapter(Config).dump_python(config, mode="json")
     values["learner"] = values.pop("algorithm") | values["learner"]
+    values["robot"] = with_curriculum(values["robot"], values.pop("curriculum"))
     return values
 
 

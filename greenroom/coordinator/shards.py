@@ -19,6 +19,7 @@ from greenroom.cluster.interface import (
 )
 from greenroom.cluster.pool import Pool, RetryCounter
 from greenroom.config.schema import Config
+from greenroom.coordinator.curriculum import Curriculum
 from greenroom.coordinator.source import ExperienceSource, Publication, RoundData
 from policies.snapshot import Snapshot
 from replay.queue import RolloutRef
@@ -34,6 +35,7 @@ log = logging.getLogger(__name__)
 class _Job:
     shard: int
     version: int  # of the snapshot that it acts with
+    curriculum: Mapping[str, float]  # the values that go with that snapshot
     call: BulkCall[ShardReport, Rollout]
 
 
@@ -43,6 +45,7 @@ class _Result:
 
     shard: int
     version: int
+    curriculum: Mapping[str, float]
     actor: Worker[SimulationActor]
     report: ShardReport
     rollout: RolloutRef
@@ -71,18 +74,21 @@ class Shards(ExperienceSource):
         self._taken: list[_Result] = []  # those of them that the learner has been given
         self._jobs: dict[Worker[SimulationActor], _Job] = {}
         self._homes: dict[int, Worker[SimulationActor]] = {}
+        self._curriculum = Curriculum(config.curriculum)
         self._warned = False
 
     def restore(self, state: RunState | None) -> None:
         self._states = list(state.shards) if state else [None] * self._config.rollout.shards
         self._waiting, self._taken, self._jobs, self._rounds_left = [], [], {}, 0
+        self._curriculum.restore(state.curriculum if state else {})
         self._pool.tend()  # actors start while the learner imports torch
 
     def save(self, state: RunState) -> RunState:
-        return replace(state, shards=list(self._states))
+        return replace(state, shards=list(self._states), curriculum=self._curriculum.state())
 
     def publish(self, publication: Publication) -> None:
         self._snapshots, self._round = publication.snapshots, publication.latest.version
+        self._curriculum.advance(publication.step, publication.snapshots.keys())
         steps_left = self._config.budget - publication.step
         self._rounds_left = math.ceil(steps_left / self._config.rollout.round_steps)
 
@@ -108,12 +114,16 @@ class Shards(ExperienceSource):
         self._taken = self._next_round()
         outcomes = [outcome for result in self._taken for outcome in result.report.outcomes]
         means = mean_metrics(result.report.metrics for result in self._taken)
-        metrics = {f"train/metrics/{name}": mean for name, mean in means.items()} | self._metrics()
+        metrics = {f"train/metrics/{name}": mean for name, mean in means.items()}
+        newest = max(self._taken, key=lambda result: result.version)
+        metrics |= {f"curriculum/{name}": value for name, value in newest.curriculum.items()}
+        metrics |= self._metrics()
         return RoundData([result.rollout for result in self._taken], outcomes, metrics)
 
     def settle(self, learned: bool) -> None:
         if learned:
             for result in self._taken:
+                self._curriculum.observe(result.curriculum, result.report)
                 self._pass(result)
         else:
             self._waiting, self._jobs = [], {}
@@ -164,7 +174,7 @@ class Shards(ExperienceSource):
                 "another way. Shards that move start new episodes, so this run cannot be repeated."
             )
         ref = RolloutRef(job.call.bulk, report.steps, report.nbytes)
-        self._waiting.append(_Result(job.shard, job.version, actor, report, ref))
+        self._waiting.append(_Result(job.shard, job.version, job.curriculum, actor, report, ref))
 
     def _discard_from(self, result: _Result) -> None:
         """Drop a rollout, and whatever its shard has done since."""
@@ -200,10 +210,12 @@ class Shards(ExperienceSource):
             # A round that could not be fetched may only have been too large for its deadline.
             patience = max(map(self._retries.patience, [("shard", shard), "learning"]))
             snapshot = self._pool.to_send(snapshot, actor)
+            settings = self._curriculum.settings(snapshot.version)
             call = actor.call_bulk(
-                SimulationActor.collect, shard, state, snapshot, own, patience=patience
+                SimulationActor.collect, shard, state, snapshot, own, settings, patience=patience
             )
-            self._jobs[actor] = _Job(shard, snapshot.version, call)
+            values = self._curriculum.values(snapshot.version)
+            self._jobs[actor] = _Job(shard, snapshot.version, values, call)
 
 
 class FreeRunningShards(Shards):

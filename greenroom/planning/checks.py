@@ -9,9 +9,11 @@ import psutil
 
 from greenroom.callbacks import check_callback
 from greenroom.config.schema import Config
+from greenroom.planning.curriculum import check_curriculum
+from greenroom.planning.trial import trial_robot
 from greenroom_link.address import KEY_VARIABLE
 from policies.snapshot import Snapshot
-from robots.episodes import DEFAULT_TIME_LIMIT, Episodes, task_errors
+from robots.episodes import DEFAULT_TIME_LIMIT, Episodes
 from robots.errors import InputError
 from robots.recipe import Recipe
 from robots.robot import Robot
@@ -33,6 +35,8 @@ def check_robot(config: Config) -> Robot | None:
     _check_settings(config, bool(robot and robot.simulated))
     if robot and not config.offline:
         _check_round_size(config, robot.spec)
+    if recipe and config.curriculum and not config.offline:
+        check_curriculum(config, recipe)
     _check_labelling(config, robot)
     if config.tasks.few_shot:
         _check_few_shot(config, robot)
@@ -41,9 +45,7 @@ def check_robot(config: Config) -> Robot | None:
 
 def try_robot(recipe: Recipe, tasks: tuple[Task, ...], seed: int) -> Robot:
     """One robot, stopped again after starting every task, to read its spec from."""
-    with task_errors("constructor"):
-        robot: Robot = recipe.build(Robot, 1)
-    try:
+    with trial_robot(recipe) as robot:
         if robot.simulated:
             episodes = Episodes(robot, tasks)
             for index in range(len(tasks)):
@@ -54,8 +56,6 @@ def try_robot(recipe: Recipe, tasks: tuple[Task, ...], seed: int) -> Robot:
                     robot.spec.name,
                     f"{DEFAULT_TIME_LIMIT:,}",
                 )
-    finally:
-        robot.stop()
     return robot
 
 

@@ -10,8 +10,8 @@ from greenroom.checkpoints.loading import SavedPolicy, load_snapshot
 from greenroom.config.schema import Config
 from greenroom.planning.checks import check_robot, require_fit, try_robot
 from greenroom.planning.inputs import UnusableData, read_data
-from greenroom.planning.metric_names import require_metrics
 from greenroom.planning.provenance import simulated_start
+from greenroom.planning.trial import require_metrics, trial_robot
 from learner.plan import LearnerPlan
 from policies.lerobot.settings import LEROBOT_POLICY, LeRobotSettings
 from policies.network_settings import NETWORK_POLICY, SQUASHED_POLICY, NetworkSettings
@@ -21,6 +21,7 @@ from replay.datasets.summary import DataSummary
 from replay.rehearsal import RehearsalPlan
 from replay.table import DEMONSTRATIONS, VALIDATION
 from robots.errors import InputError
+from robots.metrics import is_reported, logged_name
 from robots.recipe import Recipe
 from robots.spec import RobotSpec
 from robots.task import Task
@@ -202,7 +203,9 @@ def _evaluation_plan(
         shown = [key for key, f in spec.observations.items() if not f.privileged]
         if problems := spec.mismatches(other, shown):
             raise InputError(f"eval.robot does not fit the policy: {'; '.join(problems)}.")
-    require_metrics("eval", {"eval.metric": settings.metric}, recipe, tasks, config.seed)
+    if is_reported(metric := logged_name("eval", settings.metric)):
+        with trial_robot(recipe) as robot:
+            require_metrics({metric: f"eval.metric={settings.metric}"}, robot, tasks, config.seed)
     return EvaluationPlan(
         recipe,
         tasks,

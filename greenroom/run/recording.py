@@ -18,6 +18,7 @@ from greenroom.cluster.interface import Call, Cluster, Worker, WorkerLost, Worke
 from greenroom.cluster.interruption import Interruption
 from greenroom.cluster.opening import open_cluster
 from greenroom.cluster.pool import Pool, RetryCounter
+from greenroom.config.curriculum import without_curriculum
 from greenroom.config.recipes import checked_section
 from greenroom.config.recording import RecordConfig, to_record_values
 from greenroom.config.resuming import differences
@@ -115,7 +116,7 @@ def _completed(config: RecordConfig) -> RecordConfig:
             tasks = to_tasks(trained["tasks"])
     if not robot:
         raise InputError("Choose the robot to record on with robot=NAME.")
-    return replace(config, robot=checked_section("robot", robot), tasks=tasks)
+    return replace(config, robot=checked_section("robot", without_curriculum(robot)), tasks=tasks)
 
 
 def _open_folder(config: RecordConfig, overrides: Sequence[str]) -> RunFolder:

@@ -14,6 +14,7 @@ from evaluators.few_shot import at_each_shot, mismatched, read_demonstrated, wit
 from evaluators.score import Score
 from greenroom.checkpoints.loading import SavedPolicy
 from greenroom.config.compose import compose, resolved
+from greenroom.config.curriculum import without_curriculum
 from greenroom.config.overrides import parse_override
 from greenroom.config.recipes import checked_section
 from greenroom.config.schema import EvalSettings
@@ -77,7 +78,8 @@ def _plan(saved: SavedPolicy, overrides: Sequence[str], showing: Showing) -> Eva
     if not plain["robot"]:
         raise InputError("The run had no robot. Name one to play on with robot=NAME.")
     settings = validated(EvalSettings, plain["eval"], "eval.")
-    tasks, robot = to_tasks(plain["tasks"]), checked_section("robot", plain["robot"])
+    tasks = to_tasks(plain["tasks"])
+    robot = checked_section("robot", without_curriculum(plain["robot"]))
     feature = saved.snapshot.spec.observations.get(TASK) if tasks.condition else None
     played, episodes = tasks.scored, settings.episodes or _DEFAULT_EPISODES
     if tasks.few_shot or showing.data or showing.mismatched:

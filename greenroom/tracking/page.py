@@ -69,6 +69,7 @@ _SECTIONS = {
     "eval": "Evaluation",
     "robot_eval": "Evaluation on the robot",
     "train": "Training",
+    "curriculum": "Training",
     "learner": "Learner",
     "robot": "Robot",
     "speed": "Speed",

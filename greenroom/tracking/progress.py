@@ -78,6 +78,8 @@ class Progress:
             latest.pop("learner/loss", None)
         parts = [form.format(latest[name]) for name, form in _SHOWN.items() if name in latest]
         parts += self._robot_metrics(latest)
+        entries = [name for name in latest if name.startswith("curriculum/")][:_MOST_ROBOT_METRICS]
+        parts += [f"{name.removeprefix('curriculum/')} at {latest[name]:.3g}" for name in entries]
         if rate := self._rate:
             parts.append(f"{rate:,.{0 if rate >= 100 else 1}f} {self._unit}/s")
             if not self._ended:
