@@ -198,6 +198,8 @@ class AdversarialPPO(PPO):
 class AdversarialSAC(SAC):
     """Discriminator-Actor-Critic (Kostrikov et al., 2019). Steps are judged anew at each draw."""
 
+    reads_demonstrated_rewards = False
+
     def __init__(
         self, setup: Setup, discriminator: Mapping[str, Any], absorbing: bool, **settings: Any
     ) -> None:

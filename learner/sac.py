@@ -4,6 +4,7 @@ That is (Ball et al., 2023): half of each batch from demonstrations, layer-norme
 several updates of the critics for each of the policy.
 """
 
+import logging
 import math
 from collections.abc import Mapping
 from copy import deepcopy
@@ -31,14 +32,23 @@ from replay.table import DEMONSTRATIONS, Batch, Draw
 from robots.errors import InputError
 from robots.recipe import Recipe
 
+log = logging.getLogger(__name__)
+
 TRANSITIONS = "transitions"  # the replay buffer
 
 
 class SAC(Algorithm):
     policy: SquashedPolicy
+    reads_demonstrated_rewards = True  # a subclass that learns its reward does not
 
     def __init__(self, setup: Setup, **settings: Any) -> None:
         super().__init__(setup)
+        if setup.data and setup.data.unrewarded and self.reads_demonstrated_rewards:
+            log.warning(
+                "The rewards in %s are all 0, so SAC learns that these demonstrations earn nothing. "
+                "Record them with the task's rewards, or imitate them with learner=adversarial_sac.",
+                ", ".join(setup.data.unrewarded),
+            )
         self.policy = policy = _squashed(setup)
         self.settings = own = SACSettings(**settings)
         warmup = partial(CriticWarmup, steps=own.critic_warmup_updates)

@@ -22,6 +22,7 @@ class RehearsedDataset:
     path: str
     fingerprint: str
     run: str = ""  # the name of the run that it came from
+    episodes: tuple[int | str, ...] | None = None  # those that this run chose
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class RehearsalPlan:
     tasks: Sequence[Task]  # the run's own and its ancestors'
     task_feature: Feature | None
     seed: int
-    own_data: DataSettings  # whose cache size and tolerance of mixed rates apply here too
+    own_data: DataSettings  # whose cache size, tolerance of mixed rates and reader apply here too
     datasets: tuple[RehearsedDataset, ...] = ()
 
     def fits(self, spec: RobotSpec | None) -> bool:
@@ -70,6 +71,8 @@ class RehearsalPlan:
             validation_share=0,
             cache_bytes=self.own_data.cache_bytes,
             allow_mixed_rates=self.own_data.allow_mixed_rates,
+            episodes=tuple(dataset.episodes for dataset in self.datasets),
+            reader_version=self.own_data.reader_version,
         )
         data = load_demonstrations(settings, self.seed, self.spec, self.tasks, self.task_feature)
         for dataset, found in zip(self.datasets, data.summary.sources, strict=True):

@@ -6,7 +6,9 @@ usage: greenroom dataset PATH [key=value ...]
                    recording, or RLlib's offline episodes. A bare PATH does the same.
   output=FOLDER    convert into this new folder. The source is never changed.
   to=v3.0|rllib    the format of the output (default v3.0)
-  cameras=[a,b]    the cameras to show or convert, [] for none (default: all)
+  cameras=[a,b]    the cameras to show or convert, [] for none (default: all). Every picture
+                   of these is decoded.
+  episodes=[0,5-9] the episodes to show or convert, by number (default: all)
   fps=NUMBER       the rate to write for a source that has none, such as RLlib's episodes
   units=NAME       what its joints are in, if it does not say: degrees, radians or normalized
                    (-100..100). The output records that.
@@ -41,6 +43,7 @@ from replay.datasets.dataset import Dataset
 from replay.datasets.location import is_dataset, locate
 from replay.datasets.reader import open_folder
 from replay.datasets.rllib import holds_rllib_episodes, read_rllib_episodes
+from replay.datasets.selection import EpisodeSelection
 from replay.datasets.units import judge_units, known_units, with_units
 from replay.datasets.writer import write_dataset
 from replay.episode import Episode
@@ -64,6 +67,7 @@ class DatasetArguments:
     units: UnitName | None = None
     to_units: Literal["degrees", "normalized"] | None = None
     calibration: str | tuple[str, ...] = ()
+    episodes: tuple[int | str, ...] | None = None
 
     def __post_init__(self) -> None:
         for key, value in (("to", self.to), ("to_units", self.to_units)):
@@ -98,7 +102,10 @@ def main(arguments: list[str]) -> None:
         return
     if settings.unsquash:
         raise InputError(f"unsquash=true is for RLlib's episodes, and {source} holds none.")
-    dataset = open_folder(locate(settings.path, videos=settings.cameras != ()))
+    chosen = settings.episodes
+    selection = None if chosen is None else EpisodeSelection.parse(chosen, "episodes")
+    folder = locate(settings.path, videos=settings.cameras != ())
+    dataset = open_folder(folder, selection=selection).with_verified_cameras("episodes")
     if settings.units:
         dataset = with_units(dataset, settings.units, "units")
     if not settings.output:
@@ -123,8 +130,9 @@ def _is_rllib(source: Path) -> bool:
 
 def _from_rllib(source: Path, settings: DatasetArguments) -> tuple[RobotSpec, Iterator[Episode]]:
     spec, episodes = read_rllib_episodes(source)
-    if settings.cameras is not None:
-        raise InputError("cameras cannot be chosen from RLlib's episodes. Convert them all first.")
+    for key, chosen in (("cameras", settings.cameras), ("episodes", settings.episodes)):
+        if chosen is not None:
+            raise InputError(f"{key} cannot be chosen from RLlib's files. Convert them all first.")
     if settings.units or settings.to_units:
         raise InputError("units and to_units are not for RLlib's episodes. Convert to v3.0 first.")
     low, high = spec.action.bounds()

@@ -8,7 +8,17 @@ _FIRST_TWIN = {"twin_version": 1, "action_delay": 0.033}
 
 def migrated(config: Any, format_version: int) -> Any:
     """`format_version` is that of the run folder or the checkpoint that holds `config`."""
-    return _on_the_first_twin(config) if format_version == 1 else config
+    return _with_the_first_reader(_on_the_first_twin(config)) if format_version == 1 else config
+
+
+def _with_the_first_reader(config: Any) -> Any:
+    """Format 1 read its datasets, its stages' and those it rehearsed, as `reader_version=1` does."""
+    if stages := config.get("stages"):
+        config = config | {"stages": {k: _with_the_first_reader(v) for k, v in stages.items()}}
+    data, continual = config.get("data") or {}, config.get("continual") or {}
+    if data.get("paths") or continual.get("enabled"):
+        return config | {"data": {"reader_version": 1} | data}
+    return config
 
 
 def _on_the_first_twin(section: Any) -> Any:

@@ -11,6 +11,7 @@ from greenroom.experience.ledger import Ledger
 from greenroom.experience.records import RunRecord
 from greenroom.planning.plans import Plans
 from policies.snapshot import Snapshot
+from replay.datasets.selection import for_each_dataset
 from replay.rehearsal import RehearsalPlan, RehearsedDataset
 from replay.table import REHEARSAL
 from robots.errors import InputError
@@ -60,11 +61,18 @@ def _on_offer(
     # An ancestor's robot may go by another name, since its policy has been found to fit.
     others = (run for run in history.ended() if run.robot == wanted.spec.name)
     for run in (*ancestors, *(run for run in others if run.policy == policy)):
-        datasets = (*run.datasets_left, *run.datasets)
-        if run.status == "success" and datasets and wanted.fits(run.robot_spec()):
-            yield from (
-                RehearsedDataset(data.path, data.fingerprint, _name(run)) for data in datasets
-            )
+        has_data = run.datasets_left or run.datasets
+        if run.status == "success" and has_data and wanted.fits(run.robot_spec()):
+            yield from _datasets_of(run)
+
+
+def _datasets_of(run: RunRecord) -> Iterator[RehearsedDataset]:
+    for data in run.datasets_left:
+        yield RehearsedDataset(data.path, data.fingerprint, _name(run))
+    if run.datasets:
+        chosen = for_each_dataset(run.settings.get("data.episodes"), len(run.datasets))
+        for data, episodes in zip(run.datasets, chosen, strict=True):
+            yield RehearsedDataset(data.path, data.fingerprint, _name(run), episodes)
 
 
 def _history(config: Config) -> History:

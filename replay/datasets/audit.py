@@ -1,12 +1,14 @@
 """Where a dataset's metadata disagrees with its files. Nothing here changes what is read."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from replay.datasets.findings import DatasetWarnings
-from replay.datasets.metadata import INFO_FILE, Metadata, visible_files
+from replay.datasets.metadata import INFO_FILE, Metadata
 from replay.datasets.rows import EpisodeRows
+from replay.datasets.selection import EpisodeSelection
 from robots.json_files import read_json, read_json_lines
 from robots.task_feature import TASK
 
@@ -15,13 +17,16 @@ def audit(
     metadata: Metadata,
     episodes: Sequence[EpisodeRows],
     columns: Sequence[str],
+    selection: EpisodeSelection | None,
     findings: DatasetWarnings,
 ) -> None:
     """`columns` are the vector features."""
-    _check_totals(metadata, episodes, findings)
-    _check_episode_list(metadata, episodes, findings)
-    _check_data_path(metadata, episodes, findings)
-    _check_statistics(metadata, episodes, columns, findings)
+    if not selection:
+        _check_totals(metadata, episodes, findings)
+    _check_episode_list(metadata, episodes, selection, findings)
+    _check_templates(metadata, episodes, findings)
+    if not selection:
+        _check_statistics(metadata, episodes, columns, findings)
     for column in [column for column in columns if column != TASK]:  # one task has one code
         values = np.concatenate([rows.columns[column] for rows in episodes])
         if constant := int((values == values[0]).all(axis=0).sum()):
@@ -35,7 +40,7 @@ def _check_totals(
         "total_episodes": len(episodes),
         "total_frames": sum(map(len, episodes)),
         "total_tasks": len(metadata.tasks),
-        "total_videos": len(visible_files(metadata.folder, "videos/**/*.mp4")),
+        "total_videos": sum(map(len, metadata.videos_by_name.values())),
     }
     for key, found in totals.items():
         stated = getattr(metadata.info, key)
@@ -47,12 +52,16 @@ def _check_totals(
 
 
 def _check_episode_list(
-    metadata: Metadata, episodes: Sequence[EpisodeRows], findings: DatasetWarnings
+    metadata: Metadata,
+    episodes: Sequence[EpisodeRows],
+    selection: EpisodeSelection | None,
+    findings: DatasetWarnings,
 ) -> None:
     if not metadata.episodes:
         return
     for index in sorted(metadata.episodes.keys() - {rows.index for rows in episodes}):
-        findings.add(f"Episode {index} is listed under meta/ and has no data.", "no data")
+        if not selection or index in selection:
+            findings.add(f"Episode {index} is listed under meta/ and has no data.", "no data")
     for rows in episodes:
         if rows.index not in metadata.episodes:
             findings.add(f"Episode {rows.index} is not listed under meta/. It is read.", "unlisted")
@@ -61,21 +70,22 @@ def _check_episode_list(
             findings.add(message, "length")
 
 
-def _check_data_path(
+def _check_templates(
     metadata: Metadata, episodes: Sequence[EpisodeRows], findings: DatasetWarnings
 ) -> None:
-    template = metadata.info.data_path
-    if not template or not metadata.file_per_episode:
-        return
-    for rows in episodes:
-        name = rows.path.relative_to(metadata.folder)
-        chunk = "".join(filter(str.isdecimal, name.parent.name))
-        try:
-            stated = template.format(episode_index=rows.index, episode_chunk=int(chunk or 0))
-        except (LookupError, ValueError, AttributeError, TypeError):
-            stated = template
-        if stated != name.as_posix():
-            findings.add(f"data_path in {INFO_FILE} gives {stated}; the file is {name}.", "path")
+    info, is_v2 = metadata.info, metadata.file_per_episode
+    usual = ("episode_chunk", "episode_index") if is_v2 else ("chunk_index", "file_index")
+    for key, template in (("data_path", info.data_path), ("video_path", info.video_path)):
+        for field in re.findall(r"{(\w+)", template or ""):
+            if field not in (*usual, "video_key"):
+                findings.add(
+                    f"{key} in {INFO_FILE} has {{{field}}}, which LeRobot {metadata.version} "
+                    "cannot fill in."
+                )
+    for rows in episodes if is_v2 and info.data_path else ():
+        if metadata.fill(info.data_path, rows.index, rows.chunk, rows.index) != rows.path:
+            name = rows.path.relative_to(metadata.folder)
+            findings.add(f"data_path in {INFO_FILE} is {info.data_path}; a file is {name}.", "path")
 
 
 def _check_statistics(

@@ -1,21 +1,26 @@
 """Finding a camera's pictures in a LeRobot dataset, and lining them up with its rows."""
 
 import math
-import re
+import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
-from replay.datasets.clips import CameraClips, Clip, ParquetClip, VideoClip, VideoFile
+from replay.datasets.clips import (
+    CameraClips,
+    Clip,
+    DeepPictureError,
+    ParquetClip,
+    VideoClip,
+    VideoFile,
+)
 from replay.datasets.findings import DatasetWarnings
-from replay.datasets.metadata import INFO_FILE, V3_VIDEO_PATH, Metadata, visible_files
+from replay.datasets.metadata import INFO_FILE, V2_VIDEO_PATH, V3_VIDEO_PATH, Metadata
 from replay.datasets.rows import EpisodeRows
 from robots.errors import InputError
 from robots.spec import Feature
-
-_V2_VIDEO_PATH = "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4"
 
 
 def open_camera(
@@ -29,7 +34,7 @@ def open_camera(
         one_a_file = {rows.path: clip for rows, clip in zip(episodes, clips, strict=True)}
         shapes = {path: clip.read([0]).shape[1:] for path, clip in one_a_file.items()}
     else:
-        paths = _video_paths(key, metadata, episodes, findings)
+        paths = [_video_path(key, metadata, rows, findings) for rows in episodes]
         with ThreadPoolExecutor(4) as pool:
             videos = {video.path: video for video in pool.map(VideoFile, sorted(set(paths)))}
         clips = [
@@ -49,44 +54,49 @@ def open_camera(
     return CameraClips(Feature(shape, "uint8"), clips, finals, findings.messages())
 
 
-def _video_paths(
-    key: str, metadata: Metadata, episodes: Sequence[EpisodeRows], findings: DatasetWarnings
-) -> list[Path]:
-    on_disk: dict[str, list[Path]] = {}
-    for path in visible_files(metadata.folder, "videos/**/*.mp4"):
-        if key in path.relative_to(metadata.folder).parts:
-            on_disk.setdefault(path.name, []).append(path)
-    paths = []
-    for rows in episodes:
-        path = _stated_path(key, metadata, rows)
-        if not path.is_file():
-            # An episode's number is in a v2 file's name, so the folder does not matter.
-            elsewhere = on_disk.get(path.name, []) if metadata.file_per_episode else []
-            if len(elsewhere) != 1:
-                raise InputError(f"The video {path} is missing.")
-            stated, found = (p.relative_to(metadata.folder) for p in (path, elsewhere[0]))
-            findings.add(f"video_path in {INFO_FILE} gives {stated}; the file is {found}.", "path")
-            path = elsewhere[0]
-        paths.append(path)
-    return paths
-
-
-def _stated_path(key: str, metadata: Metadata, rows: EpisodeRows) -> Path:
-    if metadata.file_per_episode:
-        chunk = re.search(r"\d+", rows.path.parent.name)
-        place = {"episode_index": rows.index, "episode_chunk": int(chunk[0]) if chunk else 0}
-        template = metadata.info.video_path or _V2_VIDEO_PATH
-    else:
-        place = {n: int(_listed(key, n, metadata, rows)) for n in ("chunk_index", "file_index")}
-        template = metadata.info.video_path or V3_VIDEO_PATH
+def has_video(key: str, metadata: Metadata, rows: EpisodeRows) -> bool:
     try:
-        return metadata.folder / template.replace("\\", "/").lstrip("/").format(
-            video_key=key, **place
-        )
-    except (LookupError, ValueError, AttributeError, TypeError) as error:
-        raise InputError(
-            f"video_path in {metadata.folder / INFO_FILE} cannot be filled in: {error!r}."
-        ) from None
+        _video_path(key, metadata, rows, DatasetWarnings())
+    except InputError:
+        return False
+    return True
+
+
+def holds_depth(key: str, metadata: Metadata, rows: EpisodeRows) -> bool:
+    """Whether a camera is flagged as a depth map, or has pictures with more than 8 bits."""
+    listed = metadata.info.features[key]
+    if listed.is_depth or key not in rows.other_columns or 3 in (listed.shape or ()):
+        return listed.is_depth
+    try:
+        ParquetClip(metadata.folder, rows.path, key, rows.rows).read([0])
+    except InputError as error:
+        return isinstance(error, DeepPictureError)
+    return False
+
+
+def _video_path(key: str, metadata: Metadata, rows: EpisodeRows, findings: DatasetWarnings) -> Path:
+    """Where `video_path` says, or else where LeRobot would have put it."""
+    if metadata.file_per_episode:
+        usual, chunk, file = V2_VIDEO_PATH, rows.chunk, rows.index
+    else:
+        usual = V3_VIDEO_PATH
+        chunk, file = (int(_listed(key, n, metadata, rows)) for n in ("chunk_index", "file_index"))
+    template = metadata.info.video_path or usual
+    places = [
+        path for t in (template, usual) if (path := metadata.fill(t, rows.index, chunk, file, key))
+    ]
+    if metadata.file_per_episode:  # an episode's number is in the name, so any folder will do
+        for name in [path.name for path in places]:
+            named = metadata.videos_by_name.get(name, [])
+            elsewhere = [path for path in named if key in path.relative_to(metadata.folder).parts]
+            places += elsewhere if len(elsewhere) == 1 else []
+    # Unlike Path.is_file, this does not raise for a name that is too long.
+    if not (found := next(filter(os.path.isfile, places), None)):
+        raise InputError(f"The video {places[0]} is missing.")
+    if found != metadata.fill(template, rows.index, chunk, file, key):
+        name = found.relative_to(metadata.folder)
+        findings.add(f"video_path in {INFO_FILE} is {template}; a file is {name}.", "path")
+    return found
 
 
 def _listed(key: str, name: str, metadata: Metadata, rows: EpisodeRows) -> float:
@@ -119,7 +129,8 @@ def _video_clip(
         rule = "from the start"
     # Encoders often drop the last frame. More than that, and rows have no picture at all.
     if count < 1 or numbers[-1] > count:
-        raise InputError(f"{video.path} has only {sizes}.")
+        cause = " The file is cut short." if video.is_cut_short else ""
+        raise InputError(f"{video.path} has only {sizes}.{cause}")
     name = video.path.relative_to(metadata.folder)
     findings.add(f"{name} has {sizes}. They are paired {rule}.", "frames")
     return VideoClip(video, first + np.minimum(numbers, count - 1))

@@ -22,6 +22,10 @@ from robots.spec import Feature
 type Picture = tuple[int, Callable[[], np.ndarray]]
 
 
+class DeepPictureError(InputError):
+    """A picture has more than 8 bits a channel, as a depth map has."""
+
+
 class Clip(ABC):
     @abstractmethod
     def pictures(self, steps: Sequence[int]) -> Iterator[Picture]:
@@ -31,6 +35,10 @@ class Clip(ABC):
         wanted = set(steps)
         found = {step: load() for step, load in self.pictures(sorted(wanted)) if step in wanted}
         return np.stack([found[step] for step in steps])
+
+    def shapes(self, length: int) -> set[tuple[int, ...]]:
+        """Of all its `length` pictures, by decoding them. Raises InputError if one is damaged."""
+        return {load().shape for _, load in self.pictures(range(length))}
 
 
 @dataclass(frozen=True)
@@ -53,14 +61,21 @@ class VideoFile:
                 stream = container.streams.video[0]
                 self.size = (stream.height, stream.width)
                 self.rate = float(stream.average_rate or stream.guessed_rate or 0)
-                self.count = stream.frames or len(self._index[0])
+                # An index at the front still counts the frames that are gone.
+                self.is_cut_short = bool(stream.frames) and not _ends_whole(container)
+                self.count = (not self.is_cut_short and stream.frames) or len(self._index[0])
         except (av.FFmpegError, OSError, IndexError) as error:
             raise unreadable(path, error) from None
 
-    def frames(self, numbers: Sequence[int]) -> Iterator[tuple[int, av.VideoFrame]]:
-        """The frames `numbers`, which ascend, and those between them and their key frames."""
+    def frames(
+        self, numbers: Sequence[int], strict: bool = False
+    ) -> Iterator[tuple[int, av.VideoFrame]]:
+        """The frames `numbers`, which ascend, and those between them and their key frames.
+
+        With `strict`, damage that the decoder would paint over is an error too.
+        """
         try:
-            yield from self._decode(numbers)
+            yield from self._decode(numbers, strict)
         except (av.FFmpegError, OSError, IndexError) as error:
             raise unreadable(self.path, error) from None
 
@@ -75,18 +90,20 @@ class VideoFile:
             packets = sorted(
                 (packet.pts, packet.is_keyframe)
                 for packet in container.demux(video=0)
-                if packet.pts is not None and not packet.is_discard
+                if packet.pts is not None and not (packet.is_discard or packet.is_corrupt)
             )
         keys = [number for number, (_, is_key) in enumerate(packets) if is_key or not number]
         return np.array([time for time, _ in packets]), np.array(keys)
 
-    def _decode(self, numbers: Sequence[int]) -> Iterator[tuple[int, av.VideoFrame]]:
+    def _decode(self, numbers: Sequence[int], strict: bool) -> Iterator[tuple[int, av.VideoFrame]]:
         times, keys = self._index
         if numbers[-1] >= len(times):
             raise IndexError(f"it ends after {len(times)} frames")
         with self._open() as container:
             stream = container.streams.video[0]
             stream.thread_count = 1  # clips are decoded side by side instead
+            if strict:
+                stream.codec_context.options = {"err_detect": "bitstream+buffer+explode"}
             decoded: Iterator[av.VideoFrame] = iter(())
             reached = -2
             for number in numbers:
@@ -111,6 +128,10 @@ class VideoClip(Clip):
         for number, frame in self.video.frames(self.numbers[list(steps)].tolist()):
             for step in range(*np.searchsorted(self.numbers, [number, number + 1])):
                 yield step, partial(_to_rgb, frame)
+
+    def shapes(self, length: int) -> set[tuple[int, ...]]:
+        frames = self.video.frames(self.numbers[:length].tolist(), strict=True)
+        return {(frame.height, frame.width, 3) for _, frame in frames}
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,7 +171,7 @@ class ParquetClip(Clip):
         except (OSError, TypeError, KeyError) as error:
             raise InputError(f"{self.path} has a bad picture in {self.column}: {error}.") from None
         if pixels.dtype != np.uint8:
-            raise InputError(
+            raise DeepPictureError(
                 f"{self.path} has {pixels.dtype} pictures in {self.column}, not uint8."
             )
         return pixels
@@ -169,6 +190,14 @@ class JournalClip(Clip):
         images = ending[self.key][None] if self.final else episode.observations[self.key]
         for step, image in enumerate(images):
             yield step, image.copy  # a view would keep the whole episode in memory
+
+
+def _ends_whole(container: av.container.InputContainer) -> bool:
+    """Whether a video's last frames are there. Only they are read, and none is decoded."""
+    stream = container.streams.video[0]
+    container.seek((stream.start_time or 0) + (stream.duration or 0), stream=stream)
+    last = [packet for packet in container.demux(stream) if packet.size]
+    return bool(last) and not last[-1].is_corrupt
 
 
 def _to_rgb(frame: av.VideoFrame) -> np.ndarray:

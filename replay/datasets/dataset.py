@@ -1,14 +1,21 @@
 """An opened dataset: its vectors in memory, its pictures still on disk."""
 
+import logging
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Self
 
-from replay.datasets.clips import CameraClips
+from replay.datasets.clips import CameraClips, Clip
+from replay.datasets.selection import as_ranges
 from replay.episode import Episode
 from robots.errors import InputError, suggest
 from robots.spec import IMAGE_PREFIX, RobotSpec
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +30,7 @@ class Dataset:
     listed_cameras: Mapping[str, Callable[[], CameraClips]]
     cameras: Mapping[str, CameraClips] = field(default_factory=dict)
     unread_columns: tuple[str, ...] = ()  # those that an Episode has no place for
+    episode_numbers: tuple[int, ...] = ()  # as `data.episodes` takes them
 
     @property
     def episode_count(self) -> int:
@@ -62,12 +70,44 @@ class Dataset:
             findings=sum((camera.findings for camera in cameras.values()), self.findings),
         )
 
+    def with_verified_cameras(self, setting: str) -> Self:
+        """A camera then opens only if all its pictures decode. `setting` chooses episodes."""
+        damage = cache(partial(self._damage, setting=setting))
+
+        def verified(key: str) -> CameraClips:
+            if problem := damage(key):
+                raise InputError(problem)
+            return self.listed_cameras[key]()
+
+        return replace(self, listed_cameras={k: partial(verified, k) for k in self.listed_cameras})
+
     def camera_problem(self, key: str) -> str | None:
         try:
             self.listed_cameras[key]()
         except InputError as error:
             return str(error)
         return None
+
+    def _damage(self, key: str, setting: str) -> str | None:
+        camera = self.listed_cameras[key]()
+        log.info("Decoding the %s pictures of %s.", f"{self.frame_count:,}", key)
+
+        def problem(number: int, episode: Episode, clip: Clip, final: Clip | None) -> str | None:
+            try:
+                shapes = clip.shapes(len(episode)) | (final.shapes(1) if final else set())
+            except InputError as error:
+                return str(error)
+            if odd := shapes - {camera.feature.shape}:
+                return f"Episode {number} has pictures of another size, {list(min(odd))}."
+            return None
+
+        episodes = self.episode_numbers, self.vector_episodes, camera.clips, camera.finals
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            found = dict(zip(self.episode_numbers, pool.map(problem, *episodes), strict=True))
+        first = next(filter(None, found.values()), None)
+        if first and (whole := [number for number in found if not found[number]]):
+            return f"{first} It decodes with {setting}={as_ranges(whole)}."
+        return first
 
     def _key(self, name: str, setting: str) -> str:
         for key in (name, IMAGE_PREFIX + name):

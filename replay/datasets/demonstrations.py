@@ -178,6 +178,11 @@ def _summarise(
         has_actions=settings.actions,
         units=next(filter(None, map(known_units, datasets)), None),
         start=typical_start(datasets),
+        unrewarded=tuple(
+            source.path
+            for source, data in zip(sources, datasets, strict=True)
+            if all(e.rewards is not None and not e.rewards.any() for e in data.vector_episodes)
+        ),
     )
 
 

@@ -84,6 +84,8 @@ def find_rate(
 def _problem_with(column: str, episodes: Sequence[EpisodeRows]) -> str | None:
     first = episodes[0]
     for rows in episodes:
+        if column in rows.image_arrays:
+            return f"{column} is a depth map or a picture stored as numbers"
         if column in rows.other_columns:
             return f"In {rows.path}, the rows of {column} are not numbers of one length"
         if column not in rows.columns:

@@ -17,6 +17,11 @@ class DatasetWarnings:
             self._first.setdefault(kind, message)
             self._counts[kind] += 1
 
+    def update(self, other: "DatasetWarnings") -> None:
+        for kind, message in other._first.items():
+            self._first.setdefault(kind, message)
+        self._counts += other._counts
+
     def messages(self) -> tuple[str, ...]:
         return tuple(
             f"{message} ({self._counts[kind] - 1} more like it.)"

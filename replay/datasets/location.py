@@ -3,20 +3,20 @@
 import re
 from pathlib import Path
 
-from replay.datasets.settings import HUB_PREFIX
+from replay.datasets.settings import HUB_PREFIX, READER_VERSION, REPO_ID
 from replay.journal import JOURNAL_FILE
 from robots.errors import InputError
 
-_REPO_ID = r"\w[\w.-]*/\w[\w.-]*"
 
-
-def locate(source: str | Path, videos: bool = True) -> Path:
+def locate(source: str | Path, videos: bool = True, reader_version: int = READER_VERSION) -> Path:
     """The dataset's folder. Only an `hf://` id is ever downloaded."""
     if str(source).startswith(HUB_PREFIX):
-        return _download(str(source), videos)
+        from replay.datasets.hub import download  # imports the Hub's client
+
+        source = download(str(source), videos, reader_version)
     folder = Path(source).expanduser()
     if not folder.exists():
-        like_an_id = re.fullmatch(_REPO_ID, str(source)) and not folder.parent.exists()
+        like_an_id = re.fullmatch(REPO_ID, str(source)) and not folder.parent.exists()
         hint = f" For the Hub dataset of that name, write {HUB_PREFIX}{source}."
         raise InputError(f"There is no folder {folder.absolute()}.{hint if like_an_id else ''}")
     if not is_dataset(folder):
@@ -32,21 +32,3 @@ def is_dataset(folder: Path) -> bool:
         return (folder / "meta/info.json").is_file() or (folder / JOURNAL_FILE).is_file()
     except PermissionError:
         return False
-
-
-def _download(source: str, videos: bool) -> Path:
-    parts = re.fullmatch(rf"{HUB_PREFIX}(?:datasets/)?({_REPO_ID})(?:@(.+))?", source)
-    if not parts:
-        raise InputError(f"{source} is not of the form {HUB_PREFIX}owner/name[@revision].")
-    from huggingface_hub import snapshot_download
-
-    try:
-        folder = snapshot_download(
-            parts[1],
-            repo_type="dataset",
-            revision=parts[2],
-            ignore_patterns=None if videos else ["videos/*"],
-        )
-    except Exception as error:  # the Hub client's errors share no base class
-        raise InputError(f"{source} could not be downloaded: {error}") from error
-    return locate(Path(str(folder)))

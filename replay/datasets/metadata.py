@@ -1,7 +1,9 @@
 """What the files under `meta/` say about a LeRobot dataset, which may not be true."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from robots.json_files import read_json, read_json_lines
 
 VERSIONS = ("v2.0", "v2.1", "v3.0")
 INFO_FILE = "meta/info.json"
+V2_VIDEO_PATH = "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4"
 V3_DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 V3_VIDEO_PATH = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
 
@@ -59,6 +62,7 @@ class Info(BaseModel):
     total_tasks: Any = None
     total_videos: Any = None
     splits: Any = None
+    chunks_size: Any = None
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,42 @@ class Metadata:
     @property
     def file_per_episode(self) -> bool:
         return self.version != "v3.0"
+
+    @cached_property
+    def episodes_by_file(self) -> dict[Path, list[int]]:
+        """Where it says that the listed episodes' rows are."""
+        files: dict[Path, list[int]] = {}
+        size = self.info.chunks_size
+        size = int(size) if isinstance(size, int | float) and 1 <= size < 1e9 else 1000
+        for index, row in self.episodes.items():
+            if self.file_per_episode:
+                path = self.fill(self.info.data_path, index, index // size, index)
+            else:
+                place = row.get("data/chunk_index"), row.get("data/file_index")
+                path = self.fill(self.info.data_path or V3_DATA_PATH, index, *place)
+            if path:
+                files.setdefault(path, []).append(index)
+        return files
+
+    @cached_property
+    def videos_by_name(self) -> dict[str, list[Path]]:
+        found: dict[str, list[Path]] = {}
+        for path in visible_files(self.folder, "videos/**/*.mp4"):
+            found.setdefault(path.name, []).append(path)
+        return found
+
+    def fill(
+        self, template: str | None, episode: int, chunk: Any, file: Any, camera: str = ""
+    ) -> Path | None:
+        """A path template filled in, whichever version's fields it has. None if it cannot be."""
+        if not template or re.search(r":[^}]*(\d{4}|{)", template):  # a width to exhaust memory
+            return None
+        fields = {"episode_chunk": chunk, "chunk_index": chunk, "file_index": file}
+        try:
+            name = template.format(episode_index=episode, video_key=camera, **fields)
+        except (LookupError, ValueError, AttributeError, TypeError, OverflowError):
+            return None
+        return self.folder / name.replace("\\", "/").lstrip("/")
 
 
 def read_metadata(folder: Path, findings: DatasetWarnings) -> Metadata:
@@ -136,7 +176,7 @@ def _read_list(
     if not paths:
         findings.add(f"meta/{preferred} is absent.")
     rows: dict[int, dict[str, Any]] = {}
-    for path in paths:
+    for path in sorted(paths, key=lambda path: len(path.name)):  # a copy after its original
         name = path.relative_to(folder)
         try:
             listed = [(int(row[key]), row) for row in _read_rows(path)]

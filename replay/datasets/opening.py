@@ -56,14 +56,17 @@ def _open_all(settings: DataSettings, robot: RobotSpec | None) -> list[Dataset]:
     if not settings.paths:
         raise InputError("data.paths is empty. Give it dataset folders: data.paths=[PATH,...].")
     videos = settings.cameras is None or bool(settings.cameras)
-    folders = [locate(path, videos) for path in settings.paths]
+    folders = [locate(path, videos, settings.reader_version) for path in settings.paths]
     for folder, count in Counter(folder.resolve() for folder in folders).items():
         if count > 1:  # its held-out episodes would be trained on
             raise InputError(f"data.paths has {folder} twice. Use data.weights to favour it.")
     if not (settings.actions or robot):
         raise InputError("data.actions=false needs a robot to say what an action is: robot=NAME.")
     blank = robot.action if robot and not settings.actions else None
-    datasets = [open_folder(folder, blank) for folder in folders]
+    datasets = [
+        open_folder(folder, blank, selection, settings.reader_version)
+        for folder, selection in zip(folders, settings.selections(), strict=True)
+    ]
     if names := dict(pair.split(":") for pair in settings.rename):
         present = {name for dataset in datasets for name in _names_in(dataset)}
         if unknown := sorted(names.keys() - present):

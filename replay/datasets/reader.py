@@ -10,16 +10,19 @@ from pathlib import Path
 import numpy as np
 
 from replay.datasets.audit import audit
-from replay.datasets.cameras import open_camera
+from replay.datasets.cameras import holds_depth, open_camera
 from replay.datasets.clips import CameraClips, Clip, JournalClip, VideoClip, VideoFile
 from replay.datasets.columns import BOOKKEEPING_COLUMNS, OUTCOME_COLUMNS, outcome_of, stored_rate
+from replay.datasets.data_files import read_data_files
 from replay.datasets.dataset import Dataset
 from replay.datasets.extras import EXTRAS_FILE, Extras, read_extras
 from replay.datasets.features import ACTION, Vector, find_rate, find_vectors
 from replay.datasets.findings import DatasetWarnings
 from replay.datasets.location import locate
 from replay.datasets.metadata import Metadata, read_metadata, visible_files
-from replay.datasets.rows import EpisodeRows, read_episode_rows
+from replay.datasets.rows import EpisodeRows
+from replay.datasets.selection import EpisodeSelection
+from replay.datasets.settings import READER_VERSION
 from replay.episode import Episode, NewerFormatError
 from replay.journal import JOURNAL_FILE, EpisodeJournal
 from robots.errors import InputError
@@ -27,20 +30,34 @@ from robots.spec import Feature, RobotSpec
 from robots.task import DEFAULT_TASK, Task
 
 
-def open_dataset(source: str | Path, cameras: Sequence[str] | None = None) -> Dataset:
-    """`source` is a folder or `hf://owner/name`. `cameras=None` opens all that it lists."""
-    return open_folder(locate(source, videos=cameras is None or bool(cameras))).with_cameras(
-        cameras
-    )
+def open_dataset(
+    source: str | Path,
+    cameras: Sequence[str] | None = None,
+    episodes: Sequence[int | str] | None = None,
+) -> Dataset:
+    """`source` is a folder or `hf://owner/name`. `cameras=None` opens all that it lists.
+
+    `episodes` are numbers, and ranges such as "10-19". None is all of them.
+    """
+    selection = None if episodes is None else EpisodeSelection.parse(episodes, "episodes")
+    folder = locate(source, videos=cameras is None or bool(cameras))
+    return open_folder(folder, selection=selection).with_cameras(cameras)
 
 
-def open_folder(folder: Path, blank_action: Feature | None = None) -> Dataset:
+def open_folder(
+    folder: Path,
+    blank_action: Feature | None = None,
+    selection: EpisodeSelection | None = None,
+    reader_version: int = READER_VERSION,
+) -> Dataset:
     """The dataset with none of its cameras opened yet.
 
     With `blank_action`, zeros of that feature stand in for whatever actions it has or lacks.
     """
-    journal = (folder / JOURNAL_FILE).is_file()
-    dataset = _open_journal(folder) if journal else _open_lerobot(folder, blank_action is None)
+    if (folder / JOURNAL_FILE).is_file():
+        dataset = _open_journal(folder, selection)
+    else:
+        dataset = _open_lerobot(folder, blank_action is None, selection, reader_version)
     if blank_action is None:
         return dataset
     episodes = [
@@ -55,15 +72,17 @@ def open_folder(folder: Path, blank_action: Feature | None = None) -> Dataset:
     return replace(dataset, spec=spec, vector_episodes=episodes)
 
 
-def _open_lerobot(folder: Path, needs_actions: bool) -> Dataset:
+def _open_lerobot(
+    folder: Path, needs_actions: bool, selection: EpisodeSelection | None, reader_version: int
+) -> Dataset:
     findings = DatasetWarnings()
     metadata = read_metadata(folder, findings)
-    stored = read_episode_rows(metadata, findings)
+    stored, strays = read_data_files(metadata, selection, reader_version, findings)
     for rows in () if needs_actions else stored:
         rows.columns.setdefault(ACTION, np.zeros((len(rows), 1), np.float32))
     vectors = find_vectors(metadata, stored, findings)
     columns = [vector.column for vector in vectors.values()]
-    audit(metadata, stored, columns, findings)
+    audit(metadata, stored, columns, selection, findings)
     extras = read_extras(folder, findings)
     spec = _spec(metadata, vectors, find_rate(metadata.info.fps, stored, findings), extras)
 
@@ -90,16 +109,16 @@ def _open_lerobot(folder: Path, needs_actions: bool) -> Dataset:
 
     cameras: dict[str, Callable[[], CameraClips]] = {}
     for key, listed in metadata.info.features.items():
-        if listed.is_camera and listed.is_depth:
+        if listed.is_camera and holds_depth(key, metadata, stored[0]):
             findings.add(f"{key} is a depth map, which Greenroom does not read.")
         elif listed.is_camera:
             cameras[key] = cache(partial(camera, key))
     read = {*columns, *cameras, *BOOKKEEPING_COLUMNS, *OUTCOME_COLUMNS}
     unread = tuple(key for key in (*stored[0].columns, *stored[0].other_columns) if key not in read)
-    fingerprint = _fingerprint(folder, spec, episodes)
+    fingerprint = _fingerprint(folder, spec, episodes, strays)
     return Dataset(
         folder, metadata.version, spec, episodes, fingerprint, findings.messages(), cameras,
-        unread_columns=unread,
+        unread_columns=unread, episode_numbers=tuple(rows.index for rows in stored),
     )  # fmt: skip
 
 
@@ -187,10 +206,12 @@ def _with_extras(
     )
 
 
-def _fingerprint(folder: Path, spec: RobotSpec, episodes: Sequence[Episode]) -> str:
+def _fingerprint(
+    folder: Path, spec: RobotSpec, episodes: Sequence[Episode], strays: set[Path]
+) -> str:
     """Of all the vectors and, to stay quick, only the sizes of the files that hold pictures."""
     files = visible_files(folder, "data/**/*.parquet") + visible_files(folder, "videos/**/*.mp4")
-    sizes = [path.stat().st_size for path in files if path.exists()]
+    sizes = [path.stat().st_size for path in files if path.exists() and path not in strays]
     digest = blake2b(json.dumps([spec.to_json(), sizes]).encode(), digest_size=16)
     for episode in episodes:
         digest.update(json.dumps([episode.task.id, len(episode), episode.terminated]).encode())
@@ -199,11 +220,16 @@ def _fingerprint(folder: Path, spec: RobotSpec, episodes: Sequence[Episode]) -> 
     return digest.hexdigest()
 
 
-def _open_journal(folder: Path) -> Dataset:
+def _open_journal(folder: Path, selection: EpisodeSelection | None) -> Dataset:
     journal, findings = EpisodeJournal.open(folder), DatasetWarnings()
     vectors = {key: f for key, f in journal.spec.observations.items() if not f.is_image}
-    episodes, final_keys, videos = [], [], []
-    for episode_id in journal.ids():
+    ids, fingerprint = dict(enumerate(journal.ids())), journal.fingerprint()
+    if selection:
+        selection.require_among(ids, folder)
+        ids = {number: name for number, name in ids.items() if number in selection}
+        fingerprint = blake2b(f"{fingerprint}{[*ids]}".encode(), digest_size=16).hexdigest()
+    episodes, numbers, final_keys, videos = [], [], [], []
+    for number, episode_id in ids.items():
         try:
             episode = journal.read(episode_id, decode=False)
         except NewerFormatError:
@@ -212,6 +238,7 @@ def _open_journal(folder: Path) -> Dataset:
             findings.add(f"{error} It is left out.", "damaged")
             continue
         final = episode.final_observation or {}
+        numbers.append(number)
         final_keys.append(set(final))
         videos.append(episode.videos)
         episodes.append(
@@ -241,5 +268,6 @@ def _open_journal(folder: Path) -> Dataset:
     cameras = {key: partial(camera, key) for key in journal.spec.observations if key not in vectors}
     spec = replace(journal.spec, observations=vectors)
     return Dataset(
-        folder, "journal", spec, episodes, journal.fingerprint(), findings.messages(), cameras
-    )
+        folder, "journal", spec, episodes, fingerprint, findings.messages(), cameras,
+        episode_numbers=tuple(numbers),
+    )  # fmt: skip

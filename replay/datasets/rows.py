@@ -1,8 +1,7 @@
-"""The parquet files under `data/`, cut into episodes."""
+"""A parquet file under `data/`, cut into episodes."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from replay.datasets.findings import DatasetWarnings
-from replay.datasets.metadata import Metadata, visible_files
+from replay.datasets.metadata import ListedFeature, Metadata
 from robots.errors import InputError
 from robots.spec import Arrays
 
@@ -24,9 +23,16 @@ class EpisodeRows:
     rows: np.ndarray  # [T] positions in the file
     columns: Arrays  # [T, width] the numeric ones, as stored
     other_columns: tuple[str, ...]  # images, text and lists of uneven length
+    image_arrays: tuple[str, ...]  # those of them that hold a depth map or a picture as numbers
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @property
+    def chunk(self) -> int:
+        """The number of its file's folder."""
+        number = re.search(r"\d+", self.path.parent.name)
+        return int(number[0]) if number else 0
 
     def scalars(self, column: str) -> np.ndarray | None:
         """`[T]`, or None where the column is absent, is wider or has gaps."""
@@ -35,24 +41,8 @@ class EpisodeRows:
         return values[:, 0] if values is not None and usable else None
 
 
-def read_episode_rows(metadata: Metadata, findings: DatasetWarnings) -> list[EpisodeRows]:
-    """Every episode that the files hold, whatever the metadata lists, in the order of numbers."""
-    episodes: dict[int, EpisodeRows] = {}
-    for path in _data_files(metadata, findings):
-        for episode in _episodes_in(path, metadata, findings):
-            if episode.index in episodes:
-                raise InputError(
-                    f"Episode {episode.index} is in both {episodes[episode.index].path} and "
-                    f"{path}. Move the wrong one out of the dataset."
-                )
-            episodes[episode.index] = episode
-    if not episodes:
-        raise InputError(f"{metadata.folder / 'data'} holds no parquet file with any rows.")
-    return [episodes[index] for index in sorted(episodes)]
-
-
 def unreadable(path: Path, error: Exception) -> InputError:
-    cause = f"{error}. Was its recording or download cut short?"
+    cause = f"{error}. Is it damaged, or was its recording or download cut short?"
     try:
         with path.open("rb") as file:
             if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
@@ -62,40 +52,33 @@ def unreadable(path: Path, error: Exception) -> InputError:
     return InputError(f"{path} cannot be read: {cause}")
 
 
-def _data_files(metadata: Metadata, findings: DatasetWarnings) -> list[Path]:
-    paths = visible_files(metadata.folder, "data/**/*.parquet")
-    # A conversion in place can leave the other version's files behind.
-    foreign = "file-" if metadata.file_per_episode else "episode_"
-    for path in paths:
-        if path.name.startswith(foreign):
-            name = path.relative_to(metadata.folder)
-            findings.add(f"{name} is not a {metadata.version} file, and is not read.", "foreign")
-    return [path for path in paths if not path.name.startswith(foreign)]
-
-
-def _episodes_in(
-    path: Path, metadata: Metadata, findings: DatasetWarnings
-) -> Iterator[EpisodeRows]:
-    name = path.relative_to(metadata.folder)
+def read_episode_rows(
+    path: Path, metadata: Metadata, vectors_only: bool, findings: DatasetWarnings
+) -> list[EpisodeRows]:
+    """Every episode that the file holds. With `vectors_only`, its `image_arrays` stay unread."""
     try:
         with pq.ParquetFile(path) as file:
             schema, count = file.schema_arrow, file.metadata.num_rows
-            table = file.read([f.name for f in schema if _is_numeric(f.type)], use_threads=False)
-    except (OSError, pa.ArrowException) as error:
+            numeric = [field for field in schema if _is_numeric(field.type)]
+            images = tuple(f.name for f in numeric if vectors_only and _is_image_array(f, metadata))
+            table = file.read([f.name for f in numeric if f.name not in images], use_threads=False)
+        matrices = {key: _matrix(table[key]) for key in table.column_names}
+    except (OSError, KeyError, pa.ArrowException) as error:
         raise unreadable(path, error) from None
     if not count:
-        findings.add(f"{name} has no rows.", "empty file")
-        return
-    matrices = {key: _matrix(table[key]) for key in table.column_names}
+        findings.add(f"{path.relative_to(metadata.folder)} has no rows.", "empty file")
+        return []
     columns = {key: matrix for key, matrix in matrices.items() if matrix is not None}
     others = tuple(key for key in schema.names if key not in columns)
-    whole = EpisodeRows(-1, path, np.arange(count), columns, others)
+    whole = EpisodeRows(-1, path, np.arange(count), columns, others, images)
     numbers = _episode_numbers(whole, metadata, findings)
-    order = np.argsort(numbers, kind="stable")
+    order, episodes = np.argsort(numbers, kind="stable"), []
     for rows in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
         index = int(numbers[rows[0]])
         rows = _in_time_order(whole, rows, index, findings)
-        yield EpisodeRows(index, path, rows, {k: v[rows] for k, v in columns.items()}, others)
+        cut = {key: values[rows] for key, values in columns.items()}
+        episodes.append(replace(whole, index=index, rows=rows, columns=cut))
+    return episodes
 
 
 def _episode_numbers(
@@ -152,11 +135,30 @@ def _is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 
-def _is_numeric(kind: pa.DataType) -> bool:
+def _element_type(kind: pa.DataType) -> tuple[pa.DataType, int]:
+    """What a column's lists hold, and how deeply they are nested."""
     kind = getattr(kind, "storage_type", kind)
-    if _is_list(kind):
-        return _is_numeric(kind.value_type)
+    if not _is_list(kind):
+        return kind, 0
+    element, levels = _element_type(kind.value_type)
+    return element, levels + 1
+
+
+def _is_numeric(kind: pa.DataType) -> bool:
+    kind, _ = _element_type(kind)
     return pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind)
+
+
+def _is_image_array(field: pa.Field, metadata: Metadata) -> bool:
+    """Recorders seldom flag a depth map, but give it two axes, and uint16 or a telling name."""
+    listed = metadata.info.features.get(field.name) or ListedFeature()
+    element, axes = _element_type(field.type)
+    if listed.shape:
+        axes = sum(size != 1 for size in listed.shape)
+    named = "depth" in field.name.lower() or field.name.startswith("observation.image")
+    is_uint16 = pa.types.is_uint16(element) or listed.dtype == "uint16"
+    is_image = listed.is_depth or (axes >= 2 and (named or is_uint16))
+    return is_image and field.name.startswith("observation")
 
 
 def _matrix(column: pa.ChunkedArray) -> np.ndarray | None:

@@ -5,10 +5,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
+from replay.datasets.selection import EpisodeSelection, for_each_dataset
 from robots.errors import InputError
 from robots.units import UnitName
 
 HUB_PREFIX = "hf://"
+REPO_ID = r"\w[\w.-]*/\w[\w.-]*"
+READER_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,11 @@ class DataSettings:
     # old:new, for features, cameras and joints that the data names in another way.
     rename: tuple[str, ...] = ()
     actions: bool = True  # false for demonstrations of states alone: none is needed or read
+    # Numbers and ranges such as 10-19, in one list for each dataset if there are several.
+    episodes: tuple[int | str | tuple[int | str, ...] | None, ...] | None = None
+    # 1 reads as the first release did, for its runs to resume: `main` from the Hub, every data
+    # file, and a depth map's numbers as a vector.
+    reader_version: int = READER_VERSION
 
     def __post_init__(self) -> None:
         for key, values in (("weights", self.weights), ("units", self.units)):
@@ -46,6 +54,17 @@ class DataSettings:
         for pair in self.rename:
             if pair.count(":") != 1 or not all(pair.split(":")):
                 raise InputError(f"data.rename has '{pair}', which is not of the form old:new.")
+        if self.reader_version not in (1, READER_VERSION):
+            raise InputError(f"data.reader_version={self.reader_version} must be 1 or 2.")
+        if self.paths:  # else they may yet come from init_from
+            self.selections()
+
+    def selections(self) -> list[EpisodeSelection | None]:
+        """For each of `paths`. None is all of its episodes."""
+        return [
+            None if entries is None else EpisodeSelection.parse(entries, "data.episodes")
+            for entries in for_each_dataset(self.episodes, len(self.paths))
+        ]
 
     def absolute(self) -> Self:
         """These settings with paths that mean the same from any working folder."""

@@ -34,3 +34,4 @@ class DataSummary:
     demonstrated: Mapping[str, DemonstratedTask] = field(default_factory=dict)  # if few-shot, by id
     units: tuple[str, ...] | None = None  # of the action, where they are stated or proven
     start: tuple[float, ...] | None = None  # the joints' typical first pose
+    unrewarded: tuple[str, ...] = ()  # the datasets whose rewards are all 0
