@@ -45,8 +45,8 @@ class SAC(Algorithm):
         super().__init__(setup)
         if setup.data and setup.data.unrewarded and self.reads_demonstrated_rewards:
             log.warning(
-                "The rewards in %s are all 0, so SAC learns that these demonstrations earn nothing. "
-                "Record them with the task's rewards, or imitate them with learner=adversarial_sac.",
+                "The rewards in %s are all 0, so SAC learns that these demonstrations earn "
+                "nothing. Record them with rewards, or imitate them with learner=adversarial_sac.",
                 ", ".join(setup.data.unrewarded),
             )
         self.policy = policy = _squashed(setup)

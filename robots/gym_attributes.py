@@ -11,7 +11,7 @@ from robots.errors import InputError, suggest
 
 
 def set_attribute(environment: gymnasium.Env, name: str, value: float) -> None:
-    """The outermost layer that has it is set. A name may go on into attributes, keys and indices."""
+    """In the outermost layer that has it. A name may go on into attributes, keys and indices."""
     parts, layers = name.split("."), list(_layers(environment))
     owner: Any = next((layer for layer in layers if hasattr(layer, parts[0])), None)
     if owner is None:
@@ -50,6 +50,6 @@ def _set(owner: Any, part: str, value: float) -> None:
     if isinstance(owner, np.ndarray) and owner.dtype.kind != "f" and isinstance(value, float):
         raise ValueError(f"an array of {owner.dtype} cannot hold {value}")
     if isinstance(owner, Mapping) or part.isdigit():
-        owner[part if isinstance(owner, Mapping) else int(part)] = value  # type: ignore[index]
+        owner[part if isinstance(owner, Mapping) else int(part)] = value
     else:
         setattr(owner, part, value)

@@ -12,7 +12,7 @@ def migrated(config: Any, format_version: int) -> Any:
 
 
 def _with_the_first_reader(config: Any) -> Any:
-    """Format 1 read its datasets, its stages' and those it rehearsed, as `reader_version=1` does."""
+    """Format 1 read all its datasets, rehearsed ones too, as `reader_version=1` does."""
     if stages := config.get("stages"):
         config = config | {"stages": {k: _with_the_first_reader(v) for k, v in stages.items()}}
     data, continual = config.get("data") or {}, config.get("continual") or {}

@@ -94,8 +94,8 @@ def _video_path(key: str, metadata: Metadata, rows: EpisodeRows, findings: Datas
     if not (found := next(filter(os.path.isfile, places), None)):
         raise InputError(f"The video {places[0]} is missing.")
     if found != metadata.fill(template, rows.index, chunk, file, key):
-        name = found.relative_to(metadata.folder)
-        findings.add(f"video_path in {INFO_FILE} is {template}; a file is {name}.", "path")
+        there = found.relative_to(metadata.folder)
+        findings.add(f"video_path in {INFO_FILE} is {template}; a file is {there}.", "path")
     return found
 
 
