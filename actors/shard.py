@@ -59,7 +59,7 @@ class Shard:
         self._expert_state = self._expert.initial_state(plan.size) if self._expert else {}
         self._started = np.zeros(plan.size, np.int64)  # episodes, by environment
 
-    def begin(self, state: Arrays | None, settings: Mapping[str, float]) -> bool:
+    def begin(self, state: Arrays | None, settings: Mapping[str, float] = {}) -> bool:
         """Start afresh or go on from `state`. False if its episodes could not be restored."""
         if state is not None:
             self.rollouts, self._started = int(state["rollouts"]), state["started"].copy()
@@ -82,7 +82,7 @@ class Shard:
         }
 
     def collect(
-        self, snapshot: Snapshot, settings: Mapping[str, float]
+        self, snapshot: Snapshot, settings: Mapping[str, float] = {}
     ) -> tuple[Rollout, list[Outcome], MetricSums]:
         """The next rollout, the episodes that ended in it, and what the robots reported."""
         self._loop.runner.load(snapshot)

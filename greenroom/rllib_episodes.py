@@ -33,8 +33,10 @@ def rllib_spaces(spec: RobotSpec) -> tuple[spaces.Space, spaces.Space]:
         observation = _box(Feature((sum(feature.shape[0] for feature in visible.values()),)))
     if not (choices := spec.action.choices):
         return observation, _box(spec.action)
-    single = len(choices) == 1
-    return observation, spaces.Discrete(choices[0]) if single else spaces.MultiDiscrete([*choices])
+    first = [int(value) for value in spec.action.low or [0] * len(choices)]
+    if len(choices) == 1:
+        return observation, spaces.Discrete(choices[0], start=first[0])
+    return observation, spaces.MultiDiscrete([*choices], start=first)
 
 
 def write_rllib_episodes(folder: str | Path, spec: RobotSpec, episodes: Iterable[Episode]) -> None:

@@ -21,6 +21,7 @@ class ActionMap:
     low: np.ndarray  # [action]
     high: np.ndarray  # [action]
     joints: list[int] | None  # where each action's joint is in `observation.state`
+    whole: np.ndarray | None  # [action] which are rounded, if any is
 
     @classmethod
     def of(cls, spec: RobotSpec, inputs: tuple[str, ...], chunk: int) -> Self:
@@ -36,13 +37,22 @@ class ActionMap:
             offset[:, bounded] = (high[bounded] + low[bounded]) / 2
             scale[:, bounded] = (high[bounded] - low[bounded]) / 2
         limit = np.where(bounded, 1, np.inf).astype(np.float32)
-        return cls(offset, scale, limit, low, high, joints)
+        whole = None if spec.action.integer is None else np.array(spec.action.integer)
+        return cls(offset, scale, limit, low, high, joints, whole)
+
+    @property
+    def initial_offset(self) -> np.ndarray:
+        """Without a range to be the middle of, as near to 0 as leaves room to explore."""
+        inside = np.where(self.low == self.high, self.low, np.clip(0, self.low + 1, self.high - 1))
+        return np.where(np.isinf(self.limit), inside, self.offset).astype(np.float32)
 
     def apply(self, u: np.ndarray, state: np.ndarray | None) -> np.ndarray:
         """`u` is `[B, chunk, action]`; `state` is `[B, n]`."""
         actions = self.offset + self.scale * np.minimum(np.maximum(u, -self.limit), self.limit)
         if self.joints is not None and state is not None:
             actions += state[:, None, self.joints]
+        if self.whole is not None:
+            actions = np.where(self.whole, np.rint(actions), actions)
         return np.minimum(np.maximum(actions, self.low), self.high)  # faster than np.clip
 
 

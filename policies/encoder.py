@@ -55,11 +55,13 @@ class ImageEncoder(nn.Module):
         super().__init__()
         height, width, colours = shape
         shrink = math.ceil(max(height, width) / _LARGEST_SIDE)
+        pool = [shrink if side >= 4 * shrink else 1 for side in (height, width)]  # a scan is thin
+        height, width = height // pool[0], width // pool[1]
         patch = min(4, height, width)
-        layers: list[nn.Module] = [nn.AvgPool2d(shrink)] if shrink > 1 else []
+        layers: list[nn.Module] = [nn.AvgPool2d((pool[0], pool[1]))] if shrink > 1 else []
         channels, *deeper = settings.channels
         layers += [nn.Conv2d(colours * settings.history, channels, patch, patch), nn.ReLU()]
-        height, width = height // shrink // patch, width // shrink // patch
+        height, width = height // patch, width // patch
         while max(height, width) > _FINAL_SIDE:
             wider = deeper.pop(0) if deeper else channels
             layers += [nn.Conv2d(channels, wider, 3, stride=2, padding=1), nn.ReLU()]

@@ -51,7 +51,7 @@ class NetworkPolicy(StochasticPolicy):
         if not self.choices:
             self.log_std = nn.Parameter(torch.full((width,), self.settings.initial_log_std))
             self._map = ActionMap.of(spec, self.inputs, self.chunk)
-            self.register_buffer("action_offset", torch.tensor(self._map.offset))
+            self.register_buffer("action_offset", torch.tensor(self._map.initial_offset))
             self.register_buffer("action_scale", torch.tensor(self._map.scale))
 
     def outputs(self, observation: Tensors) -> Tensor:
@@ -73,7 +73,10 @@ class NetworkPolicy(StochasticPolicy):
             return Categoricals(outputs, self.choices).mode() + first
         limit, low, high = map(outputs.new_tensor, (self._map.limit, self._map.low, self._map.high))
         steps = self.action_offset + self.action_scale * outputs.clamp(-limit, limit)
-        return (steps + self._readings(observation)).clamp(low, high)
+        actions = steps + self._readings(observation)
+        if self._map.whole is not None:
+            actions = torch.where(outputs.new_tensor(self._map.whole) > 0, actions.round(), actions)
+        return actions.clamp(low, high)
 
     def distribution(self, observation: Tensors) -> Distribution:
         first = self.outputs(observation)[:, 0]

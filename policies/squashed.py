@@ -22,7 +22,7 @@ class SquashedPolicy(NetworkPolicy):
 
     def __init__(self, spec: RobotSpec, **settings: Any) -> None:
         super().__init__(spec, **settings)
-        if self.choices or not np.isfinite(self._map.limit).all():
+        if self.choices or (np.isinf(self._map.limit) & (self._map.low < self._map.high)).any():
             raise InputError(
                 f"policy=squashed, which SAC trains, needs continuous actions with bounds. Those "
                 f"of {spec.name} {'are choices' if self.choices else 'have none'}: use PPO."

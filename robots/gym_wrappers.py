@@ -1,9 +1,10 @@
 """The Gymnasium wrappers around a task."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Self, SupportsFloat
 
 import gymnasium
+from gymnasium.wrappers import NormalizeObservation, NormalizeReward
 
 from robots.errors import InputError
 from robots.recipe import Recipe
@@ -31,3 +32,43 @@ def wrapped(environment: gymnasium.Env, wrappers: Sequence[Mapping[str, Any]]) -
                 f"{environment.action_space!s:.200}: {error!r}"
             ) from error
     return environment
+
+
+class RewardTap(gymnasium.RewardWrapper):
+    """Keeps the task's own reward, which `NormalizeReward` would hide behind a drifting scale."""
+
+    latest: SupportsFloat = 0.0
+
+    @classmethod
+    def inserted(cls, environments: Sequence[gymnasium.Env]) -> list[Self]:
+        """One beneath each environment's `NormalizeReward`, or none if they have none."""
+        taps = []
+        for environment in environments:
+            if scalers := [w for w in _layers(environment) if isinstance(w, NormalizeReward)]:
+                taps.append(cls(scalers[-1].env))
+                scalers[-1].env = taps[-1]
+        return taps
+
+    def reward(self, reward: SupportsFloat) -> SupportsFloat:
+        self.latest = reward
+        return reward
+
+
+def statistics_notes(environment: gymnasium.Env) -> tuple[str, ...]:
+    """What a user should know of wrappers that gather statistics as they run."""
+    notes = {
+        NormalizeObservation: "The task is inside NormalizeObservation, whose statistics are not "
+        "saved, so evaluators, a resume and the saved policy each see other observations than "
+        "training did. Remove it: the policy normalises its inputs, and keeps the statistics.",
+        NormalizeReward: "The task is inside NormalizeReward, whose statistics are not saved. "
+        "Its scale would make every return wrong, so the reward beneath it is used.",
+    }
+    layers = list(_layers(environment))
+    return tuple(note for kind, note in notes.items() if any(isinstance(w, kind) for w in layers))
+
+
+def _layers(environment: gymnasium.Env) -> Iterator[gymnasium.Wrapper]:
+    """Outermost first."""
+    while isinstance(environment, gymnasium.Wrapper):
+        yield environment
+        environment = environment.env

@@ -1,8 +1,7 @@
 """A robot that is somewhere else: only its spec is known here, and link clients do the stepping."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -30,6 +29,7 @@ class RemoteRobot(Robot):
         action_high: Sequence[float] = (),
         action_choices: Sequence[int] = (),
         fps: float | None = None,
+        version: Literal[1, 2] = 2,
     ) -> None:
         super().__init__(size)
         if (id is None) != any((states, images, action_low, action_high, action_choices)):
@@ -41,9 +41,9 @@ class RemoteRobot(Robot):
             action = _action(action_low, action_high, action_choices)
             self.spec = RobotSpec("remote", _observations(states, images), action, fps)
         else:
-            model = GymRobot(1, id, kwargs)
+            model = GymRobot(1, id, kwargs, fps=fps, version=version)
             model.stop()
-            self.spec = replace(model.spec, fps=fps or model.spec.fps)
+            self.spec = model.spec
 
     def reset(self, rows: np.ndarray, seeds: Sequence[int], tasks: Sequence[Task]) -> Arrays:
         raise InputError(_NOT_HERE)

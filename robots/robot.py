@@ -34,6 +34,7 @@ class Robot(ABC):
     spec: RobotSpec
     time_limit: int | None = None
     simulated = True  # False: it only declares a spec, and its steps come over the link
+    notes: tuple[str, ...] = ()  # warnings about its settings, shown once before a run starts
 
     def __init__(self, size: int) -> None:
         self.size = size

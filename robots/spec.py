@@ -1,7 +1,7 @@
 """What a robot senses and accepts, by name."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -21,8 +21,8 @@ type Arrays = dict[str, np.ndarray]
 class Feature:
     """A vector (float32, `[n]`), an image (uint8, `[height, width, channels]`) or choices.
 
-    `names`, `units`, `low`, `high`, `max_step` and `choices` have one entry per element of a
-    vector, and are None where unknown.
+    `names`, `units`, `low`, `high`, `max_step`, `choices` and `integer` have one entry per
+    element of a vector, and are None where unknown.
     """
 
     shape: tuple[int, ...]
@@ -37,6 +37,8 @@ class Feature:
     choices: tuple[int, ...] | None = None
     # Known to the simulator only, so critics and experts may read it and policies may not.
     privileged: bool = False
+    # Elements of a float32 action that take whole numbers only.
+    integer: tuple[bool, ...] | None = None
 
     @property
     def is_image(self) -> bool:
@@ -73,6 +75,8 @@ class RobotSpec:
     observations: Mapping[str, Feature]
     action: Feature
     fps: float | None = None
+    # A Gymnasium task's own, as `robots.spaces` stores them.
+    spaces: Mapping[str, Any] | None = field(default=None, compare=False, repr=False)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -80,12 +84,14 @@ class RobotSpec:
             "observations": {key: value.to_json() for key, value in self.observations.items()},
             "action": self.action.to_json(),
             "fps": self.fps,
+            **({"spaces": self.spaces} if self.spaces else {}),
         }
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
         observations = {key: Feature.from_json(f) for key, f in stored["observations"].items()}
-        return cls(stored["name"], observations, Feature.from_json(stored["action"]), stored["fps"])
+        action = Feature.from_json(stored["action"])
+        return cls(stored["name"], observations, action, stored["fps"], stored.get("spaces"))
 
     def mismatches(self, offered: "RobotSpec", inputs: Iterable[str]) -> list[str]:
         """Why a policy made for this spec, reading `inputs`, cannot drive `offered`."""

@@ -74,7 +74,7 @@ class ShowingTask(Robot):
             why = f"has its own {TASK}" if self._robot.simulated else "is not simulated"
             raise InputError(f"tasks.condition must be null for {spec.name}, which {why}.")
         self.spec = replace(spec, observations={**spec.observations, TASK: self._feature})
-        self.time_limit = self._robot.time_limit
+        self.time_limit, self.notes = self._robot.time_limit, self._robot.notes
         self._codes = np.zeros((size, *self._feature.shape), np.float32)
 
     @property

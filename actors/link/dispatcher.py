@@ -9,35 +9,22 @@ import numpy as np
 
 from actors.link.feature import Snapshots
 from actors.link.step_buffer import StepBuffer
+from actors.link.wire_layout import WireLayout
 from greenroom_link import messages as wire
 from greenroom_link.errors import ProtocolError
-from greenroom_link.layout import STATE_NAMES
-from greenroom_link.messages import Field
 from greenroom_link.router import ConnectionRouter, Peer
 from greenroom_link.server_session import Feedback, Infer, ServerSession, grown, metadata
 from policies.predictor import Prediction
 from policies.runner import PolicyRunner
 from replay.rollout import Outcome
 from robots.seeds import derive_rng
-from robots.spec import IMAGE_PREFIX, STATE, Arrays, RobotSpec
+from robots.spec import Arrays, RobotSpec
 from robots.state import nest
 from robots.task import Task
 
 log = logging.getLogger(__name__)
 
 _LARGEST_REWARD = float(np.finfo(np.float32).max)
-
-
-def wire_fields(spec: RobotSpec) -> dict[str, Field]:
-    """Where each of a spec's features is found in a client's observation."""
-    fields = {}
-    for key, feature in spec.observations.items():
-        name = key.removeprefix(IMAGE_PREFIX if feature.is_image else "observation.")
-        group, names = "images" if feature.is_image else "states", (name,)
-        fields[key] = Field(
-            group, STATE_NAMES if key == STATE else names, feature.shape, feature.dtype
-        )
-    return fields
 
 
 class RemoteEnvs:
@@ -127,7 +114,8 @@ class Dispatcher:
         self.interrupted_episodes = 0
         self.calls = self.rows = 0  # of the policy
         self._spec, self._tasks, self._snapshots, self._buffer = spec, tasks, snapshots, buffer
-        self._fields, self._device = wire_fields(spec), device
+        self._layout, self._device = WireLayout(spec), device
+        self._fields = self._layout.fields
         self._rng = derive_rng(seed, "link", snapshots.latest.version)  # a resume gets new noise
         self._serials = count()
         self._envs: dict[ServerSession, RemoteEnvs] = {}
@@ -148,10 +136,8 @@ class Dispatcher:
                 self.interrupted_episodes += int(np.count_nonzero(peer.session.lengths))
             elif peer.session not in self._envs:
                 continue  # rejected a moment ago
-            elif isinstance(event, Infer):
-                self._asking[peer] = event
-            elif len(event.slots):
-                self._record(router, peer, event)
+            else:
+                self._take(router, peer, event)
 
     def answer(self, router: ConnectionRouter) -> None:
         asking, self._asking = self._asking, {}
@@ -166,9 +152,14 @@ class Dispatcher:
             for peer in asking:
                 router.dismiss(peer, *wire.SERVER_FAULT)
 
-    def _record(self, router: ConnectionRouter, peer: Peer, feedback: Feedback) -> None:
+    def _take(self, router: ConnectionRouter, peer: Peer, event: Infer | Feedback) -> None:
         try:
-            self._buffer.add(*self._envs[peer.session].complete(feedback))
+            if len(event.slots) and self._layout.converts:
+                event = event._replace(observation=self._layout.features(event.observation))
+            if isinstance(event, Infer):
+                self._asking[peer] = event
+            elif len(event.slots):
+                self._buffer.add(*self._envs[peer.session].complete(event))
         except ProtocolError as error:
             del self._envs[peer.session]
             router.reject(peer, error)
@@ -193,14 +184,13 @@ class Dispatcher:
                 whole = runner.predict(batch, self._rng)
             else:
                 whole, state = runner.act(batch, state, first, self._rng)
+        executed = self._layout.executed(whole.actions)
         self.calls, self.rows = self.calls + 1, self.rows + len(whole.actions)
         start = 0
         for peer, infer in asking.items():
             rows = slice(start, start := start + len(infer.slots))
             extras = {key: value[rows] for key, value in whole.extras.items()}
-            share = Prediction(
-                whole.actions[rows], whole.sampled[rows], whole.log_probs[rows], extras
-            )
+            share = Prediction(executed[rows], whole.sampled[rows], whole.log_probs[rows], extras)
             if not all(
                 np.isfinite(a).all() for a in (share.actions, share.sampled, share.log_probs)
             ):

@@ -29,6 +29,7 @@ from robots.hardware.guard import Guard
 from robots.hardware.judges import NoJudge
 from robots.hardware.keys import LEGEND, Keyboard
 from robots.hardware.operator import Operator
+from robots.paths import user_path
 from robots.task import DEFAULT_TASK
 
 log = logging.getLogger(__name__)
@@ -39,7 +40,7 @@ _UPLOAD_SECONDS = 10.0
 def attach(settings: AttachSettings, checked: Inspection) -> None:
     assert checked.device and checked.judge and checked.spec
     name = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(4)}"
-    folder = settings.episodes_dir.expanduser().absolute() / (checked.run_id or name)
+    folder = user_path(settings.episodes_dir).absolute() / (checked.run_id or name)
     tally, status, output = Tally(), Status(), _output(settings, checked)
     if output.dataset and settings.episodes != 0:
         check_output(Path(output.dataset), checked.spec)
@@ -78,7 +79,7 @@ def attach(settings: AttachSettings, checked: Inspection) -> None:
 
 def _output(settings: AttachSettings, checked: Inspection) -> Output:
     return Output(
-        dataset=str(settings.output.expanduser().absolute()) if settings.output else None,
+        dataset=str(user_path(settings.output).absolute()) if settings.output else None,
         task=None if settings.task.id == DEFAULT_TASK.id else settings.task.id,
         outcomes=not (settings.role == "record" and isinstance(checked.judge, NoJudge)),
         linked=checked.run_id is not None,

@@ -23,6 +23,7 @@ from robots.hardware.device import Device
 from robots.hardware.judges import Judge
 from robots.hardware.real_robot import build_judge, describe
 from robots.hardware.teleop import Teleoperator
+from robots.paths import user_path
 from robots.spec import RobotSpec
 from robots.units import Conversion, with_joint_units
 
@@ -83,7 +84,7 @@ def _find_policy(settings: AttachSettings, found: Inspection) -> CheckedPolicy |
         with findings.catching(
             "Give a run folder or a checkpoint that is whole, or copy it again."
         ):
-            return _check_checkpoint(settings.checkpoint.expanduser(), settings, findings)
+            return _check_checkpoint(user_path(settings.checkpoint), settings, findings)
     elif settings.link.address:
         try:
             channel, welcome = settings.link.dial("describe", None)

@@ -4,13 +4,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from omegaconf import OmegaConf
-
 from actors.robot.settings import AttachSettings
 from greenroom.config.compose import compose, resolved
-from greenroom.config.overrides import parse_override
+from greenroom.config.overrides import with_overrides
+from greenroom.config.places import placing_errors
 from greenroom.config.validation import validated
 from robots.errors import InputError
+from robots.paths import user_path
 
 _REAL_ROBOT = "robots.hardware.real_robot.RealRobot"
 _SENTENCE = re.compile(r"task=(?!\s*\{)")
@@ -19,9 +19,13 @@ _SENTENCE = re.compile(r"task=(?!\s*\{)")
 def read_settings(arguments: Sequence[str]) -> AttachSettings:
     # A task sentence is taken as it was typed: Hydra would trip over its commas and apostrophes.
     sentences = [word for word in arguments if _SENTENCE.match(word)]
-    values = resolved(
-        compose([word for word in arguments if word not in sentences], primary="attach")
-    )
+    words = [word for word in arguments if word not in sentences]
+    with placing_errors(words, primary="attach"):
+        return _settings(words, sentences)
+
+
+def _settings(words: Sequence[str], sentences: Sequence[str]) -> AttachSettings:
+    values = resolved(compose(words, primary="attach"))
     if sentences:
         values["task"]["id"] = sentences[-1].partition("=")[2].strip()
     linked = isinstance(values["link"], dict) and values["link"].get("address")
@@ -32,14 +36,11 @@ def read_settings(arguments: Sequence[str]) -> AttachSettings:
         if (target := robot.pop("_target_", _REAL_ROBOT)) != _REAL_ROBOT:
             raise InputError(f"{target} is a simulated robot. Choose one like robot=so101_real.")
     settings = validated(AttachSettings, values)
-    dataset = settings.dataset and settings.dataset.expanduser()
-    return replace(settings, dataset=dataset, homes_given=_homes_given(arguments))
+    dataset = settings.dataset and user_path(settings.dataset)
+    return replace(settings, dataset=dataset, homes_given=_homes_given(words))
 
 
 def _homes_given(arguments: Sequence[str]) -> tuple[str, ...]:
-    typed = OmegaConf.create()
-    for word in arguments:
-        if word.lstrip("+").startswith(("robot.motors", "robot={")):
-            OmegaConf.update(typed, *parse_override(word))
-    motors = OmegaConf.select(typed, "robot.motors") or {}
+    words = [word for word in arguments if word.lstrip("+").startswith(("robot.motors", "robot={"))]
+    motors = with_overrides({}, words).get("robot", {}).get("motors") or {}
     return tuple(name for name in motors if "home" in (motors[name] or ()))

@@ -9,6 +9,7 @@ from greenroom.checkpoints.format import MANIFEST, Checkpoint, CheckpointSeries
 from greenroom.config.migrations import migrated, migrated_policy
 from policies.snapshot import Snapshot
 from robots.errors import InputError
+from robots.paths import user_path
 from robots.recipe import Recipe
 from robots.spec import RobotSpec
 from robots.task import DEFAULT_TASK, Task
@@ -43,7 +44,7 @@ def load_saved_policy(path: str | Path) -> SavedPolicy:
 
     Or it is a model, checkpoint or run of LeRobot's, whose origin has no id and an empty config.
     """
-    path = Path(path).expanduser()
+    path = user_path(path)
     if not path.is_dir():
         raise InputError(f"{path} is not a folder. A run folder or a checkpoint is wanted.")
     if is_checkpoint(path):

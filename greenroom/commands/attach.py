@@ -38,6 +38,7 @@ from greenroom.attach.hardware_process import attach
 from greenroom.attach.inspection import inspect
 from greenroom.attach.settings import read_settings
 from robots.errors import InputError
+from robots.paths import user_path
 
 
 def main(arguments: list[str]) -> None:
@@ -48,7 +49,7 @@ def main(arguments: list[str]) -> None:
     if needs_a_policy and not (settings.link.address or settings.checkpoint):
         raise InputError("Give link.address=HOST:PORT of a run, or checkpoint=PATH.")
     settings.require_task()
-    recover(settings.episodes_dir.expanduser())
+    recover(user_path(settings.episodes_dir))
     checked = inspect(settings)
     checked.findings.report()
     attach(settings, checked)

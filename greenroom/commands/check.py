@@ -36,6 +36,7 @@ from greenroom.attach.settings import read_settings
 from robots.checks.device import check_cameras, check_robot
 from robots.checks.zeros import check_zeros
 from robots.errors import InputError
+from robots.paths import user_path
 
 _USUAL_ROBOT = "robot=so101"  # which has the zero of its own recordings, and of LeRobot's
 
@@ -48,7 +49,7 @@ def main(arguments: list[str]) -> None:
     if not (settings.robot or has_a_policy):
         raise InputError("Give a robot, a checkpoint, a link.address or a dataset. See --help.")
     # Any other `output` is the dataset of an `attach` whose words are being tried here.
-    output = settings.output and settings.output.expanduser()
+    output = settings.output and user_path(settings.output)
     if report := output if output and output.suffix.lower() == ".json" else None:
         require_replaceable(report)
         settings, output = replace(settings, output=None), None

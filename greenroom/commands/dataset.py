@@ -48,6 +48,7 @@ from replay.datasets.units import judge_units, known_units, with_units
 from replay.datasets.writer import write_dataset
 from replay.episode import Episode
 from robots.errors import InputError
+from robots.paths import user_path
 from robots.spec import Feature, RobotSpec
 from robots.units import UnitName
 
@@ -81,14 +82,16 @@ class DatasetArguments:
     @property
     def calibrations(self) -> list[Path]:
         paths = [self.calibration] if isinstance(self.calibration, str) else self.calibration
-        return [Path(path).expanduser() for path in paths]
+        return [user_path(path) for path in paths]
 
 
 def main(arguments: list[str]) -> None:
-    settings = parse_arguments(
-        DatasetArguments, [a if "=" in a else f"path={a}" for a in arguments]
-    )
-    source = Path(settings.path).expanduser()
+    bare = [word for word in arguments if "=" not in word or Path(word).exists()]
+    words = [word for word in arguments if word not in bare]
+    if len(bare) > 1:
+        raise InputError(f"One dataset is wanted, and {bare} were given. Quote a path with spaces.")
+    settings = parse_arguments(DatasetArguments, words, **({"path": bare[0]} if bare else {}))
+    source = user_path(settings.path)
     if _is_rllib(source):
         spec, episodes = _from_rllib(source, settings)
         if settings.output:
@@ -154,7 +157,7 @@ def _from_rllib(source: Path, settings: DatasetArguments) -> tuple[RobotSpec, It
 def _convert(
     source: Path, spec: RobotSpec, episodes: Iterable[Episode], settings: DatasetArguments
 ) -> None:
-    output = Path(settings.output or "").expanduser().resolve()
+    output = user_path(settings.output or "").resolve()
     if output.is_relative_to(source.resolve()):
         raise InputError(f"output={output} is inside the source, which is never changed.")
     if settings.fps and spec.fps and settings.fps != spec.fps:

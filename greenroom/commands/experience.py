@@ -38,6 +38,7 @@ from greenroom.experience.ledger import DEFAULT_PATH, Ledger
 from greenroom.experience.lessons import UNEVENTFUL
 from greenroom.experience.records import FORMAT_VERSION, NoteRecord, RunRecord, Status, now
 from robots.errors import InputError, RunError
+from robots.paths import user_path
 
 _COLOURS = {"success": "green", "failed": "yellow", "error": "red", "killed": "red"}
 
@@ -59,7 +60,7 @@ class ExperienceArguments:
 
 def main(arguments: list[str]) -> None:
     settings = _parse(arguments)
-    ledger = Ledger(settings.experience.path.expanduser())
+    ledger = Ledger(user_path(settings.experience.path))
     history = _read(ledger)
     if settings.run is None:
         if settings.lesson is not None:

@@ -26,28 +26,31 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from omegaconf import OmegaConf
-
 from greenroom.checkpoints.run_folder import RunFolder, default_run_dir
 from greenroom.config.compose import compose, resolved
-from greenroom.config.overrides import parse_override
+from greenroom.config.overrides import parse_override, with_overrides
+from greenroom.config.places import placing_errors
 from greenroom.config.recording import SHARED, to_record_config
 from greenroom.config.stages import merged
 from greenroom.run.recording import record
 from robots.errors import InputError
+from robots.paths import user_path
 
 _COMPOSED = (*SHARED, "exp", "wandb", "experience")  # a recording has no use for the last two
 
 
 def main(arguments: list[str]) -> None:
-    own, composed = OmegaConf.create(), []
-    for word in arguments:
-        key, value = parse_override(word)
-        if key.partition(".")[0] in _COMPOSED:
-            composed.append(word)
-        else:
-            OmegaConf.update(own, key, value)
-    changes = resolved(OmegaConf.to_container(own))  # type: ignore[arg-type]
+    with placing_errors([word for word in arguments if _is_composed(word)]):
+        _record(arguments)
+
+
+def _is_composed(word: str) -> bool:
+    return parse_override(word)[0].partition(".")[0] in _COMPOSED
+
+
+def _record(arguments: list[str]) -> None:
+    composed = [word for word in arguments if _is_composed(word)]
+    changes = resolved(with_overrides({}, [word for word in arguments if word not in composed]))
     if resume := changes.pop("resume", None):
         values = _stored(Path(str(resume)), composed) | changes
     else:
@@ -59,7 +62,7 @@ def main(arguments: list[str]) -> None:
 
 
 def _stored(path: Path, words: Sequence[str]) -> dict[str, Any]:
-    with closing(RunFolder.open(path.expanduser().resolve())) as folder:
+    with closing(RunFolder.open(user_path(path).resolve())) as folder:
         values = folder.read_config() | {"run_dir": str(folder.path)}
     if values.get("command") != "record":
         raise InputError(f"{path} is a training run. Go on with: python -m launch resume={path}")

@@ -21,6 +21,7 @@ from greenroom.tracking.logs import METRICS
 from greenroom.tracking.page import Page, replace_file
 from greenroom.tracking.saved_run import SavedRun
 from robots.errors import InputError, suggest
+from robots.paths import user_path
 
 _DEEPEST = 4  # folders between the one given and a run
 
@@ -38,7 +39,7 @@ def main(arguments: list[str]) -> None:
     named = [*bare, *([settings.runs] if isinstance(settings.runs, str) else settings.runs)]
     if not named:
         raise InputError("Name the runs to report on, as runs=[a,b] or as bare paths. See --help.")
-    folders = {run.resolve(): None for name in named for run in _runs_at(Path(name).expanduser())}
+    folders = {run.resolve(): None for name in named for run in _runs_at(user_path(name))}
     runs = [SavedRun.load(folder) for folder in folders]
 
     from greenroom.tracking.comparison import comparison_page  # Matplotlib is slow to import
@@ -51,7 +52,7 @@ def main(arguments: list[str]) -> None:
         if _is_run(output):
             raise InputError(f"output={output} is a run, with a report of its own. Name another.")
     try:
-        _write(page, output.expanduser())
+        _write(page, user_path(output))
     except OSError as error:
         raise InputError(f"output={output} cannot be written: {error.strerror}.") from error
 

@@ -20,6 +20,7 @@ Exit status: 0 done, 2 bad input, 1 a failure while running, 130 interrupted.
 import argparse
 import itertools
 import logging
+import math
 from pathlib import Path
 from typing import NoReturn
 
@@ -28,7 +29,7 @@ import yaml
 from greenroom.checkpoints.run_folder import default_run_dir, require_unused
 from greenroom.commands import command_words
 from greenroom.config.compose import options
-from greenroom.config.overrides import sweep_values
+from greenroom.config.overrides import MOST_RUNS, sweep_values
 from greenroom.config.typed import to_values
 from greenroom.run.request import new_config
 from greenroom.run.training import train
@@ -63,7 +64,11 @@ def main(arguments: list[str]) -> None:
 
 def _sweep(overrides: list[str], config_dirs: list[Path]) -> None:
     """Runs go one after another, in numbered folders unless `run_dir` differs between them."""
-    jobs = [list(job) for job in itertools.product(*map(sweep_values, overrides))]
+    choices = list(map(sweep_values, overrides))
+    if math.prod(map(len, choices)) > MOST_RUNS:
+        swept = [word for word, own in zip(overrides, choices, strict=True) if len(own) > 1]
+        raise InputError(f"{' '.join(swept)} makes more runs than a sweep's limit, {MOST_RUNS:,}.")
+    jobs = [list(job) for job in itertools.product(*choices)]
     configs = [new_config(job, config_dirs) for job in jobs]  # refuse a bad one before any starts
     named = any(word.startswith("run_dir=") for word in overrides)
     if not named or len({config.run_dir for config in configs}) < len(jobs):

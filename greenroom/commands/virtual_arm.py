@@ -37,6 +37,7 @@ from annotated_types import Interval
 from greenroom.config.overrides import parse_arguments
 from robots.errors import InputError
 from robots.hardware.so101 import REST
+from robots.paths import user_path
 from robots.so101.servo import (
     BACKLASH,
     LEAST_STIFFNESS,
@@ -61,7 +62,7 @@ class VirtualArmArguments:
 
 def main(arguments: list[str]) -> None:
     settings = parse_arguments(VirtualArmArguments, arguments)
-    folder = settings.folder.expanduser().absolute()
+    folder = user_path(settings.folder).absolute()
     if not all(abs(position) <= 180 for position in settings.start):
         raise InputError(f"start={list(settings.start)} must lie between -180 and 180.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)

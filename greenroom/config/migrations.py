@@ -2,13 +2,18 @@
 
 from typing import Any
 
-_TWINS = ("robots.so101.reach.Reach", "robots.so101.lift.Lift")
 _FIRST_TWIN = {"twin_version": 1, "action_delay": 0.033}
+_FIRST_ROBOTS: dict[str, dict[str, Any]] = {
+    "robots.so101.reach.Reach": _FIRST_TWIN,
+    "robots.so101.lift.Lift": _FIRST_TWIN,
+    "robots.gym.GymRobot": {"version": 1},
+    "robots.remote.RemoteRobot": {"version": 1},
+}
 
 
 def migrated(config: Any, format_version: int) -> Any:
     """`format_version` is that of the run folder or the checkpoint that holds `config`."""
-    return _with_the_first_reader(_on_the_first_twin(config)) if format_version == 1 else config
+    return _with_the_first_reader(_on_the_first_robots(config)) if format_version == 1 else config
 
 
 def _with_the_first_reader(config: Any) -> Any:
@@ -21,13 +26,13 @@ def _with_the_first_reader(config: Any) -> Any:
     return config
 
 
-def _on_the_first_twin(section: Any) -> Any:
-    """Format 1 knew one SO-101 twin, so its `robot`, `eval.robot` and stages do not name it."""
+def _on_the_first_robots(section: Any) -> Any:
+    """Format 1 knew one version of each robot, so `robot`, `eval.robot` and stages name none."""
     if not isinstance(section, dict):
         return section
-    if section.get("_target_") in _TWINS:
-        return section | {key: section.get(key, value) for key, value in _FIRST_TWIN.items()}
-    return {key: _on_the_first_twin(value) for key, value in section.items()}
+    if first := _FIRST_ROBOTS.get(section.get("_target_", "")):
+        return section | {key: section.get(key, value) for key, value in first.items()}
+    return {key: _on_the_first_robots(value) for key, value in section.items()}
 
 
 def migrated_policy(described: dict[str, Any]) -> dict[str, Any]:

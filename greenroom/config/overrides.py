@@ -1,43 +1,110 @@
 """Overrides as people type them, made fit for Hydra's grammar."""
 
+import copy
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate, islice
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException
-from omegaconf import OmegaConf
 
+from greenroom.config.spelling import Spelled, marked, spelled, unmarked
 from greenroom.config.validation import validated
+from greenroom.config.yaml_file import MOST_LEVELS
 from robots.errors import InputError
 
+MOST_RUNS = 10_000  # in a sweep
 _PLAIN = re.compile(r"[A-Za-z0-9_\-+./:@,*?|%$ ]*")
 _LEFT_TO_HYDRA = re.compile(r"""['"{]|(choice|range|glob|sort|shuffle|int|float|str|bool)\(""")
+# In a list or a mapping: what is to be passed over, or else an unquoted value.
+_TOKEN = re.compile(
+    r"""'(?:\\.|[^'])*'|"(?:\\.|[^"])*"|\$\{[^}]*\}|(?<=[{,])\s*[\w.-]+\s*:(?=[^\[\]]*?[\[{}])"""
+    r"""|(?P<value>[^\s,\[\]{}'"$][^,\[\]{}]*?)(?=\s*[,\]}])"""
+)
 
 
 def parse_override(word: str) -> tuple[str, Any]:
     """The key and the value of `key=value`."""
-    override = _parse(word)
+    override = _parse(word, for_hydra(word))
     if override.is_sweep_override():
         raise InputError(f"'{word}' holds a comma. Write a list as [a,b], or add --multirun.")
-    return override.get_key_element().lstrip("+"), override.value()
+    return override.get_key_element().lstrip("+"), unmarked(override.value())
+
+
+def with_overrides(values: Mapping[str, Any], words: Iterable[str]) -> dict[str, Any]:
+    """A copy with each `key=value` applied. A mapping is merged into the one that is there."""
+    result = copy.deepcopy(dict(values))
+    for word in words:
+        key, value = parse_override(word)
+        try:
+            result = _with_value(result, key.split("."), value)
+        except (IndexError, ValueError) as error:
+            raise InputError(f"'{word}' names no entry of that list.") from error
+    return result
 
 
 def sweep_values(word: str) -> list[str]:
     """`seed=1,2` or `seed=range(1,3)` as `seed=1` and `seed=2`."""
-    if word.startswith("~") or not (override := _parse(word)).is_discrete_sweep():
+    if (
+        word.startswith("~")
+        or not (override := _parse(word, quote_value(word))).is_discrete_sweep()
+    ):
         return [word]
-    return [f"{override.get_key_element()}={value}" for value in override.sweep_string_iterator()]
+    key, _, text = word.partition("=")
+    if _PLAIN.fullmatch(text):  # each as it was typed
+        return [f"{key}={value.strip()}" for value in text.split(",")]
+    values = islice(override.sweep_string_iterator(), MOST_RUNS + 1)
+    return [f"{override.get_key_element()}={value}" for value in values]
 
 
-def _parse(word: str) -> Override:
+def for_hydra(word: str) -> str:
+    """With the spelling of each value kept, where Hydra's reading of it would lose that."""
+    key, equals, value = word.partition("=")
+    if value.startswith("{") or (value.startswith("[") and value.endswith("]")):
+        inner = quote_value(word).partition("=")[2]
+        return f"{key}=" + _TOKEN.sub(lambda m: _kept(m[0]) if m["value"] else m[0], inner)
+    if not equals or _LEFT_TO_HYDRA.match(value) or "${" in value:
+        return word
+    if "," in value and not value.startswith("["):
+        return f"{key}={_quote(marked(Spelled(value)))}"
+    return f"{key}={_kept(_quote(value))}"
+
+
+def _kept(text: str) -> str:
+    value = spelled(text)
+    # Only YAML reads yes, off, 010 or 0x10 as other than text where no type is declared.
+    is_text = re.fullmatch(r"yes|no|on|off|[-+]?0[\dxb]\w*", text, re.IGNORECASE)
+    return _quote(marked(value)) if isinstance(value, Spelled) and not is_text else text
+
+
+def _parse(word: str, quoted: str) -> Override:
     if "=" not in word:
         raise InputError(f"'{word}' is not of the form key=value. See --help.")
+    steps = (1 if sign in "[{(" else -1 for sign in re.findall(r"[][{}()]", word))
+    if max(accumulate(steps, initial=word.partition("=")[0].count("."))) > MOST_LEVELS:
+        raise InputError(f"'{word:.60}...' nests more than {MOST_LEVELS} levels deep.")
     try:
-        return OverridesParser.create().parse_override(quote_value(word))
+        return OverridesParser.create().parse_override(quoted)
     except HydraException as error:
-        raise InputError(f"'{word}' cannot be read: {error}") from error
+        raise InputError(unmarked(f"'{word}' cannot be read: {error}")) from error
+
+
+def overlaid(base: Any, changes: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(changes, dict)):
+        return changes
+    return base | {key: overlaid(base.get(key), value) for key, value in changes.items()}
+
+
+def _with_value(holder: Any, path: Sequence[str], value: Any) -> Any:
+    if not path:
+        return overlaid(holder, value)
+    if isinstance(holder, list):
+        holder[int(path[0])] = _with_value(holder[int(path[0])], path[1:], value)
+        return holder
+    holder = holder if isinstance(holder, dict) else {}
+    return holder | {path[0]: _with_value(holder.get(path[0]), path[1:], value)}
 
 
 def quote_value(override: str) -> str:
@@ -60,9 +127,6 @@ def _quote(text: str) -> str:
     return f"'{escaped}'"
 
 
-def parse_arguments[T](settings: type[T], arguments: Sequence[str]) -> T:
+def parse_arguments[T](settings: type[T], arguments: Sequence[str], **given: Any) -> T:
     """Fill a dataclass, nested ones included, from words in Hydra's override grammar."""
-    values = OmegaConf.create()
-    for argument in arguments:
-        OmegaConf.update(values, *parse_override(argument))
-    return validated(settings, OmegaConf.to_container(values))
+    return validated(settings, with_overrides(given, arguments))

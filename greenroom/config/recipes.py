@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from greenroom.config.spelling import plain
 from greenroom.config.validation import validated
 from policies.lerobot.settings import LEROBOT_POLICY
 from policies.network_settings import NETWORK_POLICY, RESIDUAL_POLICY, SQUASHED_POLICY
@@ -54,8 +55,8 @@ def checked_section(
     settings = {item.name: getattr(values, item.name) for item in fields(schema)}
     # A dataclass or other object that a user's class wants is left to the class to make.
     built_in = recipe.target in _SETTINGS_OF
-    plain = {key: value for key, value in settings.items() if built_in or _is_plain(value)}
-    merged = known | to_jsonable_python(plain, inf_nan_mode="constants") | others
+    simple = {key: value for key, value in settings.items() if built_in or _is_plain(value)}
+    merged = known | to_jsonable_python(simple, inf_nan_mode="constants") | others
     if built_in and (terms := merged.get("extra_losses")):
         merged["extra_losses"] = [
             checked_section(f"{name}.extra_losses.{index}", term)
@@ -64,7 +65,17 @@ def checked_section(
     for key in ("body", "critic"):
         if built_in and merged.get(key):
             merged[key] = checked_section(f"{name}.{key}", merged[key])
-    return Recipe(recipe.target, merged).to_json()
+    return Recipe(recipe.target, plain(merged)).to_json()
+
+
+def takes(section: dict[str, Any], key: str) -> bool:
+    """Whether the class of a section has such a setting."""
+    recipe = Recipe.from_json(section)
+    if recipe.target in _SETTINGS_OF:
+        schema, takes_any = pkgutil.resolve_name(_SETTINGS_OF[recipe.target]), False
+    else:
+        schema, takes_any = _schema_of(recipe.resolve(object), 1)
+    return takes_any or key in {item.name for item in fields(schema)}
 
 
 def checked_arguments(
@@ -75,8 +86,8 @@ def checked_arguments(
     names = {item.name for item in fields(schema)}
     known = {key: value for key, value in given.items() if key in names or not takes_any}
     values = vars(validated(schema, known, f"{name}.", siblings))
-    plain = {key: value for key, value in values.items() if _is_plain(value)}
-    return given | to_jsonable_python(plain, inf_nan_mode="constants")
+    simple = {key: value for key, value in values.items() if _is_plain(value)}
+    return plain(given) | to_jsonable_python(simple, inf_nan_mode="constants")
 
 
 def _schema_of(target: Callable[..., Any], positional: int) -> tuple[type, bool]:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from annotated_types import Ge
-from pydantic import TypeAdapter
 
 from greenroom.config.recipes import checked_section
 from greenroom.config.schema import (
@@ -18,7 +17,7 @@ from greenroom.config.schema import (
 )
 from greenroom.config.tasks import TaskSettings, expanded
 from greenroom.config.typed import with_absolute_paths
-from greenroom.config.validation import validated
+from greenroom.config.validation import as_stored, validated
 from robots.errors import InputError
 
 SHARED = ("seed", "run_dir", "robot", "expert", "tasks", "cluster", "actors", "faults")
@@ -63,4 +62,4 @@ def to_record_config(values: Mapping[str, Any]) -> RecordConfig:
 
 
 def to_record_values(config: RecordConfig) -> dict[str, Any]:
-    return {"command": "record"} | TypeAdapter(RecordConfig).dump_python(config, mode="json")
+    return {"command": "record"} | as_stored(config)

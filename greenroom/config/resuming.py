@@ -3,12 +3,10 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, cast
-
-from omegaconf import OmegaConf
+from typing import Any
 
 from greenroom.config.compose import compose, is_group, options
-from greenroom.config.overrides import parse_override
+from greenroom.config.overrides import overlaid, parse_override, with_overrides
 from greenroom.config.schema import Config
 from greenroom.config.typed import to_config, to_values
 from robots.errors import InputError
@@ -44,20 +42,20 @@ def resumed_config(
     stored: Mapping[str, Any], run_dir: Path, original: Sequence[str], overrides: Sequence[str]
 ) -> Config:
     """`original` are the overrides that the run began with. Saying them again does no harm."""
-    values = OmegaConf.create(_with_new_keys(dict(stored) | {"run_dir": str(run_dir)}))
+    values = _with_new_keys(dict(stored) | {"run_dir": str(run_dir)})
     # Without its callbacks, which the overrides may be dropping because they are gone.
-    before = to_config(cast(dict, OmegaConf.to_container(values)) | {"callbacks": []})
+    before = to_config(values | {"callbacks": []})
     for word in sorted(overrides, key=lambda word: not word.startswith("cluster=")):
-        key, value = parse_override(word)
+        key, _ = parse_override(word)
         if key == "cluster":
-            values.cluster = compose([word])["cluster"]
+            values["cluster"] = compose([word])["cluster"]
         elif key.partition(".")[0] == "tasks" and word in original:
             continue  # the config has the tasks that came of it, and no sampler
         elif not is_group(key):
-            OmegaConf.update(values, key, value)
+            values = with_overrides(values, [word])
         elif word.lstrip("+") not in (earlier.lstrip("+") for earlier in original):
             raise _refusal(f"{word} cannot apply")
-    config = to_config(cast(dict, OmegaConf.to_container(values)))
+    config = to_config(values)
     for key, old, new in differences(to_values(before), to_values(config)):
         if not any(f"{key}.".startswith(f"{changeable}.") for changeable in CHANGEABLE):
             raise _refusal(f"{key}={new} cannot apply: the run has {key}={old}")
@@ -95,7 +93,7 @@ def _with_new_keys(stored: dict[str, Any]) -> dict[str, Any]:
     if target != defaults["learner"]["_target_"]:
         built_in = (compose([f"learner={name}"])["learner"] for name in options("learner"))
         defaults["learner"] = next((own for own in built_in if own["_target_"] == target), {})
-    return cast(dict, OmegaConf.to_container(OmegaConf.merge(defaults, stored)))
+    return overlaid(defaults, stored)
 
 
 def _refusal(what: str) -> InputError:

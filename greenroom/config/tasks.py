@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 
 from annotated_types import Gt
 
+from greenroom.config.spelling import plain
 from greenroom.config.validation import validated
 from robots.errors import InputError
 from robots.recipe import Recipe
@@ -109,7 +110,7 @@ def expanded(section: Any) -> Any:
     if is_dataclass(kind):
         sampler = validated(kind, recipe.settings, "tasks.sampler.")
     else:
-        sampler = recipe.build(TaskSampler)
+        sampler = Recipe(recipe.target, plain(dict(recipe.settings))).build(TaskSampler)
     return {**section, **asdict(sampler.sample()), "sampler": None}
 
 

@@ -5,14 +5,13 @@ from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter
-
 from greenroom.config.curriculum import curriculum_of, with_curriculum, without_curriculum
 from greenroom.config.recipes import checked_section
 from greenroom.config.schema import Config, LearnerSettings
 from greenroom.config.tasks import expanded
-from greenroom.config.validation import validated
+from greenroom.config.validation import as_stored, validated
 from robots.errors import InputError
+from robots.paths import user_path
 
 
 def to_config(values: Mapping[str, Any]) -> Config:
@@ -55,7 +54,7 @@ def _checked_callbacks(given: Any) -> list[dict[str, Any]]:
 
 
 def to_values(config: Config) -> dict[str, Any]:
-    values = TypeAdapter(Config).dump_python(config, mode="json")
+    values = as_stored(config)
     values["learner"] = values.pop("algorithm") | values["learner"]
     values["robot"] = with_curriculum(values["robot"], values.pop("curriculum"))
     return values
@@ -63,7 +62,7 @@ def to_values(config: Config) -> dict[str, Any]:
 
 def with_absolute_paths(value: Any) -> Any:
     if isinstance(value, Path):
-        return value.expanduser().resolve()
+        return user_path(value).resolve()
     if isinstance(value, tuple):
         return tuple(map(with_absolute_paths, value))
     if is_dataclass(value) and not isinstance(value, type):

@@ -7,6 +7,7 @@ from msgspec.structs import force_setattr
 
 from greenroom.experience.records import NoteRecord, RunRecord
 from robots.errors import InputError, suggest
+from robots.paths import user_path
 
 
 class History:
@@ -58,7 +59,7 @@ class History:
         """The run with this id, in this folder, or with an id or folder name that fits it alone."""
         if name in self.runs:
             return self.runs[name]
-        runs, folder = list(self.runs.values()), str(Path(name).expanduser().resolve())
+        runs, folder = list(self.runs.values()), str(user_path(name).resolve())
         if in_folder := [run for run in runs if run.run_dir == folder]:
             return in_folder[-1]
         fitting = [r for r in runs if r.run_id.startswith(name) or r.run_dir.endswith(f"/{name}")]

@@ -10,7 +10,7 @@ import psutil
 from greenroom.callbacks import check_callback
 from greenroom.config.schema import Config
 from greenroom.planning.curriculum import check_curriculum
-from greenroom.planning.trial import trial_robot
+from greenroom.planning.trial import repeat_note, trial_robot
 from greenroom_link.address import KEY_VARIABLE
 from policies.snapshot import Snapshot
 from robots.episodes import DEFAULT_TIME_LIMIT, Episodes
@@ -50,6 +50,9 @@ def try_robot(recipe: Recipe, tasks: tuple[Task, ...], seed: int) -> Robot:
             episodes = Episodes(robot, tasks)
             for index in range(len(tasks)):
                 episodes.start(np.array([0]), [derive_seed(seed, "trial", index)], [index])
+            for note in (*robot.notes, repeat_note(episodes, seed)):
+                if note:
+                    log.warning("%s", note)
             if robot.time_limit is None:
                 log.info(
                     "%s has no time limit, so its episodes are cut at %s steps.",
@@ -61,9 +64,11 @@ def try_robot(recipe: Recipe, tasks: tuple[Task, ...], seed: int) -> Robot:
 
 def require_fit(snapshot: Snapshot, spec: RobotSpec, source: str) -> None:
     if problems := snapshot.spec.mismatches(spec, snapshot.inputs):
+        is_older = spec.spaces and not snapshot.spec.spaces and spec.name == snapshot.spec.name
         raise InputError(
             f"{source} holds a policy for {snapshot.spec.name}, which does not fit {spec.name}: "
             f"{'; '.join(problems)}."
+            + (" If it is from a run in format 1, set robot.version=1." if is_older else "")
         )
     rates = (snapshot.spec.fps, spec.fps)
     if rates[0] and rates[1] and not np.isclose(rates[0], rates[1], rtol=0.01):

@@ -11,6 +11,8 @@ from greenroom.checkpoints.run_folder import RunFolder, default_run_dir, is_run,
 from greenroom.checkpoints.run_state import RunState
 from greenroom.checkpoints.store import CheckpointStore
 from greenroom.config.compose import compose, resolved
+from greenroom.config.places import placing_errors
+from greenroom.config.recipes import takes
 from greenroom.config.recording import RecordConfig
 from greenroom.config.resuming import resumed_config
 from greenroom.config.schema import Config
@@ -28,6 +30,7 @@ from policies.network_settings import NetworkSettings
 from replay.datasets.location import locate
 from replay.datasets.settings import HUB_PREFIX
 from robots.errors import InputError
+from robots.paths import user_path
 
 log = logging.getLogger(__name__)
 
@@ -47,18 +50,24 @@ class PreparedRun:
 
 
 def new_config(overrides: Sequence[str], config_dirs: Sequence[Path] = ()) -> Config:
+    with placing_errors(overrides, config_dirs):
+        return _composed_config(overrides, config_dirs)
+
+
+def _composed_config(overrides: Sequence[str], config_dirs: Sequence[Path]) -> Config:
     values = compose(overrides, config_dirs)
-    if (
-        isinstance(values.get("policy"), dict)
-        and values["policy"].get("_target_") == LEROBOT_POLICY
-    ):
-        # An experiment's settings for the built-in network do not stand in the way of policy=act.
-        for key in set(vars(NetworkSettings())) - {"observations"}:
-            if f"policy.{key}" not in map(_key, overrides):
-                values["policy"].pop(key, None)
+    if isinstance(policy := values.get("policy"), dict) and "_target_" in policy:
+        # An experiment's settings for the built-in network do not stand in the way of policy=mine.
+        typed = set(map(_key, overrides))
+        is_other = "policy" in typed or "policy._target_" in typed
+        for key in (
+            vars(NetworkSettings()) if is_other or policy["_target_"] == LEROBOT_POLICY else ()
+        ):
+            if key in policy and f"policy.{key}" not in typed and not takes(policy, key):
+                del policy[key]
     values["run_dir"] = str(values.get("run_dir") or default_run_dir(values["experiment"]))
     # Absolute before the rest is resolved: stages are found as ${run_dir}/stages/NAME.
-    values["run_dir"] = str(Path(resolved(values)["run_dir"]).expanduser().resolve())
+    values["run_dir"] = str(user_path(resolved(values)["run_dir"]).resolve())
     return to_config(with_stages(resolved(values), config_dirs))
 
 
@@ -84,7 +93,7 @@ def new_run(config: Config, overrides: Sequence[str], train_stage: TrainStage) -
 
 
 def resumed_run(path: Path, overrides: Sequence[str], train_stage: TrainStage) -> PreparedRun:
-    path = path.expanduser().resolve()
+    path = user_path(path).resolve()
     with RunFolder.open(path).closed_on_error() as folder:
         stored = moved(folder.read_config(), folder.path)
         if stored.get("command") == "record":
@@ -209,7 +218,7 @@ def _run_stages(config: Config, folder: RunFolder, train: TrainStage) -> None:
 
 
 def _exists_already(path: Path | None, made: tuple[Path, ...]) -> bool:
-    return path is None or not any(map(path.expanduser().resolve().is_relative_to, made))
+    return path is None or not any(map(user_path(path).resolve().is_relative_to, made))
 
 
 def _finished(run_dir: Path) -> bool:

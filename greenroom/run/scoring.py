@@ -1,12 +1,11 @@
 """A saved policy scored in this process, on the episodes that its run's evaluators played."""
 
+import copy
 import logging
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import Any, cast
 
-from omegaconf import OmegaConf
 from threadpoolctl import threadpool_limits
 
 from evaluators.evaluator import EvaluationPlan, Evaluator, video_of
@@ -15,7 +14,7 @@ from evaluators.score import Score
 from greenroom.checkpoints.loading import SavedPolicy
 from greenroom.config.compose import compose, resolved
 from greenroom.config.curriculum import without_curriculum
-from greenroom.config.overrides import parse_override
+from greenroom.config.overrides import with_overrides
 from greenroom.config.recipes import checked_section
 from greenroom.config.schema import EvalSettings
 from greenroom.config.tasks import to_tasks
@@ -66,15 +65,12 @@ def _plan(saved: SavedPolicy, overrides: Sequence[str], showing: Showing) -> Eva
     stored["robot"] = stored["eval"]["robot"] or stored["robot"]
     if chosen := [word for word in overrides if word.startswith("robot=")]:
         stored["robot"] = compose(chosen)["robot"]
-    values = OmegaConf.create({key: stored[key] for key in ("seed", "eval", "tasks", "robot")})
-    values.eval.device = "cpu"  # this need not be the machine that it trained on
+    values = copy.deepcopy({key: stored[key] for key in ("seed", "eval", "tasks", "robot")})
+    values["eval"]["device"] = "cpu"  # this need not be the machine that it trained on
     keys = {word.lstrip("+").partition("=")[0] for word in overrides} - {"tasks.shots"}
     if asked := any(key.startswith("tasks") for key in keys):
-        values.tasks.earlier = []  # the tasks that were asked for, and no others
-    for word in overrides:
-        if word not in chosen:
-            OmegaConf.update(values, *parse_override(word))
-    plain: dict[str, Any] = resolved(cast(dict, OmegaConf.to_container(values)))
+        values["tasks"]["earlier"] = []  # the tasks that were asked for, and no others
+    plain = resolved(with_overrides(values, [word for word in overrides if word not in chosen]))
     if not plain["robot"]:
         raise InputError("The run had no robot. Name one to play on with robot=NAME.")
     settings = validated(EvalSettings, plain["eval"], "eval.")

@@ -10,6 +10,7 @@ from typing import Any
 from greenroom.cluster.interruption import Interruption
 from greenroom.cluster.opening import open_cluster
 from greenroom.config.overrides import parse_override
+from greenroom.config.places import placing_errors
 from greenroom.config.schema import Config
 from greenroom.config.typed import to_values
 from greenroom.coordinator.coordinator import Coordinator
@@ -29,7 +30,10 @@ def train(overrides: Sequence[str], config_dirs: Sequence[Path] = ()) -> dict[st
     resume = [parse_override(word)[1] for word in overrides if word not in words]
     if resume and resume[-1] is not None:
         return _carry_out(resumed_run(Path(str(resume[-1])), words, _train_stage))
-    return _carry_out(new_run(new_config(words, config_dirs), words, _train_stage))
+    config = new_config(words, config_dirs)
+    with placing_errors(words, config_dirs):
+        run = new_run(config, words, _train_stage)
+    return _carry_out(run)
 
 
 def _train_stage(config: Config) -> None:

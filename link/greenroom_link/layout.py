@@ -45,7 +45,12 @@ class Layout:
     """Converts batches of observations to the wire's arrays, and back without loss."""
 
     def __init__(self, space: spaces.Space) -> None:
-        self._leaves = {".".join(leaf.path): leaf for leaf in _leaves(space, ())}
+        leaves = list(_leaves(space, ()))
+        names = [(leaf.field.group, leaf.field.names[0]) for leaf in leaves]
+        self._leaves = {".".join(leaf.path): leaf for leaf in leaves}
+        if min(len(self._leaves), len(set(names))) < len(leaves):
+            keys = [leaf.path for leaf in leaves]
+            raise LinkError(f"Two of the observations {keys} would travel as one. Rename either.")
         self.fields = {key: leaf.field for key, leaf in self._leaves.items()}
 
     def to_arrays(self, batch: Any) -> Arrays:

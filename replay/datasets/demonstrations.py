@@ -20,7 +20,7 @@ from replay.datasets.summary import DataSummary, SourceSummary
 from replay.datasets.units import known_units
 from replay.table import Draw
 from robots.seeds import derive_rng
-from robots.spec import Feature, RobotSpec
+from robots.spec import STATE, Feature, RobotSpec
 from robots.task import Task
 from robots.task_feature import TASK
 from robots.units import with_joint_units
@@ -28,6 +28,8 @@ from robots.units import with_joint_units
 log = logging.getLogger(__name__)
 
 _PICTURES_MEASURED = 16  # of each camera, spread over the training frames
+# Five ticks of a 12-bit encoder, in degrees. A flag's span is 1, and it keeps its own spread.
+_FLICKER_VALUES, _FLICKER_SPAN = 5, 0.45
 
 
 @dataclass(frozen=True)
@@ -195,4 +197,15 @@ def _statistics(store: StepStore, train: DemonstrationSteps) -> dict[str, Statis
     rows = train.ids + store.episodes[train.ids]
     frames |= {key: vectors[rows] for key, vectors in store.vectors.items()}
     frames[ACTION] = store.actions[train.ids]
-    return {key: Statistics.of(values) for key, values in frames.items()}
+    measured = {key: Statistics.of(values) for key, values in frames.items()}
+    if STATE in measured:
+        measured[STATE] = _steadied(measured[STATE], frames[STATE])
+    return measured
+
+
+def _steadied(state: Statistics, readings: np.ndarray) -> Statistics:
+    """An idle joint's reading flickers by a tick, which its own spread would magnify."""
+    spans = state.max - state.min
+    few = np.array([len(np.unique(column)) <= _FLICKER_VALUES for column in readings.T])
+    idle = few & (spans > 0) & (spans <= min(_FLICKER_SPAN, 0.02 * spans.max()))
+    return replace(state, std=np.where(idle, state.std.max(), state.std))

@@ -6,6 +6,7 @@ from pathlib import Path
 from replay.datasets.settings import HUB_PREFIX, READER_VERSION, REPO_ID
 from replay.journal import JOURNAL_FILE
 from robots.errors import InputError
+from robots.paths import user_path
 
 
 def locate(source: str | Path, videos: bool = True, reader_version: int = READER_VERSION) -> Path:
@@ -14,7 +15,7 @@ def locate(source: str | Path, videos: bool = True, reader_version: int = READER
         from replay.datasets.hub import download  # imports the Hub's client
 
         source = download(str(source), videos, reader_version)
-    folder = Path(source).expanduser()
+    folder = user_path(source)
     if not folder.exists():
         like_an_id = re.fullmatch(REPO_ID, str(source)) and not folder.parent.exists()
         hint = f" For the Hub dataset of that name, write {HUB_PREFIX}{source}."

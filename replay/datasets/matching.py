@@ -13,7 +13,7 @@ from robots.errors import InputError
 from robots.spec import STATE, Arrays, Feature, RobotSpec
 from robots.units import motor_name
 
-_PER_ELEMENT = ("names", "units", "low", "high", "max_step", "choices")
+_PER_ELEMENT = ("names", "units", "low", "high", "max_step", "choices", "integer")
 _PLACEHOLDER = re.compile(r"(motor|joint|dim|state|action)s?_?\d+")
 
 
@@ -56,7 +56,7 @@ def common_spec(datasets: Sequence[Dataset]) -> RobotSpec:
     }
     fps = next((dataset.spec.fps for dataset in datasets if dataset.spec.fps), None)
     action = features.pop(ACTION)
-    return RobotSpec(datasets[0].spec.name, features, action, fps)
+    return RobotSpec(datasets[0].spec.name, features, action, fps, datasets[0].spec.spaces)
 
 
 def matched(dataset: Dataset, wanted: RobotSpec, owner: str) -> Dataset:
@@ -173,9 +173,11 @@ def _selected(feature: Feature, columns: list[int] | slice) -> Feature:
 def _check_choices(actions: np.ndarray, wanted: Feature, dataset: Dataset, owner: str) -> None:
     if wanted.choices is None:
         return
-    wrong = (actions < 0) | (actions >= wanted.choices) | (actions != np.round(actions))
+    first = np.zeros(len(wanted.choices), int) + np.array(wanted.low or 0, int)
+    last = first + wanted.choices - 1
+    wrong = (actions < first) | (actions > last) | (actions != np.round(actions))
     if wrong.any():
         raise InputError(
             f"{dataset.path} has the action {actions[wrong.any(axis=1)][0].tolist()}, and {owner} "
-            f"takes whole numbers below {list(wanted.choices)}."
+            f"takes whole numbers from {first.tolist()} to {last.tolist()}."
         )

@@ -8,12 +8,13 @@ from pathlib import Path
 
 from replay.durable import sync
 from robots.errors import InputError
+from robots.paths import user_path
 
 
 @contextmanager
 def new_folder(folder: Path) -> Iterator[Path]:
     """A hidden folder to fill, which becomes `folder` if the block ends well."""
-    folder = folder.expanduser().resolve()
+    folder = user_path(folder).resolve()
     _require_free(folder)
     partial = folder.with_name(f".{folder.name}.{os.urandom(4).hex()}.partial")
     try:

@@ -129,7 +129,8 @@ def _spec(
     if extras and fps == stored_rate(extras.spec):
         fps = extras.spec.fps
     action = features.pop(ACTION)
-    return RobotSpec(metadata.info.robot_type or "unknown", features, action, fps)
+    spaces = extras.spec.spaces if extras else None
+    return RobotSpec(metadata.info.robot_type or "unknown", features, action, fps, spaces)
 
 
 def _as_recorded(key: str, found: Feature, extras: Extras | None) -> Feature:

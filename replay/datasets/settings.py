@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Self
 
 from replay.datasets.selection import EpisodeSelection, for_each_dataset
 from robots.errors import InputError
+from robots.paths import user_path
 from robots.units import UnitName
 
 HUB_PREFIX = "hf://"
@@ -69,7 +69,7 @@ class DataSettings:
     def absolute(self) -> Self:
         """These settings with paths that mean the same from any working folder."""
         paths = (
-            path if path.startswith(HUB_PREFIX) else str(Path(path).expanduser().absolute())
+            path if path.startswith(HUB_PREFIX) else str(user_path(path).absolute())
             for path in self.paths
         )
         return replace(self, paths=tuple(paths))

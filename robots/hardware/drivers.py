@@ -9,11 +9,11 @@ import pkgutil
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from robots.errors import InputError, suggest
 from robots.hardware.settings import HardwareSettings
+from robots.paths import user_path
 
 
 def build_robot(settings: HardwareSettings) -> Any:
@@ -104,7 +104,7 @@ def _decode(kind: type, values: Mapping[str, Any], key: str) -> Any:
             section = "robot.options" if key == "robot" else key
             raise InputError(f"{section}.{name}.port must be given. `lerobot-find-port` finds it.")
     if folder := values.get("calibration_dir"):  # LeRobot would make a folder named ~
-        values = {**values, "calibration_dir": str(Path(folder).expanduser())}
+        values = {**values, "calibration_dir": str(user_path(folder))}
     try:
         return draccus.decode(kind, dict(values))
     except (draccus.utils.DraccusException, ValueError) as error:

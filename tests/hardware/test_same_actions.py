@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import greenroom
-from actors.link.dispatcher import wire_fields
+from actors.link.wire_layout import WireLayout
 from actors.robot.source import LocalSource, RobotPolicy
 from evaluators.evaluator import EvaluationPlan, Evaluator
 from greenroom.checkpoints.format import Checkpoint
@@ -81,7 +81,7 @@ def through_load_policy(snapshot, seen, folder):
 
 def over_the_link(run, seen):
     """One environment plays the episodes in turn, each chunk to its end or the episode's."""
-    client, fields = PlainClient(run.actor.address()), wire_fields(run.snapshot.spec)
+    client, fields = PlainClient(run.actor.address()), WireLayout(run.snapshot.spec).fields
     horizon, actions = client.metadata["action_horizon"], np.zeros((2, STEPS, 6))
     for episode in range(2):
         for t in range(0, STEPS, horizon):

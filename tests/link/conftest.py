@@ -4,12 +4,12 @@ from actors.link.server import LinkServer
 from actors.link.settings import LinkSettings
 from policies.network_settings import NETWORK_POLICY
 from policies.policy import build_policy
-from robots.gym import spec_from_spaces
 from robots.recipe import Recipe
+from robots.spaces.space_map import SpaceMap
 from robots.task import DEFAULT_TASK
 from tests.link.rig import ACTIONS, OBSERVATIONS
 
-SPEC = spec_from_spaces("witness", OBSERVATIONS, ACTIONS, None)
+SPEC = SpaceMap(OBSERVATIONS, ACTIONS).spec("witness", None)
 
 
 @pytest.fixture(autouse=True)

@@ -7,13 +7,16 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
+from gymnasium.wrappers import TransformAction, TransformObservation
 
 from greenroom_link.codec import pack, unpack
 from greenroom_link.dial import connect
 from greenroom_link.errors import Disconnected
 from policies.runner import PolicyRunner
 from replay.rollout import Outcome
-from robots.gym import GymRobot, ObservationReader, spec_from_spaces
+from robots.gym import GymRobot
+from robots.spaces.observations import ObservationMap
+from robots.spaces.space_map import SpaceMap
 from robots.spec import STATE
 from robots.task import Task
 from tests.link.rig import (
@@ -26,6 +29,7 @@ from tests.link.rig import (
     vector_of,
     wait_until,
 )
+from tests.spaces.quizzes import QUIZZES
 
 
 def collect(server, rounds, steps):
@@ -287,11 +291,11 @@ class Camera(gymnasium.Env):
 
 def test_a_client_names_its_features_as_a_simulated_robot_would(make_server):
     env = Camera()
-    spec = spec_from_spaces("camera", env.observation_space, env.action_space, None)
+    spec = SpaceMap(env.observation_space, env.action_space).spec("camera", None)
     server = make_server(spec, round_steps=4)
     start_client(env, server.address())
     (rollout,) = collect(server, 1, 4)[0].rollouts
-    expected = ObservationReader(env.observation_space).read(env.seen[:5])
+    expected = ObservationMap(env.observation_space).read(env.seen[:5])
     assert rollout.observations.keys() == expected.keys()
     for key, value in expected.items():
         np.testing.assert_array_equal(rollout.observations[key][:, 0], value, strict=True)
@@ -318,3 +322,17 @@ def test_a_connection_that_asks_for_a_feature_is_handed_to_it(make_server):
     with pytest.raises(Disconnected, match="plugrl-server-stop"):
         channel.receive(DEADLINE)
     channel.close()
+
+
+@pytest.mark.parametrize("name", ["clashing_keys", "board", "float_picture", "stack", "whole"])
+def test_a_clients_spaces_are_read_as_a_local_tasks(make_server, name):
+    seen, taken = [], []
+    env = TransformObservation(QUIZZES[name](), lambda o: seen.append(o) or o, None)
+    env = TransformAction(env, lambda action: taken.append(action) or action, None)
+    mapping = SpaceMap(env.observation_space, env.action_space)
+    server = make_server(mapping.spec(name, None), round_steps=4)
+    start_client(env, server.address())
+    (rollout,) = collect(server, 1, 4)[0].rollouts
+    for key, value in mapping.observations.read(seen[:5]).items():
+        np.testing.assert_array_equal(rollout.observations[key][:, 0], value, strict=True)
+    np.testing.assert_array_equal(rollout.executed_actions.ravel(), np.ravel(taken[:4]))

@@ -1,0 +1,1 @@
+"""The one mapping between a Gymnasium task's spaces and named features."""
