@@ -1,8 +1,10 @@
 """The `greenroom` command: picks a subcommand and turns its errors into an exit status."""
 
+import errno
 import importlib
 import io
 import logging
+import os
 import sys
 import traceback
 from collections.abc import Sequence
@@ -16,6 +18,7 @@ from greenroom.cluster.process import LOGGERS, collect_garbage_rarely, shadowing
 from greenroom.commands import command_words
 
 DONE, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def main() -> NoReturn:
@@ -35,6 +38,7 @@ def main() -> NoReturn:
 
 def run(arguments: Sequence[str]) -> int:
     from robots.errors import InputError, RunError, suggest  # only once nothing hides it
+    from robots.terminal import say
 
     words = list(arguments)
     word = words.pop(0) if words and "=" not in words[0] and words[0][0:1].isalpha() else "train"
@@ -48,14 +52,27 @@ def run(arguments: Sequence[str]) -> int:
             command.main(words)
     except (InputError, RunError) as error:
         # Notes hold the traceback of a user's own code. The cause itself comes last.
-        print(*getattr(error, "__notes__", ()), f"error: {error}", sep="\n", file=sys.stderr)
+        say(*getattr(error, "__notes__", ()), f"error: {error}", sep="\n", file=sys.stderr)
         return BAD_INPUT if isinstance(error, InputError) else FAILED
     except KeyboardInterrupt:
         return INTERRUPTED
-    except Exception:
-        traceback.print_exc()
+    except Exception as error:
+        say(_explained(error) or traceback.format_exc().rstrip(), file=sys.stderr)
         return FAILED
     return DONE
+
+
+def _explained(error: Exception) -> str | None:
+    """A want of room is no bug, wherever it strikes."""
+    if isinstance(error, MemoryError):
+        return f"error: Out of memory. {error}"
+    if not (isinstance(error, OSError) and error.errno in _NO_ROOM):
+        return None
+    folder = f" in {Path(error.filename).parent}" if isinstance(error.filename, str) else ""
+    return (
+        f"error: A file{folder} cannot be written: {os.strerror(error.errno)}. What was saved "
+        "before is whole. Make room and give the same command again."
+    )
 
 
 def _likely_trains_locally(words: Sequence[str]) -> bool:
@@ -66,10 +83,12 @@ def _likely_trains_locally(words: Sequence[str]) -> bool:
 
 class _LogHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
+        from robots.terminal import say  # only once nothing hides it
+
         label = "warning: " if record.levelno >= logging.WARNING else ""
         # Looked up each time: the live progress display swaps the stream while it is drawn.
         with suppress(OSError):  # a closed pipe is no reason to stop training
-            print(label + self.format(record), file=sys.stderr, flush=True)
+            say(label + self.format(record), file=sys.stderr, flush=True)
 
 
 def show_log() -> None:

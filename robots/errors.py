@@ -1,7 +1,9 @@
 """The errors that reach a user without a traceback, and the help that goes in them."""
 
+import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Self
 
 
@@ -30,3 +32,16 @@ def suggest(name: str, valid: Iterable[str]) -> str:
     if len(names) > 30:
         return f"The nearest are {', '.join(get_close_matches(name, names, n=5, cutoff=0))}."
     return f"Choose from: {', '.join(names)}." if names else "There are none to choose from."
+
+
+def hidden_hint(dotted: str) -> str:
+    """For a failed import, if an installed package has the name of a folder or file here."""
+    name = dotted.partition(".")[0]
+    taken = getattr(sys.modules.get(name), "__file__", None)
+    own = next((path for path in map(Path, (name, f"{name}.py")) if path.exists()), None)
+    if not (taken and own) or Path(taken).resolve().is_relative_to(own.resolve()):
+        return ""
+    return (
+        f". Python takes '{name}' from {Path(taken).parent}, which hides your own ./{own}. "
+        f"Rename yours, as to my_{own}."
+    )

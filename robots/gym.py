@@ -11,7 +11,7 @@ from typing import Any, Literal
 import gymnasium
 import numpy as np
 
-from robots.errors import InputError, suggest
+from robots.errors import InputError, hidden_hint, suggest
 from robots.gym_attributes import set_attribute
 from robots.gym_info import InfoReader
 from robots.gym_wrappers import RewardTap, statistics_notes, wrapped
@@ -22,7 +22,6 @@ from robots.spec import Arrays
 from robots.task import Task
 
 __all__ = ["GymRobot", "make_environment"]
-_SEEDS = 2**31  # what numpy's old generator, dm_control and a C int all take
 
 
 class GymRobot(Robot):
@@ -53,8 +52,6 @@ class GymRobot(Robot):
         first = self._environments[0]
         self._map = SpaceMap(first.observation_space, first.action_space, version)
         self._taps = RewardTap.inserted(self._environments) if version > 1 else []
-        # A subclass written for format 1 cannot be told the version, and its runs must resume.
-        self._cuts_seeds = version > 1 and type(self) is GymRobot
         self.notes = statistics_notes(first)
         self.time_limit = first.spec.max_episode_steps if first.spec else None
         self.spec = self._map.spec(id.rpartition(":")[2], fps or _rate(first, version), privileged)
@@ -63,8 +60,7 @@ class GymRobot(Robot):
         observations = []
         for row, seed, task in zip(rows, seeds, tasks, strict=True):
             options = dict(task.params) or None
-            own = seed % _SEEDS if self._cuts_seeds else seed
-            observations.append(self._environments[row].reset(seed=own, options=options)[0])
+            observations.append(_reset(self._environments[row], seed, options))
         return self._map.observations.read(observations)
 
     def step(self, actions: np.ndarray) -> Step:
@@ -112,7 +108,8 @@ def make_environment(id: str, **kwargs: Any) -> gymnasium.Env:
         if module:
             importlib.import_module(module)
     except ImportError as error:
-        raise InputError(f"robot.id={id}: {module} cannot be imported: {error}") from error
+        cause = f"{error}{hidden_hint(module)}"
+        raise InputError(f"robot.id={id}: {module} cannot be imported: {cause}") from error
     if "mujoco" in str(getattr(gymnasium.registry.get(name), "entry_point", "")):
         from robots.mujoco_batch import silence_mujoco  # only such tasks pay for MuJoCo's import
 
@@ -127,6 +124,17 @@ def make_environment(id: str, **kwargs: Any) -> gymnasium.Env:
         ) from error
     except (gymnasium.error.Error, ImportError, TypeError) as error:
         raise InputError(f"robot.id={id} cannot be made: {error}") from error
+
+
+def _reset(environment: gymnasium.Env, seed: int, options: dict[str, Any] | None) -> Any:
+    """Our seeds have 63 bits. A task that refuses so many gets the lowest 31 of them."""
+    try:
+        return environment.reset(seed=seed, options=options)[0]
+    except Exception as error:  # numpy's old generator, pybind11 and ctypes each have their own
+        words = str(error).lower()
+        if not (isinstance(error, OverflowError) or "seed" in words or str(seed) in words):
+            raise
+    return environment.reset(seed=seed % 2**31, options=options)[0]
 
 
 def _rate(environment: gymnasium.Env, version: int) -> float | None:

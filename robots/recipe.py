@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from robots.errors import InputError, suggest
+from robots.errors import InputError, hidden_hint, suggest
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,8 @@ class Recipe:
         try:
             found = pkgutil.resolve_name(self.target)
         except (ImportError, AttributeError, ValueError) as error:
-            raise InputError(f"_target_ {self.target} cannot be imported: {error}") from error
+            cause = f"{error}{hidden_hint(self.target)}"
+            raise InputError(f"_target_ {self.target} cannot be imported: {cause}") from error
         if not (isinstance(found, type) and issubclass(found, base)):
             wanted = f"{base.__module__}.{base.__name__}"
             raise InputError(f"_target_ {self.target} must be a subclass of {wanted}.")

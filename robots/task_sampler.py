@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 import numpy as np
-from annotated_types import Ge, Gt
+from annotated_types import Ge, Gt, Le
 
 from robots.errors import InputError
 from robots.seeds import derive_rng
@@ -53,8 +53,8 @@ class TaskRanges(TaskSampler):
     """
 
     ranges: Mapping[str, Any]  # [lowest, highest] for each parameter: two numbers or two lists
-    train: Annotated[int, Gt(0)]
-    test: Annotated[int, Ge(0)] = 0
+    train: Annotated[int, Gt(0), Le(100_000)]
+    test: Annotated[int, Ge(0), Le(100_000)] = 0
     fixed: Mapping[str, Any] = field(default_factory=dict)  # parameters that every task has
     seed: int = 0
     prefix: str = ""  # of the ids, which are train_0, train_1, ... and test_0, ...

@@ -7,4 +7,4 @@ privileged: [] # keys of a Dict observation that only the critic sees
 # wrappers: [] # [{_target_: gymnasium.wrappers.NAME, SETTING: VALUE}], innermost first
 # info: [] # keys of `info` to log as metrics; a.b is info["a"]["b"]
 # fps: null # the task's control_hz, control_freq, 1 / dt or render_fps
-# version: 2 # 1 reads spaces and gives seeds as the runs in format 1 did
+# version: 2 # 1 reads spaces, rewards and the rate as the runs in format 1 did

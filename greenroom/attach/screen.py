@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from actors.robot.protocol import Tally
 from actors.robot.status import Status
 from greenroom.cluster.process import LOGGERS
+from robots.terminal import printable
 
 _REFRESH_SECONDS = 0.1
 _MOST_MESSAGES = 10_000  # that wait for a blocked terminal; then the oldest are dropped
@@ -83,5 +84,5 @@ def _draw(messages: deque[_Message], status: Status, tally: Tally, done: threadi
 def _show(line: str) -> str:
     with suppress(OSError):  # the terminal may have been closed
         width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
-        print(_CLEAR_LINE + line[: width - 1], end="", file=sys.stderr, flush=True)
+        print(_CLEAR_LINE + printable(line)[: width - 1], end="", file=sys.stderr, flush=True)
     return line

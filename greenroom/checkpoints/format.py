@@ -16,6 +16,7 @@ import safetensors.numpy
 
 from replay.durable import sync, write_durably
 from robots.errors import InputError
+from robots.lfs import LFS_ADVICE, is_lfs_pointer
 from robots.spec import Arrays
 
 log = logging.getLogger(__name__)
@@ -98,7 +99,8 @@ def read_checked(path: Path, expected: str) -> bytes:
     except OSError as error:
         raise DamagedCheckpoint(f"{path} cannot be read ({error.strerror})") from error
     if checksum(contents) != expected:
-        raise DamagedCheckpoint(f"{path} is damaged: it does not match its checksum")
+        cause = LFS_ADVICE if is_lfs_pointer(path) else "it does not match its checksum"
+        raise DamagedCheckpoint(f"{path} is damaged: {cause}")
     return contents
 
 
@@ -141,10 +143,10 @@ class CheckpointSeries:
             remove(old)
         return path
 
-    def newest[T](self, read: Callable[[Checkpoint], T | None]) -> T | None:
+    def newest[T](self, read: Callable[[Checkpoint], T | None], quiet: bool = False) -> T | None:
         """What `read` makes of the newest checkpoint that is whole and that it does not pass up.
 
-        Says what it had to skip. Raises if there were only damaged ones.
+        Unless `quiet`, says what it had to skip, and raises if there were only damaged ones.
         """
         problems = []
         if (named := self._named_newest()) and not named.exists():
@@ -156,10 +158,10 @@ class CheckpointSeries:
                 problems.append(str(error))
                 continue
             if found is not None:
-                for problem in problems:
+                for problem in () if quiet else problems:
                     log.warning("%s. Falling back to %s.", problem, path.name)
                 return found
-        if problems:
+        if problems and not quiet:
             raise DamagedCheckpoint(
                 f"{self.folder} has no whole checkpoint: {'; '.join(problems)}."
             )

@@ -21,6 +21,7 @@ from policies.lerobot.settings import (
 from policies.snapshot import Snapshot
 from robots.errors import InputError
 from robots.json_files import read_json
+from robots.lfs import LFS_ADVICE, is_lfs_pointer
 from robots.recipe import Recipe
 from robots.spec import Arrays, Feature, RobotSpec
 
@@ -129,7 +130,8 @@ def _arrays(path: Path, load: bool = True) -> Arrays:
 
         return {name: tensor.float().numpy() for name, tensor in load_file(path).items()}
     except (OSError, SafetensorError) as error:
-        raise InputError(f"{path} is missing or damaged ({error}).") from error
+        cause = LFS_ADVICE if is_lfs_pointer(path) else error
+        raise InputError(f"{path} is missing or damaged ({cause}).") from error
 
 
 def read_lerobot_model(folder: Path) -> Snapshot:

@@ -15,9 +15,11 @@ import yaml
 from greenroom.config.migrations import migrated
 from replay.durable import write_durably
 from robots.errors import InputError
+from robots.terminal import argument
 
 FORMAT_VERSION = 2
 SUMMARY_VERSION = 1
+CONFIG = "config.yaml"
 _IDENTITY = "run.json"
 _LOCK = ".lock"
 _LOCK_SECONDS = 1.0  # a reader of the ledger may be testing it
@@ -30,14 +32,19 @@ def default_run_dir(experiment: str | None) -> Path:
 
 
 def is_run(path: Path) -> bool:
-    return (path / _IDENTITY).exists()
+    return (path / _IDENTITY).exists() and not _is_unused(path)
+
+
+def _is_unused(path: Path) -> bool:
+    """A launch that a full disk or a kill stopped before it stored its config left nothing."""
+    return {p.name for p in path.iterdir() if p.suffix != ".partial"} <= {_LOCK, _IDENTITY}
 
 
 def require_unused(path: Path) -> None:
-    if path.exists() and not (path.is_dir() and {p.name for p in path.iterdir()} <= {_LOCK}):
+    if path.exists() and not (path.is_dir() and _is_unused(path)):
         raise InputError(
             f"run_dir={path} already exists, and is never overwritten. Choose another, or "
-            f"continue that run with resume={path}."
+            f"continue that run with {argument('resume', path)}"
         )
 
 
@@ -84,6 +91,8 @@ class RunFolder:
                 f"resume={path} is neither a run folder nor a checkpoint in one. To start from a "
                 "checkpoint's policy, use init_from."
             )
+        if not is_run(root):
+            raise InputError(f"The run in {root} never began. Launch it again, in the same place.")
         try:
             identity = json.loads((root / _IDENTITY).read_bytes())
             newer = identity["format_version"] > FORMAT_VERSION
@@ -103,18 +112,21 @@ class RunFolder:
         return folder
 
     def read_config(self) -> dict[str, Any]:
-        path = self.path / "config.yaml"
+        path = self.path / CONFIG
         try:
             config = yaml.safe_load(path.read_bytes())
-        except (OSError, yaml.YAMLError) as error:
-            raise InputError(f"{path} cannot be read: {error}") from error
-        if not isinstance(config, dict):
-            raise InputError(f"{path} does not hold a config.")
+        except OSError as error:
+            raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+        except (yaml.YAMLError, RecursionError) as error:
+            raise InputError(f"{path} is cut short or is not valid YAML: {error}.") from error
+        # Every release has written one of these near the end: a run's, or a recording's.
+        if not (isinstance(config, dict) and config.keys() & {"virtual_arm", "output"}):
+            raise InputError(f"{path} is cut short: it does not hold a whole config.")
         return migrated(config, self._format_version)
 
     def write_config(self, config: Mapping[str, Any]) -> None:
         text = yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True)
-        write_durably(self.path / "config.yaml", text.encode())
+        write_durably(self.path / CONFIG, text.encode())
 
     def read_summary(self) -> dict[str, Any]:
         try:

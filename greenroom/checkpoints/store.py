@@ -28,6 +28,7 @@ from greenroom.checkpoints.run_state import (
 from replay.durable import write_durably
 from robots.errors import InputError, RunError
 
+SAVED_MARK = ".saved"  # in the run's folder, so that it outlasts the loss of the checkpoints
 _MOST_WAITING = 2
 
 
@@ -79,6 +80,7 @@ class CheckpointStore:
             self._segments = {name: self._segments[name] for name in state.replay.names}
             files = state_files(state, self.origin, self._segments)
             self.checkpoints.write(state.step, files, self._keep)
+            self.checkpoints.folder.with_name(SAVED_MARK).touch()
             self._remove_unused_segments()
 
         self._submit(write)

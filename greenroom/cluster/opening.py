@@ -1,5 +1,6 @@
 """Starts or joins the cluster that a config asks for, and refuses one that is too small."""
 
+import json
 import logging
 import math
 import os
@@ -26,6 +27,7 @@ from robots.errors import InputError
 
 log = logging.getLogger(__name__)
 
+_JOB_CONFIG = "RAY_JOB_CONFIG_JSON_ENV_VAR"
 _CONNECT_SECONDS = 5
 
 
@@ -139,10 +141,11 @@ def _existing_ray(settings: ClusterSettings, named: Collection[str]) -> Iterator
             raise InputError(f"cluster.modules: {path} does not exist.")
     modules = sorted({*_own_modules(named), *settings.modules})
     try:
-        with signal_handlers_kept():
+        with signal_handlers_kept(), _taking_over_job_modules() as theirs:
+            shipped = [*theirs, *map(str, modules)]
             ray.init(
                 address=address,
-                runtime_env={"py_modules": list(map(str, modules))} if modules else None,
+                runtime_env={"py_modules": shipped} if shipped else None,
                 logging_level=logging.ERROR,
             )
     except ray.exceptions.AuthenticationError as error:
@@ -162,6 +165,21 @@ def _existing_ray(settings: ClusterSettings, named: Collection[str]) -> Iterator
         yield
     finally:
         ray.shutdown()
+
+
+@contextmanager
+def _taking_over_job_modules() -> Iterator[list[str]]:
+    """The `py_modules` of a `ray job submit`, for us to name: Ray refuses to merge two lists."""
+    if not (given := os.environ.get(_JOB_CONFIG)):
+        yield []
+        return
+    job = json.loads(given)
+    modules = job.get("runtime_env", {}).pop("py_modules", None) or []
+    os.environ[_JOB_CONFIG] = json.dumps(job)
+    try:
+        yield modules
+    finally:
+        os.environ[_JOB_CONFIG] = given
 
 
 def _own_modules(named: Collection[str]) -> set[Path]:

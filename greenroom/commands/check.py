@@ -37,6 +37,7 @@ from robots.checks.device import check_cameras, check_robot
 from robots.checks.zeros import check_zeros
 from robots.errors import InputError
 from robots.paths import user_path
+from robots.terminal import say
 
 _USUAL_ROBOT = "robot=so101"  # which has the zero of its own recordings, and of LeRobot's
 
@@ -70,7 +71,7 @@ def main(arguments: list[str]) -> None:
     if report:
         write_report(report, findings, recording)
     findings.report()
-    print(f"The check has passed{', with warnings' if findings.warnings else ''}.")
+    say(f"The check has passed{', with warnings' if findings.warnings else ''}.")
 
 
 def _replay(settings: AttachSettings, found: Inspection, chosen: bool) -> dict[str, Any] | None:

@@ -50,6 +50,7 @@ from replay.episode import Episode
 from robots.errors import InputError
 from robots.paths import user_path
 from robots.spec import Feature, RobotSpec
+from robots.terminal import say
 from robots.units import UnitName
 
 log = logging.getLogger(__name__)
@@ -97,7 +98,7 @@ def main(arguments: list[str]) -> None:
         if settings.output:
             _convert(source, spec, episodes, settings)
         else:
-            print(
+            say(
                 f"{source.absolute()}: RLlib's offline episodes",
                 *_contents(spec, episodes),
                 sep="\n",
@@ -112,7 +113,7 @@ def main(arguments: list[str]) -> None:
     if settings.units:
         dataset = with_units(dataset, settings.units, "units")
     if not settings.output:
-        print(*_description(dataset, settings.cameras), sep="\n")
+        say(*_description(dataset, settings.cameras), sep="\n")
         return
     if settings.to_units:
         dataset = in_units(dataset, settings.to_units, settings.calibrations)
@@ -174,11 +175,11 @@ def _convert(
                 log.info("%d episodes converted", len(lengths))
 
     (write_rllib_episodes if settings.to == "rllib" else write_dataset)(output, spec, counted())
-    print(f"Wrote {len(lengths):,} episodes, {sum(lengths):,} frames, to {output}")
+    say(f"Wrote {len(lengths):,} episodes, {sum(lengths):,} frames, to {output}")
     if settings.to == "rllib":
         observation, action = rllib_spaces(spec)
-        print(f"observation_space: {observation}\naction_space: {action}")
-        print("Read them with input_read_episodes=True and normalize_actions=False.")
+        say(f"observation_space: {observation}\naction_space: {action}")
+        say("Read them with input_read_episodes=True and normalize_actions=False.")
 
 
 def _description(dataset: Dataset, cameras: Sequence[str] | None) -> Iterator[str]:

@@ -34,6 +34,7 @@ from greenroom.run.scoring import Showing, score_saved_policy
 from replay.datasets.settings import DataSettings
 from replay.durable import write_durably
 from robots.errors import InputError
+from robots.terminal import say
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +77,7 @@ def main(arguments: list[str]) -> None:
     log.info("%s: %s.", saved.path, score)
     result = {"checkpoint": str(saved.path), "weights_sha256": saved.snapshot.sha256()}
     text = json.dumps(result | score.to_json())
-    print(text)
+    say(text)
     if settings.output:
         write_durably(settings.output, f"{text}\n".encode())
     if settings.video and video:

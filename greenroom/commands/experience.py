@@ -39,6 +39,7 @@ from greenroom.experience.lessons import UNEVENTFUL
 from greenroom.experience.records import FORMAT_VERSION, NoteRecord, RunRecord, Status, now
 from robots.errors import InputError, RunError
 from robots.paths import user_path
+from robots.terminal import say
 
 _COLOURS = {"success": "green", "failed": "yellow", "error": "red", "killed": "red"}
 
@@ -71,7 +72,7 @@ def main(arguments: list[str]) -> None:
         if history.runs:
             print_list(runs[: settings.limit], len(runs), history)
         else:
-            print(f"No runs are recorded in {ledger.path}. experience.path names another ledger.")
+            say(f"No runs are recorded in {ledger.path}. experience.path names another ledger.")
         return
     run = history.find(settings.run)
     if settings.lesson is not None:

@@ -35,6 +35,7 @@ from greenroom.config.stages import merged
 from greenroom.run.recording import record
 from robots.errors import InputError
 from robots.paths import user_path
+from robots.terminal import argument
 
 _COMPOSED = (*SHARED, "exp", "wandb", "experience")  # a recording has no use for the last two
 
@@ -65,7 +66,8 @@ def _stored(path: Path, words: Sequence[str]) -> dict[str, Any]:
     with closing(RunFolder.open(user_path(path).resolve())) as folder:
         values = folder.read_config() | {"run_dir": str(folder.path)}
     if values.get("command") != "record":
-        raise InputError(f"{path} is a training run. Go on with: python -m launch resume={path}")
+        resume = argument("resume", path)
+        raise InputError(f"{path} is a training run. Go on with: python -m launch {resume}")
     for word in words:
         key, value = parse_override(word)
         section, *inner = key.split(".")

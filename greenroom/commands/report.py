@@ -22,6 +22,7 @@ from greenroom.tracking.page import Page, replace_file
 from greenroom.tracking.saved_run import SavedRun
 from robots.errors import InputError, suggest
 from robots.paths import user_path
+from robots.terminal import say
 
 _DEEPEST = 4  # folders between the one given and a run
 
@@ -89,4 +90,4 @@ def _write(page: Page, output: Path) -> None:
     for path, content in files.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         replace_file(path, content)
-        print(f"Wrote {path}")
+        say(f"Wrote {path}")

@@ -1,5 +1,6 @@
 """Configs that earlier releases stored, brought up to date so that they mean what they did."""
 
+import math
 from typing import Any
 
 _FIRST_TWIN = {"twin_version": 1, "action_delay": 0.033}
@@ -9,11 +10,27 @@ _FIRST_ROBOTS: dict[str, dict[str, Any]] = {
     "robots.gym.GymRobot": {"version": 1},
     "robots.remote.RemoteRobot": {"version": 1},
 }
+_NEVER_NULL = {
+    "learner": ("clip", "target_kl", "max_importance", "residual_limit"),
+    "faults": ("silent_seconds", "stalled_seconds", "update_seconds", "start_seconds"),
+}
 
 
 def migrated(config: Any, format_version: int) -> Any:
     """`format_version` is that of the run folder or the checkpoint that holds `config`."""
-    return _with_the_first_reader(_on_the_first_robots(config)) if format_version == 1 else config
+    if format_version > 1:
+        return config
+    return _with_infinities(_with_the_first_reader(_on_the_first_robots(config)))
+
+
+def _with_infinities(config: Any) -> Any:
+    """Format 1 stored infinity as null, which these settings cannot otherwise be."""
+    for name, keys in _NEVER_NULL.items():
+        section = config.get(name) or {}
+        lost = [key for key in keys if section.get(key, 0) is None]
+        if lost and section.get("_target_", "learner.").startswith("learner."):
+            config = config | {name: section | dict.fromkeys(lost, math.inf)}
+    return config
 
 
 def _with_the_first_reader(config: Any) -> Any:

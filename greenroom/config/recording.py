@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from annotated_types import Ge
+from annotated_types import Ge, Gt
 
 from greenroom.config.recipes import checked_section
 from greenroom.config.schema import (
     ActorSettings,
     ClusterSettings,
     Count,
+    Episodes,
     FaultSettings,
     Section,
 )
@@ -34,7 +35,7 @@ class RecordConfig:
     robot: dict[str, Any] | None = None  # with no _target_, changes to the checkpoint's robot
     expert: Section | None = None
     checkpoint: Path | None = None
-    episodes: Count = 10  # of each task
+    episodes: Annotated[Episodes, Gt(0)] = 10  # of each task
     noise: Annotated[float, Ge(0)] = 0.0
     only_successes: bool = False
     attempts: Count = 50

@@ -57,7 +57,7 @@ def resumed_config(
             raise _refusal(f"{word} cannot apply")
     config = to_config(values)
     for key, old, new in differences(to_values(before), to_values(config)):
-        if not any(f"{key}.".startswith(f"{changeable}.") for changeable in CHANGEABLE):
+        if not is_changeable(key):
             raise _refusal(f"{key}={new} cannot apply: the run has {key}={old}")
     if config.budget < before.budget:
         raise InputError(
@@ -74,6 +74,10 @@ def resumed_config(
             config.unit,
         )
     return config
+
+
+def is_changeable(key: str) -> bool:
+    return any(f"{key}.".startswith(f"{changeable}.") for changeable in CHANGEABLE)
 
 
 def differences(old: Any, new: Any, key: str = "") -> Iterator[tuple[str, Any, Any]]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from annotated_types import Ge, Gt, Lt
+from annotated_types import Ge, Gt, Le, Lt
 from pydantic import BeforeValidator, PlainSerializer
 
 from actors.link.settings import LinkSettings
@@ -19,6 +19,7 @@ from robots.recipe import Recipe
 
 type Count = Annotated[int, Gt(0)]
 type Whole = Annotated[int, Ge(0)]
+type Episodes = Annotated[int, Ge(0), Le(1_000_000)]
 type Seconds = Annotated[float, Gt(0)]
 type Device = Literal["cpu", "cuda"]
 type Section = Annotated[
@@ -29,7 +30,7 @@ type Section = Annotated[
 @dataclass(frozen=True)
 class RolloutSettings:
     envs: Count
-    shard_size: Count
+    shard_size: Annotated[int, Gt(0), Le(65_536)]
     steps: Count
     on_error: Literal["stop", "reset"]
     free_running: bool
@@ -57,7 +58,7 @@ class LearnerSettings:
     lag: Whole
     max_lag: Whole
     device: Literal["auto", "cpu", "cuda"]
-    threads: Count
+    threads: Annotated[int, Gt(0), Le(4096)]
 
 
 @dataclass(frozen=True)
@@ -70,15 +71,15 @@ class ActorSettings:
 @dataclass(frozen=True)
 class EvalSettings:
     every: Whole | None
-    episodes: Whole
+    episodes: Episodes
     block_size: Count
-    actors: Whole
+    actors: Annotated[int, Ge(0), Le(4096)]
     metric: str
     target: float | None
     video: bool
     video_every: Count | None
     robot: Section | None
-    robot_episodes: Whole = 10
+    robot_episodes: Episodes = 10
     better: Literal["higher", "lower"] = "higher"
     device: Device = "cpu"
     video_episodes: Count = 1
@@ -122,7 +123,7 @@ class ContinualSettings:
     enabled: bool = False
     share: Annotated[float, Gt(0), Lt(1)] = 0.5
     max_datasets: Count = 8
-    episodes: Whole = 32
+    episodes: Episodes = 32
     datasets: tuple[RehearsedDataset, ...] | None = None  # None until the ledger has been asked
     lineage: tuple[Ancestor, ...] = ()  # oldest first
 

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, is_dataclass
 from itertools import product
 from typing import Annotated, Any, Literal
 
-from annotated_types import Gt
+from annotated_types import Gt, Le
 
 from greenroom.config.spelling import plain
 from greenroom.config.validation import validated
@@ -26,10 +26,10 @@ class TaskSettings:
     weights: tuple[float, ...] | None = None
     sampler: None = None  # `expanded` has put its tasks in the lists
     condition: Literal["id", "params", "demonstrations"] | None = None
-    id_size: Annotated[int, Gt(0)] = 16
+    id_size: Annotated[int, Gt(0), Le(65_536)] = 16
     earlier: tuple[Task, ...] | None = None  # None until `init_from` has been read
-    shots: Annotated[int, Gt(0)] = 4
-    keyframes: Annotated[int, Gt(0)] = 4
+    shots: Annotated[int, Gt(0), Le(1024)] = 4
+    keyframes: Annotated[int, Gt(0), Le(1024)] = 4
 
     def __post_init__(self) -> None:
         for name in ("train", "test", "earlier"):

@@ -3,7 +3,7 @@
 import configparser
 import netrc
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
@@ -20,7 +20,7 @@ _MODES_IN_ENVIRONMENT = {
 @dataclass(frozen=True)
 class WandbSettings:
     mode: Literal["auto", "online", "offline", "disabled"] = "auto"
-    project: str = "greenroom"
+    project: str = field(default_factory=lambda: os.environ.get("WANDB_PROJECT") or "greenroom")
     entity: str | None = None
     name: str | None = None
     group: str | None = None

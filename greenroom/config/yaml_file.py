@@ -44,7 +44,8 @@ def read_yaml(path: Path) -> YamlFile:
         cause = ", ".join(filter(None, (error.context, error.problem)))
         if mark and text[mark.index : mark.index + 1] == "\t":
             cause = "it has a tab, where YAML takes only spaces"
-        raise reader.error(mark, f"it is not valid YAML: {cause}.") from error
+        line = mark.line + 1 if mark else 1
+        raise InputError(f"{path} is not valid YAML, at line {line}: {cause}.") from error
     except yaml.YAMLError as error:
         raise InputError(f"{path} is not valid YAML: {str(error).splitlines()[0]}.") from error
     if not isinstance(values, dict):

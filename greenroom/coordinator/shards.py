@@ -2,9 +2,10 @@
 
 import logging
 import math
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 from actors.shard import ShardPlan
 from actors.simulation import ShardReport, SimulationActor
@@ -135,15 +136,17 @@ class Shards(ExperienceSource):
         return [firsts[s] for s in sorted(firsts)] if len(firsts) == len(self._states) else []
 
     def _metrics(self) -> dict[str, float]:
-        speeds = {}
+        own = {}
         for actor in {result.actor for result in self._taken}:
             reports = [result.report for result in self._taken if result.actor is actor]
             rate = sum(r.steps for r in reports) / sum(r.busy_seconds for r in reports)
-            speeds[f"speed/{actor.name.replace(' ', '_')}_steps_per_second"] = rate
+            own[f"speed/{_label(actor)}_steps_per_second"] = rate
+            lags = [self._round - r.version for r in self._taken if r.actor is actor]
+            own[f"lag/{_label(actor)}_mean"] = sum(lags) / len(lags)
         busy = sum(result.report.busy_seconds for result in self._taken)
         waited = sum(result.report.waited_seconds for result in self._taken)
         lags = [self._round - result.version for result in self._taken]
-        return dict(sorted(speeds.items())) | {
+        return dict(sorted(own.items())) | {
             "wait/actors_share": waited / (waited + busy),
             "lag/mean": sum(lags) / len(lags),
             "lag/max": max(lags),
@@ -224,20 +227,26 @@ class FreeRunningShards(Shards):
     Those older than `learner.max_lag` are dropped and counted.
     """
 
-    _dropped_rollouts = 0
     _dropped_steps = 0
+
+    @cached_property
+    def _dropped(self) -> Counter[str]:
+        """Rollouts, by the actor that made them."""
+        return Counter()
 
     def _next_round(self) -> list[_Result]:
         oldest, size = self._round - self._config.learner.max_lag, len(self._states)
         for result in [r for r in self._waiting if r.version < oldest]:
-            self._dropped_rollouts += 1
+            self._dropped[_label(result.actor)] += 1
             self._dropped_steps += result.report.steps
             self._pass(result)
         return self._waiting[:size] if len(self._waiting) >= size else []
 
     def _metrics(self) -> dict[str, float]:
+        labels = sorted({*self._dropped, *map(_label, self._pool.ready)})
         return super()._metrics() | {
-            "lag/dropped_rollouts": self._dropped_rollouts,
+            **{f"lag/{label}_dropped_rollouts": self._dropped[label] for label in labels},
+            "lag/dropped_rollouts": self._dropped.total(),
             "lag/dropped_steps": self._dropped_steps,
         }
 
@@ -246,6 +255,10 @@ class FreeRunningShards(Shards):
         rounds = min(2, self._config.learner.max_lag + 1, self._rounds_left)
         enough = len(self._waiting) >= len(self._states) * rounds
         return None if enough else self._snapshots[self._round]
+
+
+def _label(actor: Worker) -> str:
+    return actor.name.replace(" ", "_")
 
 
 def _rollouts(state: Arrays | None) -> int:

@@ -5,11 +5,11 @@ import os
 from collections.abc import Mapping
 
 import numpy as np
-import psutil
 
 from greenroom.callbacks import check_callback
 from greenroom.config.schema import Config
 from greenroom.planning.curriculum import check_curriculum
+from greenroom.planning.memory import step_bytes
 from greenroom.planning.trial import repeat_note, trial_robot
 from greenroom_link.address import KEY_VARIABLE
 from policies.snapshot import Snapshot
@@ -75,6 +75,20 @@ def require_fit(snapshot: Snapshot, spec: RobotSpec, source: str) -> None:
         log.warning("The policy was trained at %g Hz, and the robot runs at %g Hz.", *rates)
 
 
+def require_updates(config: Config) -> None:
+    """With `init_from`, a short run is a way to have that policy scored."""
+    rounds = 0 if config.offline else -(-config.budget // config.rollout.round_steps)
+    for name, table in config.replay.tables.items():
+        if rounds * config.rollout.round_steps < table.min_steps:
+            problem = (
+                f"total_steps={config.budget} ends before the first update, which comes after "
+                f"replay.tables.{name}.min_steps={table.min_steps}."
+            )
+            if not config.init_from:
+                raise InputError(f"{problem} Raise the one, or lower the other.")
+            log.warning("%s The policy will stay as it came.", problem)
+
+
 def require_devices(devices: Mapping[str, str]) -> None:
     """Refuse one that torch cannot use on this machine. `devices` are by their config keys."""
     for key, name in devices.items():
@@ -129,19 +143,13 @@ def _check_round_size(config: Config, spec: RobotSpec) -> None:
         raise InputError(
             f"learner.minibatch_size={minibatch} is more than {a_round}. Lower it, or raise those."
         )
-    features = (*spec.observations.values(), spec.action)
-    least = rollout.round_steps * sum(
-        int(np.prod(feature.shape)) * np.dtype(feature.dtype).itemsize for feature in features
-    )
-    rooms = {
-        f"replay.tables.{name}.capacity_bytes": table.capacity_bytes
-        for name, table in config.replay.tables.items()
-    }
-    if config.cluster.kind != "existing":
-        rooms["this machine's memory"] = psutil.virtual_memory().total
-    for name, room in rooms.items():
-        if least > room:
-            raise InputError(f"{name} is {room:,} bytes, and {a_round} takes over {least:,}.")
+    least = rollout.round_steps * step_bytes(spec)
+    for name, table in config.replay.tables.items():
+        if least > table.capacity_bytes:
+            raise InputError(
+                f"replay.tables.{name}.capacity_bytes is {table.capacity_bytes:,} bytes, and "
+                f"{a_round} takes over {least:,}."
+            )
     if (config.actors.count or 0) > rollout.shards:
         log.warning(
             "Only %d of actors.count=%d are started: there are no more shards "

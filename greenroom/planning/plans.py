@@ -10,6 +10,7 @@ from greenroom.checkpoints.loading import SavedPolicy, load_snapshot
 from greenroom.config.schema import Config
 from greenroom.planning.checks import check_robot, require_fit, try_robot
 from greenroom.planning.inputs import UnusableData, read_data
+from greenroom.planning.memory import require_memory
 from greenroom.planning.provenance import simulated_start
 from greenroom.planning.trial import require_metrics, trial_robot
 from learner.plan import LearnerPlan
@@ -69,6 +70,7 @@ def make_plans(config: Config, parent: SavedPolicy | None) -> Plans:
         spec = robot.spec
     else:
         raise InputError("This learner needs demonstrations: give data.paths=[FOLDER,...].")
+    require_memory(config, spec)
     if parent and (few_shot or not robot):
         require_fit(parent.snapshot, spec, f"init_from={config.init_from}")
     simulated = bool(robot and robot.simulated)

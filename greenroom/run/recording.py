@@ -35,6 +35,7 @@ from robots.errors import InputError, RunError
 from robots.recipe import Recipe
 from robots.spec import RobotSpec
 from robots.task_feature import showing_task
+from robots.terminal import argument
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +62,8 @@ def record(config: RecordConfig, overrides: Sequence[str] = ()) -> dict[str, Any
             summary |= {"status": "success", "data": _write(journal, config)}
         except KeyboardInterrupt:
             summary["status"] = "stopped"
-            log.info("Stopped. Go on with the same command, or with record resume=%s", folder.path)
+            resume = argument("resume", folder.path)
+            log.info("Stopped. Go on with the same command, or with record %s", resume)
             raise
         except Exception as error:
             summary |= {"status": "error", "error": str(error)}

@@ -16,21 +16,23 @@ from greenroom.config.recipes import takes
 from greenroom.config.recording import RecordConfig
 from greenroom.config.resuming import resumed_config
 from greenroom.config.schema import Config
-from greenroom.config.stages import in_stage, moved, stage_configs, with_stages
+from greenroom.config.stages import in_stage, stage_configs, with_stages
 from greenroom.config.typed import to_config, to_values
-from greenroom.planning.checks import check_robot
+from greenroom.planning.checks import check_robot, require_updates
 from greenroom.planning.inputs import UnusableData, require_unchanged
 from greenroom.planning.lineage import moves_on, parents_data, with_lineage
 from greenroom.planning.plans import Plans, make_plans
 from greenroom.planning.provenance import with_provenance
 from greenroom.planning.rehearsal import with_rehearsal
 from greenroom.run.recording import plan_recording, record
+from greenroom.run.resumable import require_checkpoints, stored_config
 from policies.lerobot.settings import LEROBOT_POLICY
 from policies.network_settings import NetworkSettings
 from replay.datasets.location import locate
 from replay.datasets.settings import HUB_PREFIX
 from robots.errors import InputError
 from robots.paths import user_path
+from robots.terminal import argument
 
 log = logging.getLogger(__name__)
 
@@ -73,6 +75,7 @@ def _composed_config(overrides: Sequence[str], config_dirs: Sequence[Path]) -> C
 
 def new_run(config: Config, overrides: Sequence[str], train_stage: TrainStage) -> PreparedRun:
     require_unused(config.run_dir)
+    require_updates(config)
     for word in overrides if config.init_from else ():
         if _key(word).split(".")[0] == "policy":
             raise InputError(f"{word} cannot apply: init_from brings its own policy.")
@@ -95,9 +98,11 @@ def new_run(config: Config, overrides: Sequence[str], train_stage: TrainStage) -
 def resumed_run(path: Path, overrides: Sequence[str], train_stage: TrainStage) -> PreparedRun:
     path = user_path(path).resolve()
     with RunFolder.open(path).closed_on_error() as folder:
-        stored = moved(folder.read_config(), folder.path)
+        stored = stored_config(folder)
         if stored.get("command") == "record":
-            raise InputError(f"{path} is a recording. Go on with: record resume={path}")
+            raise InputError(
+                f"{path} is a recording. Go on with: record {argument('resume', path)}"
+            )
         config = resumed_config(stored, folder.path, folder.overrides, overrides)
         return _go_on(config, folder, path if is_checkpoint(path) else None, train_stage)
 
@@ -106,7 +111,7 @@ def stage_run(config: Config, train_stage: TrainStage) -> PreparedRun:
     if not is_run(config.run_dir):
         return new_run(config, (), train_stage)
     with RunFolder.open(config.run_dir).closed_on_error() as folder:
-        begun = to_config(folder.read_config())  # has what it took from its init_from
+        begun = to_config(stored_config(folder))  # has what it took from its init_from
         data = config.data if config.data.paths else begun.data
         config = replace(config, tasks=begun.tasks, eval=begun.eval, continual=begun.continual)
         return _go_on(replace(config, policy=begun.policy, data=data), folder, None, train_stage)
@@ -115,6 +120,7 @@ def stage_run(config: Config, train_stage: TrainStage) -> PreparedRun:
 def _go_on(
     config: Config, folder: RunFolder, checkpoint: Path | None, train_stage: TrainStage
 ) -> PreparedRun:
+    require_checkpoints(folder)
     store, parent_id = _store(config, folder), None
     if state := store.load(checkpoint):
         config, plans = with_rehearsal(config, make_plans(config, None), state.learner.snapshot)
@@ -211,7 +217,9 @@ def _run_stages(config: Config, folder: RunFolder, train: TrainStage) -> None:
             raise
         except KeyboardInterrupt:
             folder.write_summary(summary | {"status": "stopped"})
-            log.info("To go on with this stage and the rest: resume=%s", config.run_dir)
+            log.info(
+                "To go on with this stage and the rest: %s", argument("resume", config.run_dir)
+            )
             raise
     if stages:
         log.info("Stage %d of %d, the experiment's own.", len(stages) + 1, len(stages) + 1)

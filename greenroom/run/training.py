@@ -21,6 +21,7 @@ from greenroom.run.rehearsal_set import leave_rehearsal_set
 from greenroom.run.request import PreparedRun, new_config, new_run, resumed_run, stage_run
 from greenroom.tracking.tracker import Tracker
 from robots.errors import RunError
+from robots.terminal import argument
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +52,7 @@ class _Training:
         self._started = time.monotonic()
         self._coordinator: Coordinator | None = None
         config, folder = run.config, run.folder
-        self._values = to_values(config)
+        self._values, self._resume = to_values(config), argument("resume", folder.path)
         self._tracker = Tracker(
             folder.path, folder.run_id, self._values, config.wandb, config.budget, config.unit
         )
@@ -78,7 +79,7 @@ class _Training:
             self._summary["status"] = "stopped"
             raise
         except OSError as error:
-            message = f"{error}. Once that is mended, go on with resume={self._run.folder.path}."
+            message = f"{error}. Once that is mended, go on with {self._resume}"
             self._summary |= {"status": "error", "error": message}
             raise RunError(message) from error
         except Exception as error:
@@ -128,6 +129,6 @@ class _Training:
         self._recorder.ended(summary)
         if summary["status"] == "stopped":
             where = f"saved {saved[-1].name}" if saved else "nothing was saved yet"
-            log.info("Stopped; %s. Go on with resume=%s", where, run.folder.path)
+            log.info("Stopped; %s. Go on with %s", where, self._resume)
         elif summary["status"] != "error":
             log.info("Done in %.1f s. See %s", summary["seconds"], run.folder.path / "report.html")

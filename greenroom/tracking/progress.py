@@ -70,7 +70,8 @@ class Progress:
 
     def _count(self) -> str:
         share = self._step / max(self._budget, 1)
-        return f"{min(share, 1):4.0%} {self._step:,}/{self._budget:,} {self._unit}"
+        whole = max(self._budget, self._step)  # a run ends with a whole round
+        return f"{min(share, 1):4.0%} {self._step:,}/{whole:,} {self._unit}"
 
     def _parts(self) -> list[str]:
         latest = dict(self._latest)  # the live display reads from its own thread

@@ -36,8 +36,14 @@ class Tracker:
 
     def rewind(self, position: Mapping[str, int] | None) -> None:
         """Cut the logs back to a `position()`, or to nothing. Call it before the first row."""
-        for name in self._logs:
-            self._cut(name, (position or {}).get(name, 0))
+        for name, log in self._logs.items():
+            if log.size < (size := (position or {}).get(name, 0)):
+                logger.warning(
+                    "%s is cut short: it has %d of the %d bytes that it had at the checkpoint. "
+                    "The run goes on unchanged, and its curves will have a gap.",
+                    *(log.path, log.size, size),
+                )
+            self._cut(name, size)
         self._progress.restart()
         self._mirror.begin()
 

@@ -7,6 +7,7 @@ the caller. `wandb_process` is the other end.
 import json
 import logging
 import os
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -21,14 +22,18 @@ import psutil
 
 from greenroom.config.wandb import WandbSettings
 from greenroom.tracking.logs import plain
+from robots.terminal import argument
 
 logger = logging.getLogger(__name__)
 
 FOLDER = "wandb"
 WHEREABOUTS = "whereabouts.txt"  # written by the process once the W&B run exists
-# Time in which the process computes, or waits for a core, counts only towards the second limit.
-IDLE_SECONDS = 6.0
+MOVED = "moved"  # touched by the process whenever its upload gets further
+# Both count from when it last did. Time spent computing, or waiting for a core, is not idle.
+IDLE_SECONDS, ONLINE_IDLE_SECONDS = 6.0, 30.0
 BUSY_SECONDS = 60.0
+_QUIET_SECONDS = 8.0  # of waiting, before the user is told what for
+_DROPPED = "Fatal error while uploading"  # the client's only sign that it gave up on the server
 _POLL_SECONDS = 0.2
 
 
@@ -43,9 +48,9 @@ class WandbMirror:
         self._process: subprocess.Popen[bytes] | None = None
         self._announced = False
         mode = settings.chosen_mode()
-        name = settings.name or self._folder.parent.name
+        name = settings.name or os.environ.get("WANDB_NAME") or self._folder.parent.name
         self._run = asdict(settings) | {"mode": mode, "id": run_id, "name": name, "config": config}
-        self._begun = False
+        self._begun, self._is_online = False, mode == "online"
         if mode == "disabled":
             return
         try:
@@ -82,17 +87,27 @@ class WandbMirror:
             self.kill()
 
     def wait(self) -> None:
-        deadline, idle = time.monotonic() + BUSY_SECONDS, 0.0
+        most_idle = ONLINE_IDLE_SECONDS if self._is_online else IDLE_SECONDS
+        began = moved_at = time.monotonic()
+        idle, mark, told = 0.0, self._mark(), not self._is_online
         try:
             while self._process is not None and self._process.poll() is None:
-                if idle > IDLE_SECONDS or time.monotonic() > deadline:
+                now = time.monotonic()
+                if self._mark() != mark:
+                    idle, mark, moved_at = 0.0, self._mark(), now
+                if idle > most_idle or now - moved_at > BUSY_SECONDS:
                     self._give_up("did not finish in time")
                     return
+                if not told and now - began > _QUIET_SECONDS:
+                    told = True
+                    logger.info("Waiting for W&B's upload. Ctrl-C twice leaves it to a resume.")
                 try:
                     self._process.wait(_POLL_SECONDS)
                 except subprocess.TimeoutExpired:
                     idle += 0 if _wants_a_core(self._process.pid) else _POLL_SECONDS
             self.check()
+            if self._process is not None and _DROPPED in self._output.read_text("utf-8", "replace"):
+                self._give_up("refused some of the run")
         finally:
             self.kill()
 
@@ -134,6 +149,10 @@ class WandbMirror:
             except (OSError, TypeError, ValueError) as error:
                 self._give_up(f"could not be reached ({error})")
 
+    def _mark(self) -> int:
+        path = self._folder / MOVED
+        return path.stat().st_mtime_ns if path.exists() else 0
+
     def _last_words(self) -> str:
         with suppress(OSError, IndexError):
             return self._output.read_text("utf-8", "replace").strip().splitlines()[-1][:300]
@@ -142,10 +161,13 @@ class WandbMirror:
     def _give_up(self, what_happened: str) -> None:
         with suppress(OSError):
             self.kill()
+        way_on = f"A {argument('resume', self._folder.parent)} sends what is missing"
+        if self._is_online and (self._folder / WHEREABOUTS).exists():
+            kept = (self._folder / "latest-run").resolve()
+            way_on += f", and so does: wandb sync {shlex.quote(str(kept))}"
         logger.warning(
-            "W&B %s. Training is not affected and metrics.jsonl is whole. See %s.",
-            what_happened,
-            self._output,
+            "W&B %s (see %s). Training is not affected and metrics.jsonl is whole. %s",
+            *(what_happened, self._output, way_on),
         )
 
 

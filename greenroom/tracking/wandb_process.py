@@ -5,6 +5,7 @@ It cannot resume offline either, so a resumed offline run is written anew, whole
 """
 
 import fcntl
+import hashlib
 import importlib
 import json
 import math
@@ -16,11 +17,13 @@ import threading
 import time
 import traceback
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from greenroom.tracking.logs import METRICS, VIDEOS, decode_rows
-from greenroom.tracking.wandb_mirror import FOLDER, WHEREABOUTS, kill_descendants
+from greenroom.tracking.wandb_mirror import FOLDER, MOVED, WHEREABOUTS, kill_descendants
+from greenroom.tracking.wandb_outbox import Outbox
 
 NICENESS = 10
 ORPHAN_SECONDS = 4.0  # to finish in, once the run has been killed
@@ -46,32 +49,15 @@ class Follower:
         return whole.splitlines()
 
 
-class Sent:
-    """The furthest step sent under each name."""
-
-    def __init__(self, furthest: dict[str, int]) -> None:
-        self.furthest = furthest
-        self.expect_repeats()
-
-    def expect_repeats(self) -> None:
-        self._repeated_until = dict(self.furthest)
-
-    def take_new(self, step: int, values: dict[str, Any]) -> dict[str, Any]:
-        new = {k: v for k, v in values.items() if step > self._repeated_until.get(k, -1)}
-        self.furthest.update((name, max(step, self.furthest.get(name, step))) for name in new)
-        return new
-
-
 class Copier:
     def __init__(self, run_dir: Path, orders: Follower, options: dict[str, Any]) -> None:
         self._run_dir = run_dir
         self._orders = orders
         self._logs = {n: Follower(os.open(run_dir / n, os.O_RDONLY)) for n in (METRICS, VIDEOS)}
-        self._online = options["mode"] == "online"
-        self._sent_path = run_dir / FOLDER / "sent.json"
-        resumed = self._online and self._sent_path.exists()
-        self._sent = Sent(json.loads(self._sent_path.read_bytes()) if resumed else {})
         self._run = _start_run(run_dir, options)
+        self._outbox = _outbox(run_dir, self._run, options["mode"] == "online")
+        self._moved = run_dir / FOLDER / MOVED
+        self._moved.touch()
         self.summary: dict[str, Any] | None = None
 
     def obey(self, orders: list[bytes]) -> None:
@@ -80,7 +66,7 @@ class Copier:
                 self.summary = order["finish"]
             elif log := self._logs.get(order["cut"]):
                 log.offset = min(log.offset, order["size"])
-                self._sent.expect_repeats()
+                self._outbox.expect_repeats()
 
     def copy(self) -> bool:
         """Copy one more piece of each log. False when there was nothing to do."""
@@ -93,12 +79,8 @@ class Copier:
             self.obey(orders)
             return True
         for step, values in self._points(lines):
-            if new := self._sent.take_new(step, values):
+            if new := self._outbox.take_new(step, values):
                 self._run.log({"step": step} | new)
-        if self._online and any(lines.values()):
-            partial = self._sent_path.with_suffix(".partial")
-            partial.write_text(json.dumps(self._sent.furthest))
-            partial.replace(self._sent_path)
         return any(lines.values())
 
     def finish(self) -> None:
@@ -106,8 +88,22 @@ class Copier:
 
         if self.summary is not None:
             self._run.summary.update(self.summary)
+        threading.Thread(target=self._watch_uploads, daemon=True).start()
         self._run.finish(int(self.summary is None or self.summary.get("status") == "error"))
         wandb.teardown()
+
+    def _watch_uploads(self) -> None:
+        """W&B has no public word on its progress. Without this one, a slow upload seems stuck."""
+        before = None
+        with suppress(Exception):
+            interface = self._run._interface
+            while True:
+                answer = interface.deliver_poll_exit().wait_or(timeout=None).response
+                uploads = answer.poll_exit_response.operation_stats.operations
+                if (now := [(upload.desc, upload.progress) for upload in uploads]) != before:
+                    before = now
+                    self._moved.touch()
+                time.sleep(_POLL_SECONDS)
 
     def _points(self, lines: dict[str, list[bytes]]) -> Iterator[tuple[int, dict[str, Any]]]:
         import wandb
@@ -118,6 +114,16 @@ class Copier:
         for row in decode_rows(lines[VIDEOS]):
             if (path := self._run_dir / row["path"]).is_file():
                 yield row["step"], {"eval/video": wandb.Video(str(path), format="mp4")}
+
+
+def _outbox(run_dir: Path, run: Any, online: bool) -> Outbox:
+    """One for each place that the run has been sent to: a sweep's agent chooses its own."""
+    place = hashlib.sha256(run.path.encode()).hexdigest()[:12] if online else "offline"
+    path = run_dir / FOLDER / f"outbox_{place}.jsonl"
+    if not (online and run.resumed):
+        return Outbox(path, 0)
+    # A resumed run's summary is the server's, and holds its last row's number and our step.
+    return Outbox(path, run.summary.get("_step", -1) + 1, run.summary.get("step", -1))
 
 
 def _start_run(run_dir: Path, options: dict[str, Any]) -> Any:

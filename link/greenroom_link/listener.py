@@ -14,6 +14,7 @@ from websockets.http11 import Request, Response
 from websockets.server import ServerProtocol
 
 from greenroom_link.address import Address, authorization
+from greenroom_link.backoff import Backoff
 from greenroom_link.channel import SILENT, Channel
 from greenroom_link.errors import Disconnected, LinkError
 from greenroom_link.port import PortSettings
@@ -51,6 +52,7 @@ class Listener:
         host, port = self._socket.getsockname()[:2]
         self.address = Address(host, port, tls=self._tls is not None)
         self.refused = 0
+        self.backoff = Backoff()
         self._admitted: list[Channel] = []
         self._lock = threading.Lock()
         self._handshakes = threading.BoundedSemaphore(_MAX_HANDSHAKES)
@@ -103,12 +105,14 @@ class Listener:
             with self._lock:
                 response = self._respond(protocol, request)
                 protocol.send_response(response)
-                channel.flush()
                 if response.status_code == HTTPStatus.SWITCHING_PROTOCOLS:
+                    channel.flush()
                     self._admitted = [*self.channels(), channel]
                     self._admit(channel)
                     return
             self._note_refusal(peer, response.reason_phrase)
+            self._closed.wait(self.backoff.pause_for(peer))
+            channel.flush()
             channel.close()
         except OSError as error:
             self._note_refusal(peer, str(error))
@@ -134,8 +138,9 @@ class Listener:
             log.warning("Refused %s (refusal %d): %s", peer, self.refused, cause)
 
 
-def close_soon(channel: Channel, code: int, reason: str) -> threading.Thread:
-    """Close a channel without waiting for its peer."""
-    thread = threading.Thread(target=channel.close, args=(code, reason), daemon=True)
+def close_soon(channel: Channel, code: int, reason: str, pause: float = 0.0) -> threading.Thread:
+    """Close a channel after `pause` seconds, without waiting for that or for its peer."""
+    thread = threading.Timer(pause, channel.close, (code, reason))
+    thread.daemon = True
     thread.start()
     return thread

@@ -110,12 +110,13 @@ class ConnectionRouter:
         """Close a peer for a fault of its own, and log the cause."""
         log.warning("Closing link client %s: %s.", peer.channel.peer, error)
         self.faults += 1
-        self.dismiss(peer, *wire.ending_for(error))
+        pause = self.listener.backoff.pause_for(peer.channel.peer)
+        self.dismiss(peer, *wire.ending_for(error), pause)
 
-    def dismiss(self, peer: Peer, code: int, reason: str) -> None:
+    def dismiss(self, peer: Peer, code: int, reason: str, pause: float = 0.0) -> None:
         if peer in self.peers:
             self._unregister(peer)
-            close_soon(peer.channel, code, reason)
+            close_soon(peer.channel, code, reason, pause)
 
     def close(self, code: int, reason: str) -> None:
         self.listener.close(code, reason)

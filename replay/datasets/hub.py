@@ -10,7 +10,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from huggingface_hub import HfApi, constants, snapshot_download
+import huggingface_hub
+from huggingface_hub import constants
 from huggingface_hub.file_download import repo_folder_name
 from packaging.version import InvalidVersion, Version
 
@@ -31,7 +32,7 @@ def download(source: str, videos: bool, reader_version: int) -> Path:
     wanted = list(_versions([revision])) if revision else _FORMATS
     if wanted and reader_version > 1:
         try:
-            refs = HfApi().list_repo_refs(repo_id, repo_type="dataset")
+            refs = huggingface_hub.HfApi().list_repo_refs(repo_id, repo_type="dataset")
             names = [ref.name for ref in (*refs.branches, *refs.tags)]
         except Exception as error:  # the Hub client's errors share no base class
             # The cache may hold only some of the tags, so it never overrules a stated one.
@@ -40,7 +41,7 @@ def download(source: str, videos: bool, reader_version: int) -> Path:
             log.info("%s is read at the revision %s.", source, found)
             revision = found
     try:
-        folder = snapshot_download(
+        folder = huggingface_hub.snapshot_download(
             repo_id,
             repo_type="dataset",
             revision=revision,

@@ -11,9 +11,8 @@ import pyarrow.parquet as pq
 from replay.datasets.findings import DatasetWarnings
 from replay.datasets.metadata import ListedFeature, Metadata
 from robots.errors import InputError
+from robots.lfs import LFS_ADVICE, is_lfs_pointer
 from robots.spec import Arrays
-
-_LFS_POINTER = b"version https://git-lfs"
 
 
 @dataclass(frozen=True)
@@ -44,9 +43,8 @@ class EpisodeRows:
 def unreadable(path: Path, error: Exception) -> InputError:
     cause = f"{error}. Is it damaged, or was its recording or download cut short?"
     try:
-        with path.open("rb") as file:
-            if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
-                cause = "it is a Git LFS pointer. Run `git lfs pull`."
+        path.open("rb").close()
+        cause = f"{LFS_ADVICE}." if is_lfs_pointer(path) else cause
     except OSError as refusal:
         cause = f"{refusal.strerror}."
     return InputError(f"{path} cannot be read: {cause}")

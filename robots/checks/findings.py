@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from robots.errors import InputError
+from robots.terminal import say
 
 
 @dataclass
@@ -33,10 +34,10 @@ class Findings:
     def report(self) -> None:
         """Print them all, and raise InputError if any is an error."""
         for note in self.notes:
-            print(note, flush=True)
+            say(note, flush=True)
         for label, found in (("error", self.errors), ("warning", self.warnings)):
             for finding in dict.fromkeys(found):  # two arms can have the same
-                print(f"{label}: {finding}", flush=True)
+                say(f"{label}: {finding}", flush=True)
         if self.errors:
             count = f"{len(self.errors)} error{'s' * (len(self.errors) > 1)}"
             raise InputError(f"The check found {count}. Nothing has moved.")

@@ -267,7 +267,7 @@ def test_real_users_calibration_files(name, finding, check, arm, samples):
         ("~robot.motors.gripper.stop", "robot.motors.gripper.stop must be given"),
         ("~robot.motors.gripper.low", "robot.motors.gripper.low must be given"),
         ("~robot.motors.gripper", "drives gripper.pos, which has no limits"),
-        ("robot.motors.gripper.max_step=nan", "must be finite and above 0"),
+        ("robot.motors.gripper.max_step=nan", "max_step=nan: it should be a number"),
         ("robot.safety.max_lode=1", "robot.safety.max_load"),
         ("robot.id=other", "There is no calibration file"),
         ("robot.type=so101_folower", "Did you mean so101_follower"),

@@ -14,19 +14,8 @@ from greenroom.config.wandb import WandbSettings
 from greenroom.tracking import report, wandb_mirror
 from greenroom.tracking.tracker import Tracker
 from tests.tracking.made_up_runs import rows, start
+from tests.tracking.wandb_server import WandbServer
 
-# Stands in for W&B online, which cannot be reached from a test.
-RECORDING_WANDB = """
-import json, os
-from unittest.mock import Mock
-Settings = teardown = Mock()
-def note(row):
-    with open(os.environ["UPLOADED"], "a") as file:
-        print(json.dumps(row), file=file)
-def init(id, resume, **_):
-    note({"id": id, "resume": resume})
-    return Mock(log=note, dir=".")
-"""
 HANGING_WANDB = """
 import os, pathlib, subprocess, time
 service = subprocess.Popen(["sleep", "600"], start_new_session=True)
@@ -148,31 +137,73 @@ def test_a_killed_run_leaves_no_process_and_resumes_as_one_whole_offline_run(
         listener.accept()
 
 
-@pytest.mark.slow
-def test_online_no_point_is_sent_twice_across_a_recovery_and_a_resume(tmp_path, fake_wandb):
-    def play(tracker, steps, padding=0.5):
-        for step in steps:
-            tracker.log(step, {"train": step, "speed": padding})
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    """The real client's only server."""
+    with WandbServer() as server:
+        monkeypatch.setenv("WANDB_BASE_URL", server.url)
+        monkeypatch.setenv("WANDB_API_KEY", "k" * 40)
+        monkeypatch.setenv("HOME", str(tmp_path))
+        yield server
+        server.shutdown()
 
-    uploaded = fake_wandb(RECORDING_WANDB)
+
+def play(tracker, steps, padding=0.5):
+    for step in steps:
+        tracker.log(step, {"train": step, "speed": padding})
+
+
+@pytest.mark.slow
+def test_online_each_point_arrives_once_across_a_recovery_a_resume_and_a_move(
+    tmp_path, server, monkeypatch
+):
     tracker = start(tmp_path / "run", mode="online")
     play(tracker, [1, 2])
     position = tracker.position()
     play(tracker, [3, 4, 5])
-    wait_until(lambda: holds(uploaded, '"train": 5'))
+    wait_until(lambda: any(holds(path, "[5,") for path in tmp_path.glob("run/wandb/outbox*")))
     tracker.rewind(position)
     tracker.log(2, {"eval": 1})
     play(tracker, [3, 4, 5, 6], padding=0.123456789)  # lines of another length
     tracker.close({"status": "stopped"})
-    tracker = start(tmp_path / "run", mode="online", position=position)
-    tracker.log(2, {"eval": 1})
-    play(tracker, range(3, 9))
-    tracker.close({"status": "success"})
+    for project in ("greenroom", "another"):
+        monkeypatch.setenv("WANDB_PROJECT", project)
+        tracker = start(tmp_path / "run", mode="online", position=position)
+        tracker.log(2, {"eval": 1})
+        play(tracker, range(3, 9))
+        tracker.close({"status": "success"})
+        assert server.steps(project, "abc123", "train") == list(range(1, 9))
+        assert server.steps(project, "abc123", "eval") == [2]
 
-    sent = rows(uploaded)
-    assert [row for row in sent if "id" in row] == [{"id": "abc123", "resume": "allow"}] * 2
-    assert [row["step"] for row in sent if "train" in row] == list(range(1, 9))
-    assert [row["step"] for row in sent if "eval" in row] == [2]
+
+@pytest.mark.slow
+def test_a_slow_server_is_waited_for_while_the_upload_moves(
+    tmp_path, server, warnings, monkeypatch
+):
+    monkeypatch.setattr(wandb_mirror, "ONLINE_IDLE_SECONDS", 9)  # less than all of it takes
+    server.seconds = 2
+    tracker = start(tmp_path / "run", mode="online")
+    play(tracker, [1, 2, 3])
+    tracker.close({"status": "success"})
+    assert warnings() == []
+    assert server.steps("greenroom", "abc123", "train") == [1, 2, 3]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("status", [429, 400])
+def test_points_that_were_refused_are_sent_by_the_resume(
+    tmp_path, server, warnings, monkeypatch, status
+):
+    monkeypatch.setattr(wandb_mirror, "ONLINE_IDLE_SECONDS", 3)
+    position = None
+    for steps, server.refusal in (([1, 2], None), ([3, 4], status), ([5, 6], None)):
+        tracker = start(tmp_path / "my run", mode="online", position=position)
+        play(tracker, steps)
+        position = tracker.position()
+        tracker.close({"status": "stopped"})
+    (warning,) = warnings()
+    assert f"wandb sync '{tmp_path}/my run/wandb/run-" in warning
+    assert server.steps("greenroom", "abc123", "train") == list(range(1, 7))
 
 
 def test_a_failing_wandb_costs_one_warning_and_no_rows(tmp_path, fake_wandb, warnings):
