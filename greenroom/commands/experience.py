@@ -39,7 +39,7 @@ from greenroom.experience.lessons import UNEVENTFUL
 from greenroom.experience.records import FORMAT_VERSION, NoteRecord, RunRecord, Status, now
 from robots.errors import InputError, RunError
 from robots.paths import user_path
-from robots.terminal import say
+from robots.terminal import printable, say
 
 _COLOURS = {"success": "green", "failed": "yellow", "error": "red", "killed": "red"}
 
@@ -127,14 +127,14 @@ def print_list(runs: Sequence[RunRecord], total: int, history: History) -> None:
     for run in runs:
         console.print(_headline(run))
         what = [run.experiment or run.robot, _short(run.algorithm), *setting_words(run)]
-        console.print(Text("    " + " ".join(word for word in what if word), "dim"))
+        console.print(_text("    " + " ".join(word for word in what if word), "dim"))
         if run.lesson and run.lesson != UNEVENTFUL:
-            console.print(Text(f"    {run.lesson}"))
+            console.print(_text(f"    {run.lesson}"))
         for note in history.notes.get(run.run_id, ()):
-            console.print(Text(f"    Note: {note}"))
+            console.print(_text(f"    Note: {note}"))
         console.print()
     console.print(
-        Text(f"Shown: {len(runs):,} of {total:,}." if total else "No run matches.", "dim")
+        _text(f"Shown: {len(runs):,} of {total:,}." if total else "No run matches.", "dim")
     )
 
 
@@ -144,9 +144,13 @@ def print_run(run: RunRecord, history: History) -> None:
     facts.add_column(overflow="fold")
     for label, value in _facts(run, history):
         if value:
-            facts.add_row(label, Text(value))
+            facts.add_row(label, _text(value))
     facts.add_row("lineage", _lineage(run, history))
     _console().print(_headline(run), "", facts, sep="\n")
+
+
+def _text(words: str, style: str = "") -> Text:
+    return Text(printable(words), style)
 
 
 def _console() -> Console:
@@ -163,13 +167,13 @@ def _headline(run: RunRecord) -> Text:
     with suppress(ValueError, OverflowError):
         when = f"{datetime.fromisoformat(run.time).astimezone():%Y-%m-%d %H:%M}"
     parts = [
-        Text(run.run_id, "bold"),
-        Text(Path(run.run_dir).name),
-        Text(when, "dim"),
-        Text(run.status, _COLOURS.get(run.status, "")),
-        Text(score_text(run.score)),
+        _text(run.run_id, "bold"),
+        _text(Path(run.run_dir).name),
+        _text(when, "dim"),
+        _text(run.status, _COLOURS.get(run.status, "")),
+        _text(score_text(run.score)),
     ]
-    return Text("  ").join(part for part in parts if part)
+    return _text("  ").join(part for part in parts if part)
 
 
 def _facts(run: RunRecord, history: History) -> Iterator[tuple[str, str | None]]:
@@ -201,7 +205,7 @@ def _lineage(run: RunRecord, history: History) -> Tree:
     labels = [_headline(member) for member in line]
     labels[-1].append("  (this run)", "bold")
     if line[0].parent is not None and line[0].parent not in seen:
-        labels.insert(0, Text(f"{line[0].parent}  (not in this ledger)", "dim"))
+        labels.insert(0, _text(f"{line[0].parent}  (not in this ledger)", "dim"))
     root = node = Tree(labels[0])
     for label in labels[1:]:
         node = node.add(label)

@@ -1,6 +1,7 @@
 """What is refused of a robot and the settings, before any data is read or Ray starts."""
 
 import logging
+import math
 import os
 from collections.abc import Mapping
 
@@ -77,9 +78,9 @@ def require_fit(snapshot: Snapshot, spec: RobotSpec, source: str) -> None:
 
 def require_updates(config: Config) -> None:
     """With `init_from`, a short run is a way to have that policy scored."""
-    rounds = 0 if config.offline else -(-config.budget // config.rollout.round_steps)
     for name, table in config.replay.tables.items():
-        if rounds * config.rollout.round_steps < table.min_steps:
+        rounds = math.ceil(config.budget / config.rollout.round_steps)
+        if table.min_steps and rounds * config.rollout.round_steps <= table.min_steps:
             problem = (
                 f"total_steps={config.budget} ends before the first update, which comes after "
                 f"replay.tables.{name}.min_steps={table.min_steps}."

@@ -109,6 +109,11 @@ def test_free_running_does_not_wait_for_a_slow_actor_and_bounds_the_lag(tmp_path
     assert max(row["lag/max"] for row in rows) <= 2
     assert rows[-1]["lag/dropped_steps"] == 3 * 8 * rows[-1]["lag/dropped_rollouts"] > 0
     assert rows[-1]["step"] == ROUND * ROUNDS
+    dropped = [rows[-1][f"lag/actor_{number}_dropped_rollouts"] for number in (0, 1)]
+    assert sum(dropped) == rows[-1]["lag/dropped_rollouts"]
+    for row in rows:
+        own = [lag for name, lag in row.items() if name.startswith("lag/actor") and "mean" in name]
+        assert min(own) <= row["lag/mean"] <= max(own)
 
 
 def test_with_a_target_training_waits_for_evaluation_and_ends_on_the_earliest_snapshot(tmp_path):

@@ -1,7 +1,12 @@
 """`cluster=existing`, on real Ray nodes in network namespaces."""
 
+import json
+import os
+import shlex
 import shutil
 import socket
+import subprocess
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -11,7 +16,7 @@ from benchmarks.ray_nodes import RayNodes, namespaces_missing
 from greenroom import cli
 from greenroom.cluster.ray_cluster import Node, spread
 from tests.cluster.jobs import Job, said
-from tests.running import QUIET, ROOT, started, wait_for
+from tests.running import QUIET, ROOT, started, summary, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -64,6 +69,25 @@ def test_a_network_that_only_workers_import_is_shipped(nodes, home, tmp_path):
     with launched(nodes, home, *words) as process:
         assert process.wait(240) == 0
         assert said(process, "network.py")
+
+
+def test_a_submitted_jobs_own_modules_are_shipped_beside_ours(tmp_path):
+    if reason := namespaces_missing():
+        pytest.skip(reason)
+    (tmp_path / "theirs").mkdir()
+    (tmp_path / "theirs/__init__.py").write_text("from tests.spaces import quizzes\n")
+    shutil.copy(ROOT / "examples/extending/network.py", tmp_path)
+    words = ["robot=gym", "robot.id=theirs:quiz_board-v0", "policy.body={_target_:network.Network}"]
+    words += ["total_steps=1", "eval=none", "cluster=existing", f"run_dir={tmp_path}/run", *QUIET]
+    given = {"py_modules": [f"{tmp_path}/theirs", f"{ROOT}/tests"], "excludes": ["release"]}
+    entry = f"cd {tmp_path} && {sys.executable} -m launch {shlex.join(words)}"
+    with RayNodes() as nodes:
+        nodes.add(2, "--include-dashboard=true")
+        submit = [Path(sys.executable).with_name("ray"), "job", "submit"]
+        submit += ["--address=http://127.0.0.1:8265", f"--runtime-env-json={json.dumps(given)}"]
+        command = [*nodes.inside(0), *submit, "--", "bash", "-c", entry]
+        subprocess.run(command, env=os.environ | nodes.environment, check=True, timeout=300)
+    assert summary(tmp_path / "run")["status"] == "success"
 
 
 def test_an_unreachable_cluster_is_named(tmp_path, capsys):

@@ -231,3 +231,26 @@ def test_a_real_dataset_loads_with_its_camera(samples):
         3,
     )
     data.close()
+
+
+def test_an_idle_joints_flicker_is_not_magnified(tmp_path):
+    steps = np.arange(40)
+    readings = np.float32([steps * 2, 10 + 0.088 * (steps % 2), steps % 2]).T
+    spec = replace(SPEC, observations={STATE: Feature((3,))})
+    episode = replace(tiny.episode(0, 40), observations={STATE: readings}, final_observation=None)
+    moving, idle, flag = load(written(tmp_path, [episode], spec)).summary.statistics[STATE].std
+    assert (idle, flag) == (moving, 0.5)
+
+
+def test_demonstrations_that_earn_nothing_are_noted(tmp_path):
+    unpaid = [replace(e, rewards=np.zeros(len(e), np.float32)) for e in tiny.episodes()]
+    folders = written(tmp_path / "paid", tiny.episodes()), written(tmp_path / "unpaid", unpaid)
+    assert load(*folders).summary.unrewarded == (str(tmp_path / "unpaid"),)
+
+
+def test_episodes_are_chosen_for_each_dataset(tmp_path):
+    folders = [tiny.write_lerobot(tmp_path / name) for name in "ab"]
+    chosen = load(*folders, episodes=(("1-2",), (0,)))
+    assert chosen.summary.frames == sum(LENGTHS)
+    with pytest.raises(InputError, match=r"data\.episodes.*7"):
+        load(folders[0], episodes=(7,))

@@ -61,7 +61,7 @@ def refused(run, cause):
         ([*SHORT, "tasks.condition=id", "tasks.id_size=1e9"], "tasks.id_size"),
         ([*SAC, "replay.tables.transitions.capacity_bytes=1e15"], "capacity_bytes"),
         ([*SAC, "learner.batch_size=1e9"], "learner.batch_size"),
-        ([*SAC, "total_steps=100"], "min_steps"),
+        ([*SAC, "total_steps=100", "rollout.steps=1"], "min_steps"),
         ([*SHORT, "--multirun", "seed=range(0,1000000000)"], "seed=range"),
     ],
 )
@@ -97,7 +97,7 @@ def test_a_changed_config_is_refused_and_the_checkpoint_has_a_copy(run, change, 
 
 
 def test_a_log_that_is_cut_short_is_warned_of(run, caplog):
-    os.truncate(run / "metrics.jsonl", (run / "metrics.jsonl").stat().st_size - 9)
+    os.truncate(run / "metrics.jsonl", (run / "metrics.jsonl").read_text().index('"step":48') + 9)
     greenroom.train([f"resume={run}", "total_steps=64"])
     assert "metrics.jsonl is cut short" in caplog.text
     assert [row["step"] for row in metrics(run)] == [16, 32, 64]
