@@ -82,9 +82,9 @@ def test_a_submitted_jobs_own_modules_are_shipped_beside_ours(tmp_path):
     given = {"py_modules": [f"{tmp_path}/theirs", f"{ROOT}/tests"], "excludes": ["release"]}
     entry = f"cd {tmp_path} && {sys.executable} -m launch {shlex.join(words)}"
     with RayNodes() as nodes:
-        nodes.add(2, "--include-dashboard=true")
+        nodes.add(2, "--include-dashboard=true", "--dashboard-host=10.77.0.1")
         submit = [Path(sys.executable).with_name("ray"), "job", "submit"]
-        submit += ["--address=http://127.0.0.1:8265", f"--runtime-env-json={json.dumps(given)}"]
+        submit += ["--address=http://10.77.0.1:8265", f"--runtime-env-json={json.dumps(given)}"]
         command = [*nodes.inside(0), *submit, "--", "bash", "-c", entry]
         subprocess.run(command, env=os.environ | nodes.environment, check=True, timeout=300)
     assert summary(tmp_path / "run")["status"] == "success"

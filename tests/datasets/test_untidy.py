@@ -75,10 +75,11 @@ def test_a_camera_is_usable_only_if_its_pictures_decode(tmp_path, capsys):
     middle = (data.index(b"mdat") + data.index(b"moov")) // 2
     data[middle : middle + 2500] = bytes(2500)  # the index stays whole
     video.write_bytes(data)
-    assert cli.run(["dataset", str(folder)]) == 2
+    assert cli.run(["dataset", str(folder)]) == 0
     assert video.name in (said := "".join(capsys.readouterr()))
-    assert "episodes=[0-1]" in said
+    assert "episodes=[0-1]" in said and "Train on it with data.cameras=[]" in said
     assert cli.run(["dataset", str(folder), "episodes=[0-1]"]) == 0
+    assert "cannot be used" not in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

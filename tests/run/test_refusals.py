@@ -100,7 +100,7 @@ def test_a_log_that_is_cut_short_is_warned_of(run, caplog):
     os.truncate(run / "metrics.jsonl", (run / "metrics.jsonl").read_text().index('"step":48') + 9)
     greenroom.train([f"resume={run}", "total_steps=64"])
     assert "metrics.jsonl is cut short" in caplog.text
-    assert [row["step"] for row in metrics(run)] == [16, 32, 64]
+    assert [row["step"] for row in metrics(run, "learner/kl")] == [16, 32, 64]
 
 
 def test_weights_that_git_lfs_left_behind_are_named(run):
