@@ -2,6 +2,7 @@
 
 import logging
 import os
+import resource
 import secrets
 import shlex
 import signal
@@ -77,11 +78,18 @@ def local_ray(
             ray.init(
                 address="local",  # else Ray joins an old cluster that it finds
                 num_cpus=cpus,
+                object_store_memory=_object_store_bytes(),
                 include_dashboard=False,
                 logging_level=logging.ERROR,
                 _temp_dir=folder.name,
             )
         yield
+
+
+def _object_store_bytes() -> int | None:
+    """Every process maps the whole store, and Ray sizes it without a look at `ulimit -v`."""
+    cap = resource.getrlimit(resource.RLIMIT_AS)[0]
+    return None if cap == resource.RLIM_INFINITY else min(cap, psutil.virtual_memory().total) // 8
 
 
 def _shut_down(ray: ModuleType, folder: str) -> None:

@@ -29,7 +29,7 @@ type Section = Annotated[
 
 @dataclass(frozen=True)
 class RolloutSettings:
-    envs: Count
+    envs: Annotated[int, Gt(0), Le(262_144)]
     shard_size: Annotated[int, Gt(0), Le(65_536)]
     steps: Count
     on_error: Literal["stop", "reset"]

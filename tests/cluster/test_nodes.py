@@ -71,6 +71,22 @@ def test_a_network_that_only_workers_import_is_shipped(nodes, home, tmp_path):
         assert said(process, "network.py")
 
 
+# What Ray's job supervisor does. `ray job submit` itself needs the head's API server, which
+# asks cloud metadata addresses.
+SUPERVISOR = """
+import json, os, subprocess, sys, ray
+
+@ray.remote(num_cpus=0)
+def supervise(command):
+    job = json.dumps({"runtime_env": dict(ray.get_runtime_context().runtime_env), "metadata": {}})
+    subprocess.run(command, shell=True, check=True, env=os.environ | {NAME: job})
+
+NAME = "RAY_JOB_CONFIG_JSON_ENV_VAR"
+ray.init("auto", runtime_env=json.loads(sys.argv[1]))
+ray.get(supervise.remote(sys.argv[2]))
+"""
+
+
 def test_a_submitted_jobs_own_modules_are_shipped_beside_ours(tmp_path):
     if reason := namespaces_missing():
         pytest.skip(reason)
@@ -82,11 +98,10 @@ def test_a_submitted_jobs_own_modules_are_shipped_beside_ours(tmp_path):
     given = {"py_modules": [f"{tmp_path}/theirs", f"{ROOT}/tests"], "excludes": ["release"]}
     entry = f"cd {tmp_path} && {sys.executable} -m launch {shlex.join(words)}"
     with RayNodes() as nodes:
-        nodes.add(2, "--include-dashboard=true", "--dashboard-host=10.77.0.1")
-        submit = [Path(sys.executable).with_name("ray"), "job", "submit"]
-        submit += ["--address=http://10.77.0.1:8265", f"--runtime-env-json={json.dumps(given)}"]
-        command = [*nodes.inside(0), *submit, "--", "bash", "-c", entry]
-        subprocess.run(command, env=os.environ | nodes.environment, check=True, timeout=300)
+        nodes.add(2)
+        command = [*nodes.inside(0), sys.executable, "-c", SUPERVISOR, json.dumps(given), entry]
+        environment = os.environ | nodes.environment | {"RAY_ADDRESS": nodes.address}
+        subprocess.run(command, env=environment, check=True, timeout=300)
     assert summary(tmp_path / "run")["status"] == "success"
 
 
