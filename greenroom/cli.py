@@ -71,7 +71,8 @@ def _explained(error: Exception) -> str | None:
     folder = f" in {Path(error.filename).parent}" if isinstance(error.filename, str) else ""
     return (
         f"error: A file{folder} cannot be written: {os.strerror(error.errno)}. What was saved "
-        "before is whole. Make room and give the same command again."
+        "before is whole. Make room and give the same command again: if the run has begun, "
+        "that says how to resume it."
     )
 
 

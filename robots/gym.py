@@ -115,6 +115,8 @@ def make_environment(id: str, **kwargs: Any) -> gymnasium.Env:
 
         silence_mujoco()
         warnings.filterwarnings("ignore", ".*settotalmass")  # in Gymnasium's own model file
+    # dm_control makes Python repeat every deprecation, and earns thousands a second itself.
+    warnings.filterwarnings("ignore", category=DeprecationWarning, module="dm_control")
     try:
         return gymnasium.make(name, disable_env_checker=True, **kwargs)
     except (gymnasium.error.UnregisteredEnv, gymnasium.error.DeprecatedEnv) as error:

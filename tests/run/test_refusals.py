@@ -2,7 +2,10 @@
 
 import errno
 import os
+import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -56,7 +59,8 @@ def refused(run, cause):
             [*SHORT, "rollout.steps=1e8", "replay.tables.rollouts.capacity_bytes=1e12"],
             "rollout.steps",
         ),
-        ([*SHORT, "rollout.envs=1e6", "rollout.shard_size=1e6"], "rollout.shard_size"),
+        ([*SHORT, "rollout.envs=1e5", "rollout.shard_size=1e5"], "rollout.shard_size"),
+        ([*SHORT, "rollout.envs=1e6", "rollout.steps=1"], "rollout.envs"),
         ([*SHORT, "eval.episodes=1e9"], "eval.episodes"),
         ([*SHORT, "tasks.condition=id", "tasks.id_size=1e9"], "tasks.id_size"),
         ([*SAC, "replay.tables.transitions.capacity_bytes=1e15"], "capacity_bytes"),
@@ -158,3 +162,19 @@ def test_escape_codes_do_not_reach_the_terminal(tmp_path, capsys):
     assert cli.run(["\x1b[2J"]) == 2
     said = "".join(capsys.readouterr())
     assert r"wipe\x1b[2J it" in said and "\x1b" not in said
+
+
+@pytest.mark.slow
+def test_a_run_that_fits_starts_under_a_cap_on_address_space(tmp_path):
+    words = [
+        sys.executable,
+        "-m",
+        "launch",
+        *SHORT,
+        *QUIET,
+        "cluster=local",
+        f"run_dir={tmp_path}/run",
+    ]
+    subprocess.run(
+        ["sh", "-c", f"ulimit -v 7000000; exec {shlex.join(words)}"], check=True, timeout=90
+    )
