@@ -1,8 +1,6 @@
 """Any Gymnasium task as a batch of robots, with its spaces as named features."""
 
 import importlib
-import os
-import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from numbers import Real
@@ -15,7 +13,7 @@ from robots.errors import InputError, hidden_hint, suggest
 from robots.gym_attributes import set_attribute
 from robots.gym_info import InfoReader
 from robots.gym_wrappers import RewardTap, statistics_notes, wrapped
-from robots.opengl import prepare_for_opengl, recover_from_opengl
+from robots.opengl import draw_without_screen, prepare_for_opengl, recover_from_opengl
 from robots.robot import Robot, Step
 from robots.spaces.space_map import SpaceMap
 from robots.spec import Arrays
@@ -92,8 +90,7 @@ class GymRobot(Robot):
             return super().render(row)
         environment.render_mode = "rgb_array"  # only now, so that training never pays for it
         prepare_for_opengl()
-        if sys.platform == "linux" and not os.environ.get("DISPLAY"):
-            os.environ.setdefault("MUJOCO_GL", "egl")  # else Gymnasium tries to open a window
+        draw_without_screen()
         return np.asarray(environment.render())
 
     def stop(self) -> None:
@@ -106,6 +103,7 @@ def make_environment(id: str, **kwargs: Any) -> gymnasium.Env:
     module, _, name = id.rpartition(":")
     try:
         if module:
+            draw_without_screen()  # dm_control chooses as it is imported
             importlib.import_module(module)
     except ImportError as error:
         cause = f"{error}{hidden_hint(module)}"

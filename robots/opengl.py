@@ -1,12 +1,25 @@
-"""Mesa makes its LLVM's symbols global, and a later import of triton crashes on them.
+"""What a process does before and after it loads OpenGL.
 
-torch imports triton by itself, as for an optimiser or an export.
+Mesa makes its LLVM's symbols global, and a later import of triton crashes on them. torch imports
+triton by itself, as for an optimiser or an export.
 """
 
+import os
 import sys
 from contextlib import suppress
+from ctypes.util import find_library
 from functools import cache
 from pathlib import Path
+
+
+@cache
+def draw_without_screen() -> None:
+    """Has Gymnasium and dm_control take EGL where they would try to open a window.
+
+    Only where EGL is installed: with MUJOCO_GL set, MuJoCo does not import without it.
+    """
+    if sys.platform == "linux" and not os.environ.get("DISPLAY") and find_library("EGL"):
+        os.environ.setdefault("MUJOCO_GL", "egl")
 
 
 @cache

@@ -13,7 +13,7 @@ from policies.policy import build_policy
 from robots.errors import InputError
 from robots.gym import GymRobot
 from robots.recipe import Recipe
-from tests.running import QUIET, metrics, train
+from tests.running import QUIET, launch, metrics, train
 from tests.spaces.quizzes import LENGTH, QUIZZES
 
 SMALL = ["rollout.envs=16", "rollout.steps=16", "eval.video=false", "eval.episodes=16"]
@@ -103,7 +103,10 @@ def test_pusht_runs_at_its_control_rate():
 
 
 @pytest.mark.slow
-def test_dm_control_trains_through_shimmy_with_a_video(tmp_path):
+def test_dm_control_trains_through_shimmy_with_a_video(tmp_path, monkeypatch):
+    monkeypatch.delenv("MUJOCO_GL", raising=False)
     task = ["robot.id=shimmy:dm_control/cartpole-swingup-v0", "robot.max_episode_steps=20"]
-    train(tmp_path, "robot=gym", *task, *ONE_ROUND, "eval.video=true")
+    words = [*QUIET, "cluster=inline", "robot=gym", *task, *ONE_ROUND, "eval.video=true"]
+    result = launch(*words, cwd=tmp_path)  # dm_control chooses its backend once in a process
+    assert result.returncode == 0, result.stderr
     assert list(tmp_path.rglob("*.mp4"))
