@@ -9,11 +9,9 @@ from typing import Annotated, Any, Literal
 from annotated_types import Ge, Gt, Le
 
 from robots.errors import InputError
+from robots.settings.types import Count, Positive, Share
 
-type Share = Annotated[float, Ge(0), Le(1)]
-type Positive = Annotated[float, Gt(0)]
 type Rate = Annotated[float, Gt(0), Le(1)]
-type Count = Annotated[int, Gt(0)]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,21 +1,15 @@
 """The terms of a curriculum: functions that give a robot's setting its next value."""
 
 import math
-import pkgutil
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from inspect import isfunction
-from typing import Annotated, Any
+from typing import Any
 
-from annotated_types import Ge, Gt
-
-from robots.errors import InputError, suggest
+from robots.errors import InputError
 from robots.metrics import logged_name
-
-type Count = Annotated[int, Gt(0)]
-type Whole = Annotated[int, Ge(0)]
-type Positive = Annotated[float, Gt(0)]
+from robots.settings.arguments import find_term
+from robots.settings.types import Count, Positive, Whole
 
 
 @dataclass(frozen=True)
@@ -56,21 +50,7 @@ def threshold(
     return end if math.isclose(moved, end, abs_tol=1e-9 * by) else moved
 
 
-_BUILT_IN: dict[str, Callable[..., float]] = {"ramp": ramp, "threshold": threshold}
-
-
-def find_term(name: str) -> Callable[..., float]:
-    if name in _BUILT_IN:
-        return _BUILT_IN[name]
-    if "." not in name and ":" not in name:
-        raise InputError(f"no such term. {suggest(name, _BUILT_IN)} Your own is module.function.")
-    try:
-        found = pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"it cannot be imported: {error}") from error
-    if not isfunction(found):
-        raise InputError(f"a function is wanted, and this is a {type(found).__name__}.")
-    return found
+TERMS: dict[str, Callable[..., float]] = {"ramp": ramp, "threshold": threshold}
 
 
 @dataclass(frozen=True)
@@ -83,7 +63,7 @@ class CurriculumEntry:
 
     def next_value(self, now: TrainingState) -> float:
         """A term that gives NaN, as sums with a missing metric do, leaves the value as it is."""
-        value = float(find_term(self.term)(now, **self.arguments))
+        value = float(find_term(self.term, TERMS)(now, **self.arguments))
         if math.isinf(value):
             raise ValueError(f"it gave {value}, and a finite number is wanted")
         return now.value if math.isnan(value) else value

@@ -8,9 +8,9 @@ from actors.robot.settings import AttachSettings
 from greenroom.config.compose import compose, resolved
 from greenroom.config.overrides import with_overrides
 from greenroom.config.places import placing_errors
-from greenroom.config.validation import validated
 from robots.errors import InputError
 from robots.paths import user_path
+from robots.settings.validation import validated
 
 _REAL_ROBOT = "robots.hardware.real_robot.RealRobot"
 _SENTENCE = re.compile(r"task=(?!\s*\{)")

@@ -30,7 +30,6 @@ from rich.table import Table
 from rich.text import Text
 from rich.tree import Tree
 
-from greenroom.config.validation import validated
 from greenroom.experience.ending import close_abandoned
 from greenroom.experience.hints import score_text
 from greenroom.experience.history import History, setting_words
@@ -39,6 +38,7 @@ from greenroom.experience.lessons import UNEVENTFUL
 from greenroom.experience.records import FORMAT_VERSION, NoteRecord, RunRecord, Status, now
 from robots.errors import InputError, RunError
 from robots.paths import user_path
+from robots.settings.validation import validated
 from robots.terminal import printable, say
 
 _COLOURS = {"success": "green", "failed": "yellow", "error": "red", "killed": "red"}

@@ -15,10 +15,10 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from greenroom.config.overrides import for_hydra, parse_override, quote_value
-from greenroom.config.spelling import marked, unmarked
 from greenroom.config.staging import BUILT_IN, GLOBAL, stage, user_files, write_staged
 from robots.errors import InputError, suggest
 from robots.paths import user_path
+from robots.settings.spelling import marked, unmarked
 
 
 def compose(

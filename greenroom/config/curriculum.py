@@ -7,10 +7,11 @@ from dataclasses import fields, replace
 from typing import Any
 
 from greenroom.config.recipes import checked_arguments
-from greenroom.config.validation import validated
-from robots.curriculum import CurriculumEntry, find_term
+from robots.curriculum import TERMS, CurriculumEntry
 from robots.errors import InputError
 from robots.recipe import Recipe
+from robots.settings.arguments import find_term
+from robots.settings.validation import validated
 
 _KEY = "curriculum"
 _OWN = [item.name for item in fields(CurriculumEntry) if item.name != "arguments"]
@@ -65,7 +66,7 @@ def _checked(key: str, values: Any) -> CurriculumEntry:
     if not math.isfinite(entry.start):
         raise InputError(f"{key}.start={entry.start}: a finite number is wanted.")
     try:
-        term = find_term(entry.term)
+        term = find_term(entry.term, TERMS)
     except InputError as error:
         raise InputError(f"{key}.term={entry.term}: {error}") from error
     others = {name: value for name, value in values.items() if name not in _OWN}

@@ -10,10 +10,10 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException
 
-from greenroom.config.spelling import Spelled, marked, spelled, unmarked
-from greenroom.config.validation import validated
 from greenroom.config.yaml_file import MOST_LEVELS
 from robots.errors import InputError
+from robots.settings.spelling import Spelled, marked, spelled, unmarked
+from robots.settings.validation import validated
 
 MOST_RUNS = 10_000  # in a sweep
 _PLAIN = re.compile(r"[A-Za-z0-9_\-+./:@,*?|%$ ]*")

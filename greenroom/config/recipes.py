@@ -1,20 +1,19 @@
 """Sections with a `_target_`, checked against what that class takes."""
 
-import inspect
 import pkgutil
-import typing
 from collections.abc import Callable, Sequence
-from dataclasses import field, fields, make_dataclass
+from dataclasses import fields
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from greenroom.config.spelling import plain
-from greenroom.config.validation import validated
 from policies.lerobot.settings import LEROBOT_POLICY
 from policies.network_settings import NETWORK_POLICY, RESIDUAL_POLICY, SQUASHED_POLICY
 from robots.errors import InputError
 from robots.recipe import Recipe
+from robots.settings.arguments import arguments_of, schema_of
+from robots.settings.spelling import plain
+from robots.settings.validation import validated
 
 # Importing these classes would load torch into the driver, so their settings stand in for them.
 _SETTINGS_OF = {
@@ -47,7 +46,7 @@ def checked_section(
     if recipe.target in _SETTINGS_OF:
         schema = pkgutil.resolve_name(_SETTINGS_OF[recipe.target])
     else:
-        schema, takes_any = _schema_of(recipe.resolve(object), positional)
+        schema, takes_any = schema_of(recipe.resolve(object), positional)
         if takes_any:
             names = {item.name for item in fields(schema)}
             others = {key: known.pop(key) for key in recipe.settings if key not in names}
@@ -74,7 +73,7 @@ def takes(section: dict[str, Any], key: str) -> bool:
     if recipe.target in _SETTINGS_OF:
         schema, takes_any = pkgutil.resolve_name(_SETTINGS_OF[recipe.target]), False
     else:
-        schema, takes_any = _schema_of(recipe.resolve(object), 1)
+        schema, takes_any = schema_of(recipe.resolve(object), 1)
     return takes_any or key in {item.name for item in fields(schema)}
 
 
@@ -82,30 +81,9 @@ def checked_arguments(
     name: str, function: Callable[..., Any], given: dict[str, Any], siblings: Sequence[str]
 ) -> dict[str, Any]:
     """The same for the settings that a function takes after its first argument."""
-    schema, takes_any = _schema_of(function, 1)
-    names = {item.name for item in fields(schema)}
-    known = {key: value for key, value in given.items() if key in names or not takes_any}
-    values = vars(validated(schema, known, f"{name}.", siblings))
+    values = arguments_of(name, function, given, siblings)
     simple = {key: value for key, value in values.items() if _is_plain(value)}
     return plain(given) | to_jsonable_python(simple, inf_nan_mode="constants")
-
-
-def _schema_of(target: Callable[..., Any], positional: int) -> tuple[type, bool]:
-    """A dataclass of the constructor's settings, and whether it also takes `**settings`."""
-    parameters = list(inspect.signature(target).parameters.values())[positional:]
-    try:
-        hints = typing.get_type_hints(target.__init__ if inspect.isclass(target) else target)
-    except NameError:  # an annotation that only a type checker can resolve
-        hints = {}
-    columns: list[Any] = []
-    for parameter in parameters:
-        if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
-            column = [parameter.name, hints.get(parameter.name, Any)]
-            if parameter.default is not parameter.empty:
-                column.append(field(default_factory=lambda p=parameter: p.default))  # type: ignore[misc]
-            columns.append(tuple(column))
-    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
-    return make_dataclass("Settings", columns, kw_only=True), takes_any
 
 
 def _is_plain(value: Any) -> bool:

@@ -18,8 +18,8 @@ from greenroom.config.schema import (
 )
 from greenroom.config.tasks import TaskSettings, expanded
 from greenroom.config.typed import with_absolute_paths
-from greenroom.config.validation import as_stored, validated
 from robots.errors import InputError
+from robots.settings.validation import as_stored, validated
 
 SHARED = ("seed", "run_dir", "robot", "expert", "tasks", "cluster", "actors", "faults")
 

@@ -16,9 +16,8 @@ from replay.table import ReplaySettings
 from robots.curriculum import CurriculumEntry
 from robots.errors import InputError
 from robots.recipe import Recipe
+from robots.settings.types import Count, Whole
 
-type Count = Annotated[int, Gt(0)]
-type Whole = Annotated[int, Ge(0)]
 type Episodes = Annotated[int, Ge(0), Le(1_000_000)]
 type Seconds = Annotated[float, Gt(0)]
 type Device = Literal["cpu", "cuda"]

@@ -6,9 +6,9 @@ from typing import Any
 
 import yaml
 
-from greenroom.config.spelling import marked
 from greenroom.config.yaml_file import YamlFile, read_yaml
 from robots.errors import InputError
+from robots.settings.spelling import marked
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 # Inside the package in a wheel; beside it in a checkout.

@@ -9,10 +9,10 @@ from typing import Annotated, Any, Literal
 
 from annotated_types import Gt, Le
 
-from greenroom.config.spelling import plain
-from greenroom.config.validation import validated
 from robots.errors import InputError
 from robots.recipe import Recipe
+from robots.settings.spelling import plain
+from robots.settings.validation import validated
 from robots.spec import Feature
 from robots.task import DEFAULT_TASK, Task
 from robots.task_feature import encode_task, id_feature, params_feature

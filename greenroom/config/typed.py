@@ -9,9 +9,9 @@ from greenroom.config.curriculum import curriculum_of, with_curriculum, without_
 from greenroom.config.recipes import checked_section
 from greenroom.config.schema import Config, LearnerSettings
 from greenroom.config.tasks import expanded
-from greenroom.config.validation import as_stored, validated
 from robots.errors import InputError
 from robots.paths import user_path
+from robots.settings.validation import as_stored, validated
 
 
 def to_config(values: Mapping[str, Any]) -> Config:

@@ -8,8 +8,8 @@ from typing import Any
 
 import yaml
 
-from greenroom.config.spelling import spelled
 from robots.errors import InputError
+from robots.settings.spelling import spelled
 
 MOST_BYTES, MOST_LEVELS, MOST_VALUES = 4 * 2**20, 32, 200_000
 # What web pages and word processors put for a space, unless it is inside a name.

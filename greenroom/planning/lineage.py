@@ -14,10 +14,10 @@ from greenroom.checkpoints.run_folder import is_run
 from greenroom.config.schema import Ancestor, Config, ContinualSettings
 from greenroom.config.stages import moved
 from greenroom.config.tasks import TaskSettings, to_tasks
-from greenroom.config.validation import validated
 from greenroom.planning.checks import try_robot
 from replay.datasets.settings import DataSettings
 from robots.errors import InputError, TaskError
+from robots.settings.validation import validated
 from robots.task import Task
 from robots.task_feature import TASK, showing_task
 

@@ -18,13 +18,13 @@ from greenroom.config.overrides import with_overrides
 from greenroom.config.recipes import checked_section
 from greenroom.config.schema import EvalSettings
 from greenroom.config.tasks import to_tasks
-from greenroom.config.validation import validated
 from greenroom.planning.checks import require_devices, require_fit, try_robot
 from greenroom.planning.lineage import parents_data
 from replay.datasets.settings import DataSettings
 from robots.demonstrated_task import DemonstratedTask
 from robots.errors import InputError, RunError
 from robots.recipe import Recipe
+from robots.settings.validation import validated
 from robots.task import Task
 from robots.task_feature import TASK, showing_task
 

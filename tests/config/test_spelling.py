@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 from greenroom.config.overrides import parse_arguments, sweep_values
 from greenroom.config.typed import to_config, to_values
-from greenroom.config.validation import validated
 from greenroom.config.wandb import WandbSettings
 from greenroom.config.yaml_file import read_yaml
 from greenroom.run.request import new_config
 from robots.errors import InputError
+from robots.settings.validation import validated
 
 SEEDED = settings(max_examples=200, derandomize=True, deadline=None)
 LIKE_NUMBERS = st.one_of(

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAliasType, get_args, get_origin
 
-from greenroom.config.spelling import Spelled, as_text
 from robots.errors import InputError
+from robots.settings.spelling import Spelled, as_text
 
 
 def as_declared(kind: Any, value: Any, key: str) -> Any:

@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from greenroom.config.declared import as_declared
 from robots.errors import InputError, suggest
+from robots.settings.declared import as_declared
 
 
 def validated[T](kind: type[T], values: Any, prefix: str = "", siblings: Sequence[str] = ()) -> T:
