@@ -1,7 +1,8 @@
 """The errors that reach a user without a traceback, and the help that goes in them."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Self
@@ -22,6 +23,15 @@ class RunError(RuntimeError):
 
 class TaskError(RunError):
     """A robot raised an exception or returned values that are not finite."""
+
+
+@contextmanager
+def about(key: str) -> Iterator[None]:
+    """Begin the message of an InputError with the setting that it concerns."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{key}: {error}") from error
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:

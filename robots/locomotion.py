@@ -47,7 +47,7 @@ class PlanarRunner(MujocoRobot):
         )
 
     def reset(self, rows: np.ndarray, seeds: Sequence[int], tasks: Sequence[Task]) -> Arrays:
-        self._clear(rows)
+        self.clear(rows)
         for row, seed, task in zip(rows, seeds, tasks, strict=True):
             model = self._use_model(row, task)
             rng = np.random.default_rng(seed)  # the stream of Gymnasium's `reset(seed=seed)`
@@ -60,7 +60,7 @@ class PlanarRunner(MujocoRobot):
         x_before = self.qpos[:, 0].copy()
         self._ctrl[:] = actions
         self.batch.step(nstep=self.substeps)
-        self._expose_blow_ups()
+        self.expose_blow_ups()
         speed = (self.qpos[:, 0] - x_before) / self._period
         effort = self.control_cost * np.add.reduce(np.square(actions), 1)
         rewards, fallen = self._judge(speed)

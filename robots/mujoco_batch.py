@@ -32,12 +32,12 @@ class MujocoRobot(Robot):
     def set_state(self, state: Arrays) -> None:
         self.batch.state[:] = state["physics"]
 
-    def _clear(self, rows: np.ndarray) -> None:
+    def clear(self, rows: np.ndarray) -> None:
         """Forget the last episode, the solver's warm start included."""
         self.batch.state[rows] = self._blank_state
         self.batch.warning[rows] = 0
 
-    def _expose_blow_ups(self) -> None:
+    def expose_blow_ups(self) -> None:
         """Turn the rows that MuJoCo warned about to NaN. Call it after stepping.
 
         MuJoCo answers a diverging simulation by putting it back at its default pose, which would

@@ -35,6 +35,7 @@ class Robot(ABC):
     time_limit: int | None = None
     simulated = True  # False: it only declares a spec, and its steps come over the link
     notes: tuple[str, ...] = ()  # warnings about its settings, shown once before a run starts
+    findings: tuple[str, ...] = ()  # what it worked out for itself, shown likewise
 
     def __init__(self, size: int) -> None:
         self.size = size

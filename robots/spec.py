@@ -77,6 +77,8 @@ class RobotSpec:
     fps: float | None = None
     # A Gymnasium task's own, as `robots.spaces` stores them.
     spaces: Mapping[str, Any] | None = field(default=None, compare=False, repr=False)
+    # What else a controller must know to run a policy: gains, pose, the observations' terms.
+    setup: Mapping[str, Any] | None = field(default=None, compare=False, repr=False)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -85,13 +87,15 @@ class RobotSpec:
             "action": self.action.to_json(),
             "fps": self.fps,
             **({"spaces": self.spaces} if self.spaces else {}),
+            **({"setup": self.setup} if self.setup else {}),
         }
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
         observations = {key: Feature.from_json(f) for key, f in stored["observations"].items()}
         action = Feature.from_json(stored["action"])
-        return cls(stored["name"], observations, action, stored["fps"], stored.get("spaces"))
+        optional = stored.get("spaces"), stored.get("setup")
+        return cls(stored["name"], observations, action, stored["fps"], *optional)
 
     def mismatches(self, offered: "RobotSpec", inputs: Iterable[str]) -> list[str]:
         """Why a policy made for this spec, reading `inputs`, cannot drive `offered`."""

@@ -46,7 +46,8 @@ def _explain(kind: type, prefix: str, siblings: Sequence[str], problem: Any) -> 
         case "value_error":
             return str(problem["ctx"]["error"])
     shown = "null" if problem["input"] is None else problem["input"]
-    return f"{key}={shown}: {problem['msg'].replace('Input should', 'it should')}."
+    cause = problem["msg"].removeprefix("Assertion failed, ").replace("Input should", "it should")
+    return f"{key}={shown}: {cause}."
 
 
 def _keys(kind: Any, path: Sequence[str]) -> Iterator[str]:

@@ -110,7 +110,7 @@ class Twin(MujocoRobot):
         """Reward and success, each `[B]`."""
 
     def reset(self, rows: np.ndarray, seeds: Sequence[int], tasks: Sequence[Task]) -> Arrays:
-        self._clear(rows)
+        self.clear(rows)
         self._steps[rows] = 0
         for row, seed, task in zip(rows, seeds, tasks, strict=True):
             self._draw_arm(row, seed)
@@ -127,7 +127,7 @@ class Twin(MujocoRobot):
         weight = np.abs(gravity_torques(to_readings(self.qpos[:, :6])))
         self._friction[:] = self._unloaded_friction + self._load_friction * weight
         self.batch.rollout(SUBSTEPS, self._goals[self._rows[:, None], self._goal_age], record=())
-        self._expose_blow_ups()
+        self.expose_blow_ups()
         self._steps += 1
         observation = self._observation(self._rows)
         rewards, success = self._judge(observation)

@@ -1,0 +1,1 @@
+"""The terms that come with `robot=mujoco`, one module for each list."""
