@@ -4,6 +4,7 @@ import atexit
 import copy
 import os
 import sys
+from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -21,7 +22,7 @@ class Camera:
     """Draws a model through its first camera. OpenGL is loaded when the first one is made."""
 
     def __init__(self, model: mujoco.MjModel, width: int = 320, height: int = 240) -> None:
-        self._model = model = copy.copy(model)
+        self.model = model = copy.copy(model)
         model.vis.global_.offwidth, model.vis.global_.offheight = width, height
         # Without a GPU every sample and every triangle is paid for by the cores that train.
         quality = model.vis.quality
@@ -29,10 +30,10 @@ class Camera:
         quality.numslices, quality.numstacks, quality.numquads = 14, 6, 1
         _make_floors_endless(model)
         self._data = mujoco.MjData(model)
-        self._view = mujoco.MjvCamera()
-        mujoco.mjv_defaultFreeCamera(model, self._view)
+        self.view = mujoco.MjvCamera()
+        mujoco.mjv_defaultFreeCamera(model, self.view)
         if model.ncam:
-            self._view.type, self._view.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, 0
+            self.view.type, self.view.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, 0
         self._options = mujoco.MjvOption()
         self._scene = mujoco.MjvScene(model, maxgeom=model.ngeom + model.nsite + 100)
         for effect in _COSTLY_EFFECTS:
@@ -42,20 +43,25 @@ class Camera:
             self._buffers = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)
         atexit.register(self.close)  # runs before MuJoCo's own handler shuts the display
 
-    def draw(self, qpos: np.ndarray, markers: np.ndarray | None = None) -> np.ndarray:
+    def draw(
+        self,
+        qpos: np.ndarray,
+        markers: np.ndarray | None = None,
+        decorate: Callable[[mujoco.MjvScene], None] | None = None,
+    ) -> np.ndarray:
         """uint8 `[height, width, 3]`. `markers` are the positions of the model's mocap bodies."""
-        model, data = self._model, self._data
+        model, data = self.model, self._data
         data.qpos = qpos
         if markers is not None:
             data.mocap_pos = markers
         mujoco.mj_kinematics(model, data)
         mujoco.mj_comPos(model, data)
         mujoco.mj_camlight(model, data)
-        mujoco.mjv_updateCamera(model, data, self._view, self._scene)  # the floor is laid under it
+        mujoco.mjv_updateCamera(model, data, self.view, self._scene)  # the floor is laid under it
         everything = mujoco.mjtCatBit.mjCAT_ALL
-        mujoco.mjv_updateScene(
-            model, data, self._options, None, self._view, everything, self._scene
-        )
+        mujoco.mjv_updateScene(model, data, self._options, None, self.view, everything, self._scene)
+        if decorate:
+            decorate(self._scene)
         picture = np.empty((self._frame.height, self._frame.width, 3), np.uint8)
         with _gl_context().as_current():
             mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._buffers)

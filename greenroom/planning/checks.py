@@ -51,6 +51,8 @@ def try_robot(recipe: Recipe, tasks: tuple[Task, ...], seed: int) -> Robot:
             episodes = Episodes(robot, tasks)
             for index in range(len(tasks)):
                 episodes.start(np.array([0]), [derive_seed(seed, "trial", index)], [index])
+            for finding in robot.findings:
+                log.info("%s", finding)
             for note in (*robot.notes, repeat_note(episodes, seed)):
                 if note:
                     log.warning("%s", note)

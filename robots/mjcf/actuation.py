@@ -30,7 +30,7 @@ class Actuation:
 def actuate(
     spec: mujoco.MjSpec, model: mujoco.MjModel, anatomy: Anatomy, action: ActionSettings
 ) -> Actuation:
-    """Change the actuators of `spec`, of which `model` was compiled, to take this kind of action."""
+    """Change the actuators of `spec`, of which `model` was compiled, to take such actions."""
     if action.max_step is not None and action.mode != "position":
         raise InputError("robot.action.max_step needs robot.action.mode=position.")
     if action.mode == "file":
@@ -176,7 +176,7 @@ def _action_range(action: ActionSettings, rest: np.ndarray, limits: np.ndarray) 
     if action.scale is None:
         if action.mode != "position" and not np.isfinite(limits).all():
             raise InputError(f"robot.action.scale must give the largest {action.mode}.")
-        return np.where(np.isfinite(limits), limits, rest + [[-np.pi], [np.pi]])
+        return np.where(np.isfinite(limits), limits, np.stack((rest - np.pi, rest + np.pi)))
     # Centred on the rest, where a new policy starts. Goals past a limit are clipped to it.
     room = np.abs(limits - rest).min(axis=0).clip(action.scale / 2, action.scale)
     return np.stack((rest - room, rest + room))

@@ -96,5 +96,3 @@ def _take_pose(
                 )
         source = "robot.pose"
     return source
-
-

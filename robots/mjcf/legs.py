@@ -48,7 +48,7 @@ def foot_of(model: mujoco.MjModel, data: mujoco.MjData, base: int, geom: int) ->
     body, sole = model.geom_bodyid[geom], _lowest_point(model, data, geom)
     is_round = model.geom_type[geom] in _ROUND
     radius = model.geom_size[geom, 0] if is_round else 0.07 * abs(data.xpos[base, 2] - sole[2])
-    centre = sole + (0, 0, radius)
+    centre = np.add(sole, (0, 0, radius))
 
     def seen_from(frame: int) -> np.ndarray:
         return (centre - data.xpos[frame]) @ data.xmat[frame].reshape(3, 3)

@@ -17,7 +17,7 @@ _SOLID_GROUP = (1, 0, 0, 0, 0, 0)
 
 
 def add_stairs(spec: mujoco.MjSpec, stairs: StairSettings) -> None:
-    """One box a tread, across the x axis. At their tallest, so that their bounds hold any height."""
+    """One box a tread, across the x axis. At its tallest, so that its bounds hold any height."""
     for index, middle in enumerate(_middles(stairs)):
         box = add_ground(spec, _tread(index), mujoco.mjtGeom.mjGEOM_BOX)
         box.pos = (middle, 0, -_SUNK)
@@ -51,14 +51,16 @@ class Terrain:
         self._floor = max(model.geom_pos[others[level], 2], default=0.0)
 
     @property
+    def has_stairs(self) -> bool:
+        return bool(self._treads)
+
+    @property
     def draws(self) -> int:
         """How many random numbers `lay` takes for a row."""
         return len(self._treads) + 1
 
     def lay(self, rows: np.ndarray, chance: np.ndarray) -> None:
         """New stairs: each tread beyond the landing is one step above or below the last."""
-        if not self._treads:
-            return
         middles = _middles(self.stairs)
         turns = np.where(chance[:, 1:] < 0.5, -1, 1) * (np.abs(middles) > _LANDING)
         behind, ahead = np.split(turns, 2, axis=1)
@@ -81,7 +83,7 @@ class Terrain:
     def height(self, points: np.ndarray) -> np.ndarray:
         """Of the ground under `[B, n, 3]` points, as `[B, n]`."""
         if self._needs_rays:
-            starts = np.nan_to_num(points) + (0, 0, _ABOVE)
+            starts = np.add(np.nan_to_num(points), (0, 0, _ABOVE))
             distance, _ = self._batch.ray(starts, (0, 0, -1), _SOLID_GROUP)
             return np.where(distance < 0, self._floor, starts[..., 2] - distance)
         if not self._treads:

@@ -58,6 +58,8 @@ def _require_meant(kinds: list[Any], value: Spelled, key: str) -> None:
 def _alternatives(kind: Any) -> Iterator[Any]:
     if isinstance(kind, TypeAliasType):
         yield from _alternatives(kind.__value__)
+    elif isinstance(generic := get_origin(kind), TypeAliasType):
+        yield from _alternatives(generic.__value__[get_args(kind)])
     elif get_origin(kind) is Annotated:
         yield from _alternatives(get_args(kind)[0])
     elif get_origin(kind) in (typing.Union, types.UnionType):
