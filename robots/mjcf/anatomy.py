@@ -54,7 +54,7 @@ class Anatomy:
 
 def scalar_joints(model: mujoco.MjModel) -> np.ndarray:
     """The hinges and slides."""
-    return np.flatnonzero(model.jnt_type >= mujoco.mjtJoint.mjJNT_SLIDE)
+    return np.flatnonzero(model.jnt_type >= int(mujoco.mjtJoint.mjJNT_SLIDE))
 
 
 def _find_base(model: mujoco.MjModel, name: str | None) -> int | None:

@@ -90,5 +90,5 @@ def _add(
 ) -> mujoco.MjvGeom:
     geom = scene.geoms[scene.ngeom]
     scene.ngeom += 1
-    mujoco.mjv_initGeom(geom, kind, np.full(3, 0.015), place, np.eye(3).ravel(), np.float32(colour))
+    mujoco.mjv_initGeom(geom, kind, np.full(3, 0.015), place, np.eye(3).ravel(), np.array(colour))
     return geom

@@ -107,7 +107,7 @@ def _chain(model: mujoco.MjModel, body: int) -> tuple[int, ...]:
     if body == 0:
         return ()
     own = model.body_jntadr[body] + np.arange(model.body_jntnum[body])
-    scalar = own[model.jnt_type[own] >= mujoco.mjtJoint.mjJNT_SLIDE]
+    scalar = own[model.jnt_type[own] >= int(mujoco.mjtJoint.mjJNT_SLIDE)]
     return (*_chain(model, model.body_parentid[body]), *scalar.tolist())
 
 
@@ -117,7 +117,7 @@ def _limits(model: mujoco.MjModel, margin: float) -> np.ndarray:
 
 
 def _within_limits(model: mujoco.MjModel, qpos: np.ndarray) -> np.ndarray:
-    limited = (model.jnt_type >= mujoco.mjtJoint.mjJNT_SLIDE) & (model.jnt_limited > 0)
+    limited = (model.jnt_type >= int(mujoco.mjtJoint.mjJNT_SLIDE)) & (model.jnt_limited > 0)
     places, inside = model.jnt_qposadr[limited], qpos.copy()
     inside[places] = qpos[places].clip(*model.jnt_range[limited].T)
     return inside

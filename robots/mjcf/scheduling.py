@@ -91,7 +91,8 @@ class Scheduler:
         if entry.options.every is not None:
             sim = self._sim
             sim.stream = entry.stream - 1  # the term's own draws count upwards from there
-            wait = np.rint(sim.uniform(*entry.options.every, rows) / sim.dt)
+            least, most = entry.options.every
+            wait = np.rint(sim.uniform(least, most, rows) / sim.dt)
             sim.memory(f"{entry.key}.due")[rows] = sim.steps[rows] + wait
 
     def _parameter(self, name: str, task: Task) -> np.ndarray:
