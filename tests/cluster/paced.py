@@ -10,13 +10,14 @@ from pathlib import Path
 from robots.gym import GymRobot
 from robots.locomotion import Hopper
 
-TRAINING_SIZE = 3  # evaluators' robots have another size
+TRAINING_SIZE = 3
+ROLES = {TRAINING_SIZE: "actor", 1: "trial"}  # evaluators' robots have another size
 
 
 class Paced:
     def step(self, actions):
         control, pid = Path(self.control), os.getpid()
-        role = "actor" if self.size == TRAINING_SIZE else "evaluator"
+        role = ROLES.get(self.size, "evaluator")
         (control / f"{role} {pid}").touch()
         while (control / f"hang {pid}").exists() or (control / f"hang {role}s").exists():
             time.sleep(0.05)
