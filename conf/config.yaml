@@ -54,6 +54,7 @@ learner:
   max_lag: 4 # free-running shards, clients and robots: older steps are dropped and counted
   device: auto # or cpu, cuda
   threads: 1 # the weights depend on it
+  keep_critic: false # init_from brings its run's critic and optimiser as well
 
 actors:
   count: null # one for each core, and at most one for each shard
@@ -76,5 +77,6 @@ experience:
   path: runs/experience.jsonl # null keeps no ledger
 
 virtual_arm: null # a list of words for `attach`, such as [role=evaluate]: start one and attach it
+tensorboard: false # write events to run_dir/tensorboard as well
 link: {}
 wandb: {}

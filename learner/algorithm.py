@@ -24,6 +24,7 @@ class Setup:
     data: DataSummary | None = None  # of the demonstrations, which a new policy has been fitted to
     spec: RobotSpec | None = None  # the run's, which may say more than an inherited policy's own
     rehearsal_share: float = 0.0  # above 0 when there is a table of earlier runs' data
+    keeps_critic: bool = False  # the inherited policy's critics and optimisers come with it
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class Algorithm(nn.Module, ABC):
     """
 
     reads_demonstrated_actions = True  # if not, it can learn with `data.actions=false`
+    schedule_state: tuple[str, ...] = ()  # buffers that `learner.keep_critic` starts afresh
 
     def __init__(self, setup: Setup) -> None:
         super().__init__()

@@ -24,7 +24,8 @@ class CriticWarmup(Hook):
         self._rounds, self._steps = rounds, steps
 
     def holds_policy(self, round: Round, steps: int) -> bool:
-        return self.setup.inherited and (round.index < self._rounds or steps < self._steps)
+        waits = self.setup.inherited and not self.setup.keeps_critic
+        return waits and (round.index < self._rounds or steps < self._steps)
 
 
 class WarmStart(Hook):
@@ -32,7 +33,7 @@ class WarmStart(Hook):
 
     def __init__(self, setup: Setup, settings: PPOSettings) -> None:
         super().__init__(setup)
-        if not setup.inherited:
+        if not setup.inherited or setup.keeps_critic:
             return
         policy, spec = setup.policy, setup.spec or setup.policy.spec
         if not (isinstance(policy, StochasticPolicy) and policy.chunk == 1):

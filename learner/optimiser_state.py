@@ -40,7 +40,8 @@ def save_optimisers(module: nn.Module) -> Arrays:
     return arrays
 
 
-def restore_optimisers(module: nn.Module, arrays: Arrays) -> None:
+def restore_optimisers(module: nn.Module, arrays: Arrays, with_rates: bool = True) -> None:
+    """Without the rates, schedulers and each optimiser's settings stay as they were built."""
     if _LAYOUT not in arrays:
         return
     held = optimisers_in(module)
@@ -50,7 +51,11 @@ def restore_optimisers(module: nn.Module, arrays: Arrays) -> None:
                 f"The checkpoint has the state of {path}, which a new {type(module).__name__} "
                 "lacks. Build optimisers and schedulers in __init__."
             )
-        held[path].load_state_dict(_decode(state, arrays))
+        thing, values = held[path], _decode(state, arrays)
+        if with_rates:
+            thing.load_state_dict(values)
+        elif isinstance(thing, Optimizer):
+            thing.load_state_dict(thing.state_dict() | {"state": values["state"]})
 
 
 def _search(path: str, value: Any) -> Iterator[tuple[str, Optimizer | LRScheduler]]:

@@ -6,27 +6,28 @@ start of the update, and weights each step by that policy's capped ratio to the 
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from learner.adam import Adam
 from learner.advantages import advantages as gae
 from learner.algorithm import Algorithm, Result, Round, Setup
 from learner.critics import Critic
+from learner.exploration import exploration_metrics
 from learner.finetuning import Cloning, CriticWarmup, Rehearsal, WarmStart
 from learner.hooks import Hooks, Metrics, Minibatch, mean_metrics
 from learner.ppo_kernel import MAX_LOG_RATIO, METRICS, PPOKernel
 from learner.sequences import FIRST, cut_into_sequences, unroll
 from learner.settings import PPOSettings
+from learner.symmetry import Symmetry
 from policies.network import NetworkPolicy
-from policies.policy import StochasticPolicy, Tensors, to_tensors
+from policies.policy import StochasticPolicy, Tensors, evaluating, to_tensors
 from policies.residual import ResidualPolicy
 from replay.rollout import Rollout
 from replay.step_table import stored_memory
@@ -34,6 +35,7 @@ from replay.table import Draw
 from robots.errors import InputError
 from robots.spec import HISTORY, MEMORY, Arrays
 
+_NOISE_SAMPLE = 16  # sequences on which exploration is measured
 _ADAPTIVE_FACTOR = 1.5
 _ADAPTIVE_RANGE = (1e-6, 1e-2)
 
@@ -52,6 +54,7 @@ class Steps:
 class PPO(Algorithm):
     policy: StochasticPolicy
     adaptive_lr: Tensor
+    schedule_state = ("adaptive_lr",)
 
     def __init__(self, setup: Setup, **settings: Any) -> None:
         super().__init__(setup)
@@ -63,6 +66,7 @@ class PPO(Algorithm):
             warm_start=partial(WarmStart, settings=own),
             cloning=partial(Cloning, settings=own),
             rehearsal=partial(Rehearsal, settings=own),
+            symmetry=partial(Symmetry, weight=own.symmetry),
         )
         policy, self.inherited = self.hooks.setup.policy, self.hooks.setup.inherited
         if not (isinstance(policy, StochasticPolicy) and policy.chunk == 1):
@@ -88,7 +92,7 @@ class PPO(Algorithm):
     def update(self, round: Round) -> Result:
         settings, lr = self.settings, self._learning_rate(round.progress)
         rollouts = round.rollouts["rollouts"]
-        with _evaluating(self):
+        with evaluating(self):
             steps, explained_variance = self._prepare(rollouts)
         if self.kernel:
             self.policy_adam.gather()  # the kernel writes to their buffers
@@ -118,6 +122,9 @@ class PPO(Algorithm):
         metrics = mean_metrics(epoch)  # of the last one
         if settings.schedule == "adaptive" and not held:
             self._adapt_learning_rate(metrics["kl"])
+        with evaluating(self.policy), torch.no_grad():
+            seen, _ = unroll(self.policy, steps.observations, rows[:, :_NOISE_SAMPLE])
+            metrics |= exploration_metrics(self.policy, seen)
         return Result(metrics | {"lr": lr, "explained_variance": explained_variance})
 
     def _backward(self, steps: Steps, rows: np.ndarray) -> Metrics:
@@ -142,7 +149,7 @@ class PPO(Algorithm):
 
     @torch.no_grad()
     def _kl_without_dropout(self, steps: Steps, rows: np.ndarray) -> float:
-        with _evaluating(self.policy):
+        with evaluating(self.policy):
             seen, _ = unroll(self.policy, steps.observations, rows)
             log_probs = self.policy.distribution(seen).log_prob(steps.actions[rows.ravel()])
         log_ratio = (log_probs - steps.log_probs[rows.ravel()]).clamp(max=MAX_LOG_RATIO)
@@ -267,16 +274,6 @@ class PPO(Algorithm):
         elif kl < self.settings.target_kl / 2:
             self.adaptive_lr *= _ADAPTIVE_FACTOR
         self.adaptive_lr.clamp_(*_ADAPTIVE_RANGE)
-
-
-@contextmanager
-def _evaluating(network: nn.Module) -> Iterator[None]:
-    """As the actors run it: with no dropout."""
-    training = [module for module in network.modules() if module.training]
-    network.eval()
-    yield
-    for module in training:  # not `train()`, which would wake what a user has frozen
-        module.training = True
 
 
 def _merged(array: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ from torch import nn
 from learner.adam import Adam
 from learner.algorithm import Algorithm, Result, Round, Setup
 from learner.critics import CriticEncoder, QEnsemble
+from learner.exploration import exploration_metrics
 from learner.finetuning import CriticWarmup
 from learner.hooks import Hooks, Metrics, Minibatch, mean_metrics
 from learner.sac_kernel import SACKernel
@@ -26,7 +27,7 @@ from learner.sequences import batch_tensors, policy_draw, unroll, unroll_next
 from learner.settings import SACSettings
 from policies.network import NetworkPolicy
 from policies.network_settings import SQUASHED_POLICY
-from policies.policy import Tensors, build_policy, to_tensors
+from policies.policy import Tensors, build_policy, evaluating, to_tensors
 from policies.squashed import SquashedPolicy
 from replay.table import DEMONSTRATIONS, Batch, Draw
 from robots.errors import InputError
@@ -108,6 +109,9 @@ class SAC(Algorithm):
         td_errors = np.abs(errors)  # [updates, critics, N]
         metrics = {"critic_loss": np.square(td_errors).mean(), "temperature": self._temperature}
         metrics |= mean_metrics(policy_metrics) | {"lr": lr, "updates": updates}
+        with evaluating(self.policy), torch.no_grad():
+            seen, _ = self._for_hooks(batch, slice(0, size))
+            metrics |= exploration_metrics(self.policy, seen)
         if round.batches[TRANSITIONS].weights is None:
             return Result(metrics)
         by_sequence = td_errors.mean(1).reshape(updates, draw.sequence - draw.burn_in, -1).mean(1)

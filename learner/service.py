@@ -17,6 +17,7 @@ from replay.service import Served
 from replay.table import Batch
 from robots.errors import InputError, RunError, suggest
 from robots.seeds import derive_rng, derive_seed
+from robots.spec import Arrays
 
 _POLICY = "policy."
 
@@ -34,7 +35,7 @@ class Learner:
         self._gains_from_gpu = gains_from_gpu(policy)
         device = choose_device(plan.device, plan.gpu_reserved and self._gains_from_gpu)
         given = plan.inherited, plan.tables, plan.data, plan.spec, plan.rehearsal_share
-        setup = Setup(policy.to(device), device, *given)
+        setup = Setup(policy.to(device), device, *given, plan.keeps_critic)
         self.algorithm: Algorithm = plan.algorithm.build(Algorithm, setup)
         for table in self.algorithm.draws().keys() - plan.tables:
             raise InputError(
@@ -51,6 +52,8 @@ class Learner:
             own = {k: v for k, v in state.arrays.items() if not k.startswith(PREFIX)}
             self.algorithm.load_state_dict(to_tensors(own | weights))
             restore_optimisers(self.algorithm, state.arrays)
+        elif plan.kept is not None:
+            self._take_over(plan.kept)
 
     def ready(self) -> Readiness:
         snapshot = self.algorithm.policy.snapshot(self._version)
@@ -97,6 +100,23 @@ class Learner:
         rest = {k: v for k, v in self.algorithm.state_dict().items() if not k.startswith(_POLICY)}
         arrays = to_arrays(rest) | save_optimisers(self.algorithm)
         return LearnerState(self.algorithm.policy.snapshot(self._version), arrays)
+
+    def _take_over(self, kept: Arrays) -> None:
+        """Another run's critics and optimisers, with this run's rates."""
+        own = {k: v for k, v in self.algorithm.state_dict().items() if not k.startswith(_POLICY)}
+        theirs = {key: value for key, value in kept.items() if not key.startswith(PREFIX)}
+        for key in sorted(own.keys() | theirs.keys()):
+            here, there = (list(d[key].shape) if key in d else "absent" for d in (own, theirs))
+            if here != there:
+                raise InputError(
+                    f"learner.keep_critic needs the learner that init_from's run had, but {key} "
+                    f"is {there} there and {here} here. Give the same algorithm, critic and "
+                    "observations, or start with a new critic."
+                )
+        for key in self.algorithm.schedule_state:
+            del theirs[key]
+        self.algorithm.load_state_dict(to_tensors(theirs), strict=False)
+        restore_optimisers(self.algorithm, kept, with_rates=False)
 
     def _learn(
         self,

@@ -63,6 +63,7 @@ class PPOSettings(ActorCriticSettings):
     residual_limit: Positive
     kernel: bool
     rehearsal_weight: Positive = 1.0
+    symmetry: Annotated[float, Ge(0)] = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,7 +1,8 @@
 """The interface of a policy: raw observations in, actions in the robot's units out."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain
 from typing import ClassVar, Literal, Protocol, Self
@@ -144,6 +145,16 @@ def restore_policy(snapshot: Snapshot) -> Policy:
         problem = str(error).splitlines()[1].strip()[:300]
         raise InputError(f"The saved weights do not fit the policy's settings: {problem}") from None
     return policy
+
+
+@contextmanager
+def evaluating(network: nn.Module) -> Iterator[None]:
+    """As the actors run it: with no dropout."""
+    training = [module for module in network.modules() if module.training]
+    network.eval()
+    yield
+    for module in training:  # not `train()`, which would wake what a user has frozen
+        module.training = True
 
 
 def to_tensors(arrays: Mapping[str, np.ndarray], device: torch.device | str = "cpu") -> Tensors:

@@ -6,6 +6,7 @@ them again, byte for byte. Nor are random streams, which derive from the seed an
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from greenroom.checkpoints.format import Checkpoint
@@ -13,6 +14,7 @@ from greenroom.checkpoints.loading import Origin, policy_files, read_policy
 from learner.plan import LearnerState
 from policies.snapshot import Snapshot
 from replay.service import ReplayState
+from robots.errors import InputError
 from robots.spec import Arrays
 from robots.state import nest, unnest
 
@@ -71,6 +73,16 @@ def state_files(state: RunState, origin: Origin, segments: Mapping[str, str]) ->
     }
     files = {STATE_FILE: described, "state.safetensors": arrays}
     return policy_files(state.learner.snapshot, origin) | files
+
+
+def read_critic(path: Path) -> Arrays:
+    """All that a checkpoint's learner held besides the policy."""
+    if not (path / STATE_FILE).exists():
+        raise InputError(
+            f"learner.keep_critic: {path} holds a policy alone. Give init_from a run folder whose "
+            "last checkpoint is whole, or one of those in its checkpoints/."
+        )
+    return unnest("learner", Checkpoint.open(path).arrays("state.safetensors"))
 
 
 def read_state(checkpoint: Checkpoint, segments: Mapping[str, Arrays]) -> RunState:

@@ -25,6 +25,7 @@ CHANGEABLE = (
     "link",
     "virtual_arm",
     "wandb",
+    "tensorboard",
     "experience",
     "learner.device",
     "eval.actors",

@@ -58,6 +58,7 @@ class LearnerSettings:
     max_lag: Whole
     device: Literal["auto", "cpu", "cuda"]
     threads: Annotated[int, Gt(0), Le(4096)]
+    keep_critic: bool = False
 
 
 @dataclass(frozen=True)
@@ -163,10 +164,13 @@ class Config:
     continual: ContinualSettings = field(default_factory=ContinualSettings)
     callbacks: tuple[Section, ...] = ()
     curriculum: dict[str, CurriculumEntry] = field(default_factory=dict)  # robot.curriculum
+    tensorboard: bool = False
 
     def __post_init__(self) -> None:
         if self.virtual_arm is not None and self.link.port is None:
             raise InputError("virtual_arm attaches over the link. Set link.port=0 for any port.")
+        if self.learner.keep_critic and not self.init_from:
+            raise InputError("learner.keep_critic needs init_from, the run whose critic it keeps.")
 
     @property
     def devices(self) -> dict[str, str]:

@@ -13,7 +13,7 @@ from greenroom.config.typed import to_config, to_values
 from robots.errors import InputError
 
 # Where a stage runs and who watches: the experiment's at that time, since a resume may change them.
-INHERITED = ("cluster", "actors", "faults", "wandb", "experience")
+INHERITED = ("cluster", "actors", "faults", "wandb", "tensorboard", "experience")
 
 
 def with_stages(values: Mapping[str, Any], config_dirs: Sequence[Path]) -> dict[str, Any]:

@@ -181,6 +181,7 @@ class Coordinator:
             metrics = {name: v for name, v in metrics.items() if "/tasks/" not in name}
         metrics |= {**learners, **data.metrics, "speed/steps_per_second": self.steps_per_second}
         self._tracker.log_episodes(self.step, data.outcomes)
+        metrics |= self._tracker.recent.means() if data.outcomes else {}
         self._tracker.log(self.step, metrics)
         return metrics
 

@@ -7,6 +7,7 @@ from actors.shard import ShardPlan
 from evaluators.evaluator import EvaluationPlan
 from evaluators.few_shot import at_each_shot, with_sketches
 from greenroom.checkpoints.loading import SavedPolicy, load_snapshot
+from greenroom.checkpoints.run_state import read_critic
 from greenroom.config.schema import Config
 from greenroom.planning.checks import check_robot, require_fit, try_robot
 from greenroom.planning.inputs import UnusableData, read_data
@@ -111,6 +112,8 @@ def make_plans(config: Config, parent: SavedPolicy | None) -> Plans:
         initial=_within(parent.snapshot, spec, units) if parent else None,
         inherited=config.init_from is not None,
         data=data,
+        kept=read_critic(parent.path) if parent and config.learner.keep_critic else None,
+        keeps_critic=config.learner.keep_critic,
     )
     evaluation = _evaluation_plan(config, shown, simulated, data)
     start = _start(config, simulated, data, parent)

@@ -69,9 +69,14 @@ def overview(run: SavedRun) -> list[Chart]:
     def lines(*wanted: tuple[str, str, str]) -> list[Line]:
         return [line for metric in wanted for line in metric_line(run, *metric)]
 
+    def training(name: str) -> tuple[str, str, str]:
+        """Smoothed, unless the run is from a release that did not log that."""
+        recent = f"train/recent_{name.removesuffix('_mean')}"
+        return recent if recent in run.metrics else f"train/{name}", "training mean", TRAINING
+
     def scores(name: str) -> list[Line]:
         return lines(
-            (f"train/{name}", "training mean", TRAINING),
+            training(name),
             (f"eval/{name}", "evaluation", EVALUATION),
             (f"robot_eval/{name}", "evaluation on the robot", ROBOT),
         )
@@ -89,7 +94,7 @@ def overview(run: SavedRun) -> list[Chart]:
     charts = [
         *([returns] if returns.dots else [loss, returns]),
         Chart("Success rate", scores("success_rate"), is_share=True),
-        Chart("Episode length", lines(("train/length_mean", "training mean", TRAINING))),
+        Chart("Episode length", lines(training("length_mean"))),
         Chart(
             f"{run.unit.capitalize()} a second",
             lines(("speed/steps_per_second", "", TRAINING)),

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -74,6 +75,14 @@ class Log:
                 break
         self._file.truncate(end)
         self.size = end
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        with self.path.open("rb") as lines:
+            yield from decode_rows(lines)
+
+    def last_rows(self, count: int) -> Iterator[dict[str, Any]]:
+        with self.path.open("rb") as lines:
+            return decode_rows(deque(lines, count))
 
     def split_after(self, step: int) -> tuple[int, bytes]:
         """Where the first row past `step` begins, and the rows after it that are not past it."""

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 PLAIN_LINE_SECONDS = 5.0
 _SHOWN = {
-    "train/return_mean": "return {:,.5g}",
+    "train/recent_return": "return {:,.5g}",
     "learner/loss": "loss {:.3g}",
     "learner/validation_loss": "validation {:.3g}",
     "eval/return_mean": "eval {:,.5g}",
@@ -75,7 +75,7 @@ class Progress:
 
     def _parts(self) -> list[str]:
         latest = dict(self._latest)  # the live display reads from its own thread
-        if "train/return_mean" in latest:
+        if "train/recent_return" in latest:
             latest.pop("learner/loss", None)
         parts = [form.format(latest[name]) for name, form in _SHOWN.items() if name in latest]
         parts += self._robot_metrics(latest)

@@ -4,13 +4,17 @@ import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from greenroom.config.wandb import WandbSettings
 from greenroom.tracking.logs import EPISODES, METRICS, VIDEOS, Log, encode_row, json_number
 from greenroom.tracking.progress import Progress
+from greenroom.tracking.recent import RECENT_EPISODES, RecentEpisodes
 from greenroom.tracking.wandb_mirror import WandbMirror
 from replay.rollout import Outcome
+
+if TYPE_CHECKING:
+    from greenroom.tracking.tensorboard import TensorBoardMirror
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +37,8 @@ class Tracker:
         self._logs = {name: Log(run_dir / name) for name in (METRICS, EPISODES, VIDEOS)}
         self._progress = Progress(budget, unit, config.get("eval", {}).get("metric"))
         self._mirror = WandbMirror(run_dir, run_id, config, wandb)
+        self._board: TensorBoardMirror | None = None
+        self.recent = RecentEpisodes()
 
     def rewind(self, position: Mapping[str, int] | None) -> None:
         """Cut the logs back to a `position()`, or to nothing. Call it before the first row."""
@@ -44,8 +50,10 @@ class Tracker:
                     *(log.path, log.size, size),
                 )
             self._cut(name, size)
+        self.recent = RecentEpisodes(self._logs[EPISODES].last_rows(RECENT_EPISODES))
         self._progress.restart()
         self._mirror.begin()
+        self._open_board()
 
     def position(self) -> dict[str, int]:
         return {name: log.size for name, log in self._logs.items()}
@@ -56,13 +64,15 @@ class Tracker:
             log.sync()
 
     def log(self, step: int, values: Mapping[str, float]) -> None:
-        numbers = {name: json_number(value) for name, value in values.items()}
-        self._logs[METRICS].append(encode_row({"step": int(step)} | numbers))
+        row = {"step": int(step)} | {name: json_number(value) for name, value in values.items()}
+        self._logs[METRICS].append(encode_row(row))
+        if self._board:
+            self._board.add(row)
         self._progress.update(step, values)
         self._mirror.check()
 
     def log_episodes(self, step: int, outcomes: Sequence[Outcome]) -> None:
-        rows = (
+        rows = [
             {
                 "step": int(step),
                 "return": json_number(outcome.total_reward),
@@ -71,8 +81,9 @@ class Tracker:
                 "task": outcome.task,
             }
             for outcome in outcomes
-        )
+        ]
         self._logs[EPISODES].append(b"".join(map(encode_row, rows)))
+        self.recent.extend(rows)
 
     def log_video(self, step: int, path: Path) -> None:
         inside = path.resolve().relative_to(self._run_dir.resolve())
@@ -85,6 +96,7 @@ class Tracker:
             self._cut(name, size)
             log.append(late_rows)
         self._progress.stop_at(step)
+        self._open_board()
 
     def close(self, summary: Mapping[str, Any]) -> None:
         """Never raises: how the run ended matters more than any failure here."""
@@ -93,6 +105,9 @@ class Tracker:
         with _warning("The logs could not be saved"):
             for log in self._logs.values():
                 log.close()
+        with _warning("TensorBoard's events could not be saved"):
+            if self._board:
+                self._board.close()
         self._mirror.finish(summary)
         with _warning("curves.png and report.html could not be written"):
             from greenroom.tracking.report import write_pictures
@@ -102,6 +117,14 @@ class Tracker:
             write_pictures(SavedRun.from_logs(self._run_dir, self._config, summary))
         with _warning("W&B could not be finished"):
             self._mirror.wait()
+
+    def _open_board(self) -> None:
+        if self._config.get("tensorboard"):
+            from greenroom.tracking.tensorboard import TensorBoardMirror  # slow to import
+
+            if self._board:
+                self._board.close()
+            self._board = TensorBoardMirror(self._run_dir, self._logs[METRICS].rows())
 
     def _cut(self, name: str, size: int) -> None:
         log = self._logs[name]

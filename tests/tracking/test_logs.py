@@ -114,7 +114,7 @@ def test_plain_progress_gives_return_rate_and_time_left_every_few_seconds(monkey
     for second in range(7):
         with monkeypatch.context() as patch:
             patch.setattr(progress.time, "monotonic", lambda second=second: second)
-            display.update(100 * (second + 1), {"train/return_mean": second})
+            display.update(100 * (second + 1), {"train/recent_return": second})
     assert capsys.readouterr().out.splitlines() == [
         "  1% 100/10,000 steps | return 0",
         "  6% 600/10,000 steps | return 5 | 100 steps/s | 0:01:34 left",
@@ -125,8 +125,8 @@ def test_progress_on_a_terminal_is_redrawn_in_place():
     script = """
 from greenroom.tracking.progress import Progress
 display = Progress(200, "steps")
-display.update(100, {"train/return_mean": 0.5})
-display.update(200, {"train/return_mean": 1.5})
+display.update(100, {"train/recent_return": 0.5})
+display.update(200, {"train/recent_return": 1.5})
 display.update(100, {"eval/success_rate": 0.75})
 display.close()
 """
