@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from greenroom.cluster.process import shadowing
+from greenroom.process import shadowing
 
 # Every worker imports this package, so the functions import what they need when called.
 if TYPE_CHECKING:
@@ -21,23 +21,30 @@ def train(overrides: Sequence[str], config_dirs: Sequence[str | Path] = ()) -> d
     Raises `robots.errors.InputError` for bad input and `RunError` for a failure while running.
     """
     _require_own_packages()
+    from greenroom.checkpoints.kept_modules import honouring_trust
     from greenroom.cli import show_log
     from greenroom.run import training
 
     if isinstance(overrides, str):
         raise TypeError(f"overrides must be a list of words, such as {overrides.split()}.")
     show_log()
-    return training.train(overrides, [Path(folder) for folder in config_dirs])
+    with honouring_trust(overrides) as words:
+        return training.train(words, [Path(folder) for folder in config_dirs])
 
 
-def load_policy(path: str | Path, device: str = "cpu") -> LoadedPolicy:
-    """The policy of a run folder (its final one), of `RUN/best` or of a checkpoint."""
+def load_policy(path: str | Path, device: str = "cpu", trust_code: bool = False) -> LoadedPolicy:
+    """The policy of a run folder (its final one), of `RUN/best` or of a checkpoint.
+
+    With `trust_code`, the modules that the run folder keeps can be imported.
+    """
     _require_own_packages()
+    from greenroom.checkpoints.kept_modules import modules_of
     from greenroom.checkpoints.loaded_policy import LoadedPolicy
     from greenroom.checkpoints.loading import load_saved_policy
 
     saved = load_saved_policy(path)
-    return LoadedPolicy(saved.snapshot, saved.origin.tasks(), device)
+    with modules_of([path], trust_code, "trust_code=True"):
+        return LoadedPolicy(saved.snapshot, saved.origin.tasks(), device)
 
 
 def _require_own_packages() -> None:

@@ -14,8 +14,8 @@ from typing import NoReturn
 
 from greenroom import commands
 from greenroom.cluster.forks import head_start
-from greenroom.cluster.process import LOGGERS, collect_garbage_rarely, shadowing
 from greenroom.commands import command_words
+from greenroom.process import LOGGERS, collect_garbage_rarely, shadowing
 
 DONE, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -37,7 +37,9 @@ def main() -> NoReturn:
 
 
 def run(arguments: Sequence[str]) -> int:
-    from robots.errors import InputError, RunError, suggest  # only once nothing hides it
+    # Only once nothing hides our packages.
+    from greenroom.checkpoints.kept_modules import honouring_trust
+    from robots.errors import InputError, RunError, suggest
     from robots.terminal import say
 
     words = list(arguments)
@@ -49,7 +51,8 @@ def run(arguments: Sequence[str]) -> int:
         if {"--help", "-h"} & set(words):
             print(command.__doc__)
         else:
-            command.main(words)
+            with honouring_trust(words) as rest:
+                command.main(rest)
     except (InputError, RunError) as error:
         # Notes hold the traceback of a user's own code. The cause itself comes last.
         say(*getattr(error, "__notes__", ()), f"error: {error}", sep="\n", file=sys.stderr)

@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -39,6 +41,14 @@ class Robot(ABC):
 
     def __init__(self, size: int) -> None:
         self.size = size
+
+    @classmethod
+    def files(cls, settings: Mapping[str, Any]) -> Mapping[str, Sequence[Path]]:
+        """By each setting that names a file: that file and all that it needs, as absolute paths.
+
+        A run keeps copies and changes the setting. Open it with `robots.paths.robot_file`.
+        """
+        return {}
 
     @abstractmethod
     def reset(self, rows: np.ndarray, seeds: Sequence[int], tasks: Sequence[Task]) -> Arrays:

@@ -67,44 +67,45 @@ def showing_task(robot: Recipe, feature: Feature | None) -> Recipe:
 class ShowingTask(Robot):
     def __init__(self, size: int, robot: Mapping[str, Any], feature: Mapping[str, Any]) -> None:
         super().__init__(size)
-        self._robot: Robot = Recipe.from_json(robot).build(Robot, size)
-        self._feature, spec = Feature.from_json(feature), self._robot.spec
-        if TASK in spec.observations or not self._robot.simulated:
-            self._robot.stop()
-            why = f"has its own {TASK}" if self._robot.simulated else "is not simulated"
+        self.inner: Robot = Recipe.from_json(robot).build(Robot, size)
+        self._feature, spec = Feature.from_json(feature), self.inner.spec
+        if TASK in spec.observations or not self.inner.simulated:
+            self.inner.stop()
+            why = f"has its own {TASK}" if self.inner.simulated else "is not simulated"
             raise InputError(f"tasks.condition must be null for {spec.name}, which {why}.")
         self.spec = replace(spec, observations={**spec.observations, TASK: self._feature})
-        self.time_limit, self.notes = self._robot.time_limit, self._robot.notes
+        self.time_limit, self.notes = self.inner.time_limit, self.inner.notes
+        self.findings = self.inner.findings
         self._codes = np.zeros((size, *self._feature.shape), np.float32)
 
     @property
     def saves_state(self) -> bool:
-        return self._robot.saves_state
+        return self.inner.saves_state
 
     def reset(self, rows: np.ndarray, seeds: Sequence[int], tasks: Sequence[Task]) -> Arrays:
         self._codes[rows] = [
             encode_task(self._feature, *pair) for pair in zip(tasks, seeds, strict=True)
         ]
-        return {**self._robot.reset(rows, seeds, tasks), TASK: self._codes[rows]}
+        return {**self.inner.reset(rows, seeds, tasks), TASK: self._codes[rows]}
 
     def step(self, actions: np.ndarray) -> Step:
-        step = self._robot.step(actions)
+        step = self.inner.step(actions)
         return replace(step, observation={**step.observation, TASK: self._codes.copy()})
 
     def adjust(self, settings: Mapping[str, float]) -> None:
-        self._robot.adjust(settings)
+        self.inner.adjust(settings)
 
     def stop(self) -> None:
-        self._robot.stop()
+        self.inner.stop()
 
     def get_state(self) -> Arrays | None:
-        return self._robot.get_state()
+        return self.inner.get_state()
 
     def set_state(self, state: Arrays) -> None:
-        self._robot.set_state(state)
+        self.inner.set_state(state)
 
     def render(self, row: int) -> np.ndarray:
-        return self._robot.render(row)
+        return self.inner.render(row)
 
 
 def _numbers(value: Any, name: str = "params") -> Iterator[tuple[str, float]]:

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 
 from actors.robot.protocol import Tally
 from actors.robot.status import Status
-from greenroom.cluster.process import LOGGERS
+from greenroom.process import LOGGERS
 from robots.terminal import printable
 
 _REFRESH_SECONDS = 0.1

@@ -1,11 +1,12 @@
 """The policy of a checkpoint, without torch and without the rest of the checkpoint."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from greenroom.checkpoints.format import MANIFEST, Checkpoint, CheckpointSeries
+from greenroom.checkpoints.run_folder import is_run, moved
 from greenroom.config.migrations import migrated, migrated_policy
 from policies.snapshot import Snapshot
 from robots.errors import InputError
@@ -99,7 +100,10 @@ def read_policy(checkpoint: Checkpoint) -> SavedPolicy:
         inputs=tuple(described["inputs"]),
         numpy_predictor=described["numpy_predictor"],
     )
-    return SavedPolicy(checkpoint.path, checkpoint.step, snapshot, read_origin(checkpoint))
+    origin, run_dir = read_origin(checkpoint), checkpoint.path.resolve().parent.parent
+    if is_run(run_dir):
+        origin = replace(origin, config=moved(origin.config, run_dir))
+    return SavedPolicy(checkpoint.path, checkpoint.step, snapshot, origin)
 
 
 def read_origin(checkpoint: Checkpoint) -> Origin:

@@ -20,6 +20,7 @@ from robots.terminal import argument
 FORMAT_VERSION = 2
 SUMMARY_VERSION = 1
 CONFIG = "config.yaml"
+MODELS, MODULES = "models", "modules"
 _IDENTITY = "run.json"
 _LOCK = ".lock"
 _LOCK_SECONDS = 1.0  # a reader of the ledger may be testing it
@@ -38,6 +39,22 @@ def is_run(path: Path) -> bool:
 def _is_unused(path: Path) -> bool:
     """A launch that a full disk or a kill stopped before it stored its config left nothing."""
     return {p.name for p in path.iterdir() if p.suffix != ".partial"} <= {_LOCK, _IDENTITY}
+
+
+def moved(values: Mapping[str, Any], run_dir: Path) -> dict[str, Any]:
+    """A stored config, with the paths into its stages and models following the run to `run_dir`."""
+    before = f"{values.get('run_dir')}/"
+
+    def follow(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {key: follow(inner) for key, inner in value.items()}
+        if isinstance(value, list):
+            return list(map(follow, value))
+        if isinstance(value, str) and value.startswith((f"{before}stages/", f"{before}{MODELS}/")):
+            return str(run_dir / value.removeprefix(before))
+        return value
+
+    return follow(values)
 
 
 def require_unused(path: Path) -> None:

@@ -14,7 +14,7 @@ import socket
 import sys
 from collections.abc import Sequence
 
-from greenroom.cluster.process import collect_garbage_rarely
+from greenroom.process import collect_garbage_rarely
 
 type Request = tuple[list[str], dict[str, str]]  # a worker's command and environment
 

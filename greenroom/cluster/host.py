@@ -14,7 +14,7 @@ import ray
 from threadpoolctl import threadpool_limits
 
 from greenroom.cluster.interface import DataLost, WorkerRole, WorkerSpec
-from greenroom.cluster.process import LOGGERS, collect_garbage_rarely
+from greenroom.process import LOGGERS, collect_garbage_rarely
 from robots.errors import InputError, RunError
 
 
@@ -58,7 +58,7 @@ class _LogBuffer(logging.Handler):
 
 class Host:
     def __init__(self, import_paths: list[str]) -> None:
-        sys.path += [path for path in import_paths if path not in sys.path]
+        sys.path[:] = dict.fromkeys([*import_paths, *sys.path])  # in the driver's order
         collect_garbage_rarely()
         self._object: Any = None
         self._log = _LogBuffer()

@@ -4,22 +4,19 @@ import json
 import logging
 import math
 import os
-import site
 import socket
 import sys
-import sysconfig
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
-from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 
+from greenroom.checkpoints.kept_models import kept_folders
 from greenroom.cluster.forks import LEARNER_IMPORTS, Imports, drop_head_start
 from greenroom.cluster.inline import inline_cluster
 from greenroom.cluster.interface import Cluster
 from greenroom.cluster.local_ray import import_ray, local_ray, signal_handlers_kept
-from greenroom.cluster.process import LOGGERS
+from greenroom.config.own_modules import own_modules
 from greenroom.config.recording import RecordConfig, to_record_values
 from greenroom.config.schema import ClusterSettings, Config
 from greenroom.config.typed import to_values
@@ -44,7 +41,7 @@ def open_cluster(config: Config | RecordConfig) -> Iterator[Cluster]:
         joined = local_ray(settings.cpus, False, _imports(config))
     else:
         values = to_values(config) if isinstance(config, Config) else to_record_values(config)
-        joined = _existing_ray(settings, set(_named_modules(values)))
+        joined = _existing_ray(settings, {*own_modules(values), *kept_folders(values)})
     with joined:
         from greenroom.cluster.ray_cluster import RayCluster  # Ray reads its settings on import
 
@@ -59,15 +56,6 @@ def _imports(config: Config | RecordConfig) -> Imports:
     simulators = [name for name in ("mujoco", "gymnasium") if name in sys.modules]
     shared = ["greenroom.cluster.host", "greenroom.coordinator.learning", "actors.simulation"]
     return Imports([*shared, *simulators], LEARNER_IMPORTS if isinstance(config, Config) else ())
-
-
-def _named_modules(values: Any) -> Iterator[str]:
-    """The top-level module of each `_target_`. The driver imports none that only needs torch."""
-    if isinstance(values, dict) and isinstance(values.get("_target_"), str):
-        yield values["_target_"].replace(":", ".").partition(".")[0]
-    if isinstance(values, dict | list):
-        for inner in values.values() if isinstance(values, dict) else values:
-            yield from _named_modules(inner)
 
 
 def _require_cpus(config: Config | RecordConfig) -> None:
@@ -125,8 +113,8 @@ def _refusal(asked: str, resource: str, remedy: str) -> InputError:
 
 
 @contextmanager
-def _existing_ray(settings: ClusterSettings, named: Collection[str]) -> Iterator[None]:
-    """Join a running Ray, and ship it the user's modules: those imported here, and `named`."""
+def _existing_ray(settings: ClusterSettings, own: Collection[Path]) -> Iterator[None]:
+    """Join a running Ray, and ship it the user's `own` modules and models."""
     ray = import_ray()
     if ray.is_initialized():  # by the program that called `greenroom.train`, whose it stays
         yield
@@ -139,7 +127,7 @@ def _existing_ray(settings: ClusterSettings, named: Collection[str]) -> Iterator
     for path in settings.modules:
         if not path.exists():
             raise InputError(f"cluster.modules: {path} does not exist.")
-    modules = sorted({*_own_modules(named), *settings.modules})
+    modules = sorted({*own, *settings.modules})
     try:
         with signal_handlers_kept(), _taking_over_job_modules() as theirs:
             shipped = [*theirs, *map(str, modules)]
@@ -180,20 +168,6 @@ def _taking_over_job_modules() -> Iterator[list[str]]:
         yield modules
     finally:
         os.environ[_JOB_CONFIG] = given
-
-
-def _own_modules(named: Collection[str]) -> set[Path]:
-    """The top-level modules and packages, imported so far or named, that no installer put there."""
-    installed = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
-    found = set()
-    specs = {name: getattr(module, "__spec__", None) for name, module in list(sys.modules.items())}
-    specs |= {name: find_spec(name) for name in named if name not in specs}
-    for name, spec in specs.items():
-        if "." in name or name in (*LOGGERS, "launch", "__main__", "__mp_main__") or not spec:
-            continue
-        places = spec.submodule_search_locations or [spec.origin] * spec.has_location
-        found |= {p for p in map(Path, places) if not any(map(p.is_relative_to, installed))}
-    return {path for path in found if path.is_dir() or path.suffix == ".py"}
 
 
 def _require_reachable(address: str) -> None:

@@ -8,6 +8,8 @@ usage: python -m launch eval checkpoint=PATH [key=value ...]
   eval.device  cpu, whatever the run used, or cuda
   video        an .mp4 file to write the first episode to
   video_episodes   film so many, one after the other; also spelled eval.video_episodes
+  viewer       true: for robot=mujoco, watch and steer it in MuJoCo's viewer, and score nothing
+  trust_code   true: import the modules that the run folder keeps
   output       a .json file to write the score to
   robot=NAME, robot.KEY=VALUE, tasks.test=[...]   play on something else than the run did
 
@@ -30,7 +32,7 @@ from typing import Any
 from greenroom.checkpoints.loading import load_saved_policy
 from greenroom.config.overrides import parse_arguments
 from greenroom.config.schema import Count
-from greenroom.run.scoring import Showing, score_saved_policy
+from greenroom.run.scoring import Showing, checked_plan, play
 from replay.datasets.settings import DataSettings
 from replay.durable import write_durably
 from robots.errors import InputError
@@ -48,6 +50,7 @@ class EvalArguments:
     output: Path | None = None
     data: DataSettings | None = None
     mismatched: bool = False
+    viewer: bool = False
     # Passed on to the run's config.
     seed: int | None = None
     eval: dict[str, Any] = field(default_factory=dict)
@@ -64,6 +67,8 @@ def main(arguments: list[str]) -> None:
         suffix = ".mp4" if key == "video" else ".json"
         if path and (path.suffix != suffix or not path.parent.is_dir()):
             raise InputError(f"{key}={path}: a {suffix} file in an existing folder is wanted.")
+        if path and settings.viewer:
+            raise InputError(f"viewer=true writes nothing. Leave out either that or {key}.")
     overrides = [w for w in arguments if section(w) in ("seed", "eval", "tasks", "robot")]
     if settings.episodes:
         overrides.append(f"eval.episodes={settings.episodes}")
@@ -73,7 +78,13 @@ def main(arguments: list[str]) -> None:
         overrides.append(f"eval.video_episodes={settings.video_episodes}")
     saved = load_saved_policy(settings.checkpoint)
     showing = Showing(settings.data, settings.mismatched)
-    score, video = score_saved_policy(saved, overrides, settings.video is not None, showing)
+    plan = checked_plan(saved, overrides, showing)
+    if settings.viewer:
+        from greenroom.run.viewing import view  # loads the window system's libraries
+
+        view(plan, saved.snapshot)
+        return
+    score, video = play(plan, saved.snapshot, settings.video is not None)
     log.info("%s: %s.", saved.path, score)
     result = {"checkpoint": str(saved.path), "weights_sha256": saved.snapshot.sha256()}
     text = json.dumps(result | score.to_json())

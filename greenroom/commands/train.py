@@ -1,7 +1,7 @@
 """Train a policy.
 
 usage: python -m launch +exp=NAME [key=value ...]
-       python -m launch resume=RUN [total_steps=N]
+       python -m launch resume=RUN [total_steps=N] [trust_code=true]
        python -m launch COMMAND --help
 
 Often changed:

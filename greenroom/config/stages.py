@@ -33,22 +33,6 @@ def stage_configs(config: Config) -> dict[str, Config | RecordConfig]:
     return {name: _typed(values, experiment) for name, values in config.stages.items()}
 
 
-def moved(values: Mapping[str, Any], run_dir: Path) -> dict[str, Any]:
-    """A stored config, with the paths into its stages following the run to where it is now."""
-    before = f"{values.get('run_dir')}/stages/"
-
-    def follow(value: Any) -> Any:
-        if isinstance(value, Mapping):
-            return {key: follow(inner) for key, inner in value.items()}
-        if isinstance(value, list):
-            return list(map(follow, value))
-        if isinstance(value, str) and value.startswith(before):
-            return str(run_dir / "stages" / value.removeprefix(before))
-        return value
-
-    return follow(values)
-
-
 @contextmanager
 def in_stage(name: str) -> Iterator[None]:
     try:

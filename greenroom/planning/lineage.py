@@ -10,9 +10,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 
 from greenroom.checkpoints.loading import SavedPolicy
-from greenroom.checkpoints.run_folder import is_run
 from greenroom.config.schema import Ancestor, Config, ContinualSettings
-from greenroom.config.stages import moved
 from greenroom.config.tasks import TaskSettings, to_tasks
 from greenroom.planning.checks import try_robot
 from replay.datasets.settings import DataSettings
@@ -53,8 +51,7 @@ def moves_on(config: Config, parent: SavedPolicy) -> bool:
 
 def parents_data(parent: SavedPolicy, own: DataSettings) -> DataSettings | None:
     """The `data` of the parent's run, if it had any, with whatever `own` changes in it."""
-    config, run_dir = parent.origin.config, parent.path.resolve().parent.parent
-    stored = (moved(config, run_dir) if is_run(run_dir) else config).get("data") or {}
+    stored = parent.origin.config.get("data") or {}
     if not stored.get("paths"):
         return None
     values = {item.name: getattr(own, item.name) for item in fields(own)}

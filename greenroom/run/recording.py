@@ -13,7 +13,7 @@ from typing import Any
 from actors.demonstrator import Demonstrator, RecordingPlan, episode_id
 from evaluators.score import Score
 from greenroom.checkpoints.loading import load_saved_policy
-from greenroom.checkpoints.run_folder import RunFolder, is_run
+from greenroom.checkpoints.run_folder import RunFolder, is_run, moved
 from greenroom.cluster.interface import Call, Cluster, Worker, WorkerLost, WorkerRole, WorkerSpec
 from greenroom.cluster.interruption import Interruption
 from greenroom.cluster.opening import open_cluster
@@ -22,7 +22,7 @@ from greenroom.config.curriculum import without_curriculum
 from greenroom.config.recipes import checked_section
 from greenroom.config.recording import RecordConfig, to_record_values
 from greenroom.config.resuming import differences
-from greenroom.config.stages import INHERITED, merged, moved
+from greenroom.config.stages import INHERITED, merged
 from greenroom.config.tasks import to_tasks
 from greenroom.planning.checks import require_devices, try_robot
 from greenroom.planning.inputs import require_unchanged

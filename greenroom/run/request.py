@@ -1,11 +1,13 @@
 """From the words of a command to a run that is checked, locked and ready to start."""
 
 import logging
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from greenroom.checkpoints.kept_models import with_models_kept
+from greenroom.checkpoints.kept_modules import keep_modules
 from greenroom.checkpoints.loading import Origin, SavedPolicy, is_checkpoint, load_saved_policy
 from greenroom.checkpoints.run_folder import RunFolder, default_run_dir, is_run, require_unused
 from greenroom.checkpoints.run_state import RunState
@@ -86,6 +88,12 @@ def new_run(config: Config, overrides: Sequence[str], train_stage: TrainStage) -
         prepared = _prepare(config, overrides)
     folder = RunFolder.create(config.run_dir, to_values(config), overrides)
     with folder.closed_on_error():
+        keep_modules(to_values(config), folder.path)
+        if (kept := with_models_kept(to_values(config), folder.path)) != to_values(config):
+            folder.write_config(kept)
+            config = to_config(kept)
+            with _unlogged():  # it has all been said
+                prepared = prepared and _prepare(config, overrides)
         _run_stages(config, folder, train_stage)
         config, plans, parent_id = prepared or _prepare(config, overrides)
         folder.write_config(to_values(config))
@@ -114,7 +122,12 @@ def stage_run(config: Config, train_stage: TrainStage) -> PreparedRun:
         begun = to_config(stored_config(folder))  # has what it took from its init_from
         data = config.data if config.data.paths else begun.data
         config = replace(config, tasks=begun.tasks, eval=begun.eval, continual=begun.continual)
-        return _go_on(replace(config, policy=begun.policy, data=data), folder, None, train_stage)
+        return _go_on(
+            replace(config, policy=begun.policy, robot=begun.robot, data=data),
+            folder,
+            None,
+            train_stage,
+        )
 
 
 def _go_on(
@@ -159,6 +172,16 @@ def _inherit(config: Config, parent: SavedPolicy, overrides: Sequence[str]) -> t
         except UnusableData as error:
             log.warning("They are left out. %s", error)
     return config, make_plans(config, parent)
+
+
+@contextmanager
+def _unlogged() -> Iterator[None]:
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(before)
 
 
 def _key(word: str) -> str:

@@ -5,10 +5,9 @@ from typing import Any
 
 from greenroom.checkpoints.format import CheckpointSeries
 from greenroom.checkpoints.loading import read_origin
-from greenroom.checkpoints.run_folder import CONFIG, RunFolder
+from greenroom.checkpoints.run_folder import CONFIG, RunFolder, moved
 from greenroom.checkpoints.store import SAVED_MARK
 from greenroom.config.resuming import differences, is_changeable
-from greenroom.config.stages import moved
 from robots.errors import InputError
 from robots.terminal import argument
 

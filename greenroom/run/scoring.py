@@ -20,6 +20,7 @@ from greenroom.config.schema import EvalSettings
 from greenroom.config.tasks import to_tasks
 from greenroom.planning.checks import require_devices, require_fit, try_robot
 from greenroom.planning.lineage import parents_data
+from policies.snapshot import Snapshot
 from replay.datasets.settings import DataSettings
 from robots.demonstrated_task import DemonstratedTask
 from robots.errors import InputError, RunError
@@ -41,19 +42,21 @@ class Showing:
     mismatched: bool
 
 
-def score_saved_policy(
-    saved: SavedPolicy, overrides: Sequence[str], film: bool, showing: Showing
-) -> tuple[Score, bytes | None]:
+def checked_plan(saved: SavedPolicy, overrides: Sequence[str], showing: Showing) -> EvaluationPlan:
     plan = _plan(saved, overrides, showing)
-    if film and plan.video_episodes > plan.episodes:
-        log.warning("Only %d episodes are played, and so filmed. See episodes=N.", plan.episodes)
     require_devices({"eval.device": plan.device})
     robot = try_robot(plan.robot, plan.tasks, plan.seed)
     if not robot.simulated:
         raise InputError("The run's robot is not simulated. Name one to play on with robot=NAME.")
     require_fit(saved.snapshot, robot.spec, str(saved.path))
+    return plan
+
+
+def play(plan: EvaluationPlan, snapshot: Snapshot, film: bool) -> tuple[Score, bytes | None]:
+    if film and plan.video_episodes > plan.episodes:
+        log.warning("Only %d episodes are played, and so filmed. See episodes=N.", plan.episodes)
     with closing(Evaluator(plan)) as evaluator, threadpool_limits(1, "blas"):
-        played = [evaluator.play(saved.snapshot, block, film) for block in plan.blocks()]
+        played = [evaluator.play(snapshot, block, film) for block in plan.blocks()]
     video, video_error = video_of(played)
     if video_error:
         raise RunError(f"No video: {video_error}")

@@ -32,6 +32,20 @@ class Stage:
         markers = self._sim.batch.bind("mocap_pos")[row]
         return camera.draw(self._sim.qpos[row], markers, lambda scene: self.decorate(scene, row))
 
+    def show(
+        self, data: mujoco.MjData, view: mujoco.MjvCamera, scene: mujoco.MjvScene, row: int
+    ) -> None:
+        """Bring a viewer of `model` up to date. `scene` holds only what is added to the model."""
+        data.qpos[:], data.mocap_pos[:] = (
+            self._sim.qpos[row],
+            self._sim.batch.bind("mocap_pos")[row],
+        )
+        self.shape_ground(self.model, row)
+        mujoco.mj_fwdKinematics(self.model, data)
+        self.aim(view, row)
+        scene.ngeom = 0
+        self.decorate(scene, row)
+
     def shape_ground(self, model: mujoco.MjModel, row: int) -> None:
         model.geom_size[self._treads, 2] = self._sim.terrain.half_heights()[row]
 

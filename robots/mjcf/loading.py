@@ -1,5 +1,6 @@
 """An MJCF file read into a spec in which every part has a name."""
 
+import os
 from pathlib import Path
 
 import mujoco
@@ -7,19 +8,27 @@ import mujoco
 from robots.errors import InputError
 from robots.mjcf.names import ADDED
 from robots.mujoco_batch import silence_mujoco
+from robots.paths import robot_file
 
 QUADRUPED = Path(__file__).with_name("quadruped.xml")
 FLOOR = f"{ADDED}floor"
 
 
 def model_path(model: str | None) -> Path:
-    path = QUADRUPED if model is None else Path(model).expanduser()
+    path = QUADRUPED if model is None else robot_file(model)
     if path.is_dir():
         inside = ", ".join(sorted(file.name for file in path.glob("*.xml"))) or "no .xml file"
         raise InputError(f"robot.model={model} is a folder. Name the MJCF file; it holds {inside}.")
     if not path.is_file():
         raise InputError(f"robot.model={model}: there is no file {path.absolute()}.")
     return path
+
+
+def model_files(path: Path) -> list[Path]:
+    """The file, and then its includes, meshes and textures."""
+    first = path.parent.resolve() / path.name
+    others = {Path(os.path.normpath(file)) for file in mujoco.mju_getXMLDependencies(str(first))}
+    return [first, *sorted(file for file in others - {first} if file.is_file())]
 
 
 def load_spec(path: Path) -> mujoco.MjSpec:

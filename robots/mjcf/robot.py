@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from robots.mjcf.describing import findings_of, setup_of
 from robots.mjcf.driving import Driver
 from robots.mjcf.entries import LISTS, Entry
 from robots.mjcf.filming import Stage
-from robots.mjcf.loading import model_path
+from robots.mjcf.loading import model_files, model_path
 from robots.mjcf.observing import Observer, shape_of
 from robots.mjcf.scheduling import Scheduler
 from robots.mjcf.settings import MjcfSettings, StairSettings
@@ -59,6 +60,11 @@ class MjcfRobot(MujocoRobot):
         name = self.path.parent.name if self.path.stem == "scene" else self.path.stem
         self.spec = RobotSpec(name, features, built.actuation.feature, chosen.fps, setup=setup)
         self.findings = findings_of(sim, chosen)
+
+    @classmethod
+    def files(cls, settings: Mapping[str, Any]) -> Mapping[str, Sequence[Path]]:
+        model = settings.get("model")
+        return {} if model is None else {"model": model_files(model_path(model))}
 
     def reset(self, rows: np.ndarray, seeds: Sequence[int], tasks: Sequence[Task]) -> Arrays:
         sim, in_order = self.sim, np.sort(rows)

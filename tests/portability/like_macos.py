@@ -14,7 +14,7 @@ import types
 
 import psutil
 
-from greenroom.cluster.process import LOGGERS
+from greenroom.process import LOGGERS
 
 LINUX_ONLY = {
     os: "sched_getaffinity sched_setaffinity sched_setscheduler sched_getscheduler pipe2 eventfd "

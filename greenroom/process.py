@@ -6,7 +6,7 @@ from pathlib import Path
 
 PACKAGES = ("actors", "learner", "evaluators", "replay", "policies", "robots")
 LOGGERS = ("greenroom", "greenroom_link", *PACKAGES)
-INSTALL_ROOT = Path(__file__).resolve().parents[2]
+INSTALL_ROOT = Path(__file__).resolve().parents[1]
 
 
 def shadowing() -> str | None:
