@@ -1,54 +1,7 @@
 # @package _global_
 # Follows a commanded velocity, on any legged robot: robot.model=PATH. See docs/walking.md.
 defaults:
-  - override /robot: mujoco
-
-robot:
-  episode_seconds: 20
-  collisions: feet
-  physics:
-    { timestep: 0.01, integrator: implicitfast, solver: pgs, iterations: 10, cone: pyramidal, impratio: 1 }
-  action: { mode: position, joints: legs, scale: 1, stiffness: auto, damping: auto, delay: [0, 0.01] }
-  commands:
-    velocity: { ahead: [-1, 1], left: [-0.5, 0.5], turn: [-1, 1], standing: 0.08, every: [4, 8] }
-  observations:
-    joint_position: { noise: 0.01 }
-    joint_velocity: { noise: 0.5 }
-    base_angular_velocity: { noise: 0.1 }
-    gravity: { noise: 0.03 }
-    last_action: {}
-    command: { name: velocity }
-    clock: { frequency: 2 }
-    base_linear_velocity: { privileged: true }
-    foot_height: { privileged: true }
-  rewards:
-    track_velocity: { weight: 2, std: 0.35 }
-    track_turn: { weight: 0.7, std: 0.5 }
-    gait: { weight: 1, lift: 0.25, frequency: "${robot.observations.clock.frequency}" }
-    bounce: { weight: -1 }
-    wobble: { weight: -0.03 }
-    tilt: { weight: -5 }
-    height_error: { weight: -5 }
-    slip: { weight: -0.1 }
-    pose_error: { weight: -0.1 }
-    action_rate: { weight: -0.1 }
-  terminations:
-    fell: {}
-  success:
-    alive: {}
-  events:
-    start_pose: { spread: 0.1 }
-    start_heading: {}
-    ground_friction: { range: [0.4, 1] }
-    joint_friction: { range: [0, 0] } # any costs half the speed
-    joint_damping: { scale: [0, 1.25] }
-    mass: { scale: [0.9, 1.1] }
-    gains: { scale: [0.9, 1.1] }
-    push: { speed: 0.5, every: [2, 4] }
-  metrics:
-    velocity_error: {}
-    turn_error: {}
-    command_speed: {}
+  - override /robot: legged
 
 total_steps: 3_000_000
 rollout: { envs: 256, shard_size: 128, steps: 24, on_error: reset }

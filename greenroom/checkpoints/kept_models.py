@@ -4,13 +4,13 @@ import hashlib
 import logging
 import os
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from greenroom.checkpoints.run_folder import MODELS
 from replay.durable import write_durably
-from robots.paths import KEPT_PREFIX, kept_root
+from robots.paths import KEPT_PREFIX
 from robots.recipe import Recipe
 from robots.robot import Robot
 
@@ -27,14 +27,6 @@ def with_models_kept(values: Mapping[str, Any], run_dir: Path) -> dict[str, Any]
     if stages := values.get("stages"):
         values["stages"] = {name: with_models_kept(own, run_dir) for name, own in stages.items()}
     return values
-
-
-def kept_folders(values: Mapping[str, Any]) -> Iterator[Path]:
-    """Those that a run's robots read, for other nodes to be sent."""
-    for section in (values.get("robot"), values.get("eval", {}).get("robot")):
-        for value in (section or {}).values():
-            if isinstance(value, str) and (root := kept_root(Path(value))):
-                yield root
 
 
 def _kept(section: Mapping[str, Any], run_dir: Path) -> dict[str, Any]:

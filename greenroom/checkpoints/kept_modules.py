@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from greenroom.checkpoints.run_folder import MODULES, is_run
-from greenroom.config.own_modules import named_modules, own_modules
+from greenroom.config.own_files import named_modules, own_modules
 from robots.errors import InputError, RunError
 from robots.paths import user_path
 

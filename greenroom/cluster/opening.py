@@ -11,12 +11,11 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from greenroom.checkpoints.kept_models import kept_folders
 from greenroom.cluster.forks import LEARNER_IMPORTS, Imports, drop_head_start
 from greenroom.cluster.inline import inline_cluster
 from greenroom.cluster.interface import Cluster
 from greenroom.cluster.local_ray import import_ray, local_ray, signal_handlers_kept
-from greenroom.config.own_modules import own_modules
+from greenroom.config.own_files import kept_folders, own_modules
 from greenroom.config.recording import RecordConfig, to_record_values
 from greenroom.config.schema import ClusterSettings, Config
 from greenroom.config.typed import to_values

@@ -1,4 +1,4 @@
-"""The user's own Python modules, which other nodes and later commands may lack."""
+"""The user's own modules and models, which other nodes and later commands may lack."""
 
 import re
 import site
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from greenroom.process import LOGGERS
+from robots.paths import kept_root
 
 
 def own_modules(values: Mapping[str, Any]) -> set[Path]:
@@ -26,6 +27,14 @@ def own_modules(values: Mapping[str, Any]) -> set[Path]:
         places = spec.submodule_search_locations or [spec.origin] * spec.has_location
         found |= {p for p in map(Path, places) if not any(map(p.is_relative_to, installed))}
     return {path for path in found if path.is_dir() or path.suffix == ".py"}
+
+
+def kept_folders(values: Mapping[str, Any]) -> Iterator[Path]:
+    """The run's own copies of the files that its robots are made from."""
+    for section in (values.get("robot"), values.get("eval", {}).get("robot")):
+        for value in (section or {}).values():
+            if isinstance(value, str) and (root := kept_root(Path(value))):
+                yield root
 
 
 def named_modules(values: Mapping[str, Any]) -> set[str]:

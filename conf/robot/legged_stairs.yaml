@@ -1,0 +1,12 @@
+# The same on stairs, with the heights around it in a feature of their own.
+defaults:
+  - legged
+  - _self_
+
+stairs: { height: 0.07, spread: 0.5 }
+observations:
+  height_scan: { group: heights, size: [1.0, 0.4], points: [11, 3], ahead: 0.1 }
+rewards:
+  gait: { lift: 0.4 }
+  bounce: { weight: -0.5 }
+  tilt: { weight: -2 }
