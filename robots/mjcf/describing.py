@@ -7,7 +7,7 @@ import numpy as np
 from pydantic_core import to_jsonable_python
 
 from robots.mjcf.entries import Entry
-from robots.mjcf.observing import Observer
+from robots.mjcf.observing import Observer, feature_of
 from robots.mjcf.settings import MjcfSettings
 from robots.mjcf.simulation import Simulation
 
@@ -37,7 +37,8 @@ def setup_of(
     observer: Observer,
 ) -> dict[str, Any]:
     observations = {
-        name: {"term": entry.options.term, "scale": entry.options.scale, **entry.arguments}
+        name: dict(entry.arguments)
+        | {"term": entry.options.term, "scale": entry.options.scale, "feature": feature_of(entry)}
         for name, entry in terms["observations"].items()
     }
     mirrors = {key: part.mirror() for key, part in observer.elements.items()}
@@ -46,6 +47,7 @@ def setup_of(
         "mode": settings.action.mode,
         "joints": _joint_names(sim),
         "pose": sim.pose.tolist(),
+        "height": sim.anatomy.height,
         **({} if settings.action.mode == "file" else _gains(sim)),
         "observations": observations,
         "mirror": {key: mirror for key, mirror in mirrors.items() if mirror},

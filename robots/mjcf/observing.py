@@ -1,6 +1,6 @@
 """Observation terms as a robot's features: delayed, noisy, scaled and side by side."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -105,8 +105,8 @@ def shape_of(sim: Simulation, values: np.ndarray) -> str:
 
 def _groups(entries: Mapping[str, Entry]) -> dict[str, list[str]]:
     groups: dict[str, list[str]] = {}
-    for name, key in _features(entries):
-        members = groups.setdefault(key, [])
+    for name, entry in entries.items():
+        members = groups.setdefault(key := feature_of(entry), [])
         members.append(name)
         if len({entries[member].options.privileged for member in members}) > 1:
             raise InputError(
@@ -118,7 +118,6 @@ def _groups(entries: Mapping[str, Entry]) -> dict[str, list[str]]:
     return groups
 
 
-def _features(entries: Mapping[str, Entry]) -> Iterator[tuple[str, str]]:
-    for name, entry in entries.items():
-        usual = ENVIRONMENT_STATE if entry.options.privileged else STATE
-        yield name, f"observation.{entry.options.group}" if entry.options.group else usual
+def feature_of(entry: Entry) -> str:
+    usual = ENVIRONMENT_STATE if entry.options.privileged else STATE
+    return f"observation.{entry.options.group}" if entry.options.group else usual

@@ -77,9 +77,8 @@ def clock(sim: Simulation, frequency: Positive = 2.0, command: str = "velocity")
     """Sine and cosine of the gait's phase, or two zeros while the command is to stand."""
     angle = 2 * np.pi * gait_phase(sim, frequency)
     values = np.stack((np.sin(angle), np.cos(angle)), axis=1) * is_moving(sim, command)[:, None]
-    return values, Elements(
-        ["clock.sin", "clock.cos"], [-1, -1]
-    )  # the other side is half a turn on
+    signs = [-1, -1]  # the other side is half a turn on
+    return values, Elements(["clock.sin", "clock.cos"], signs)
 
 
 def height_scan(
