@@ -2,7 +2,7 @@
 
 from greenroom.config.schema import Config
 from greenroom.planning.trial import require_metrics, trial_robot
-from robots.curriculum import TrainingState
+from robots.curriculum import TERMS, TrainingState
 from robots.episodes import task_errors
 from robots.errors import InputError
 from robots.recipe import Recipe
@@ -15,8 +15,10 @@ def check_curriculum(config: Config, recipe: Recipe) -> None:
             raise InputError("robot.curriculum needs a simulated robot, not one over the link.")
         for name, entry in config.curriculum.items():
             key, now = f"robot.curriculum.{name}", TrainingState(0, entry.start, entry.start)
+            end = entry.arguments["end"] if entry.term in TERMS else entry.start
             try:
                 with task_errors("adjust"):
+                    robot.adjust({entry.setting: end})
                     robot.adjust({entry.setting: entry.start})
             except InputError as error:
                 raise InputError(f"{key}.setting={entry.setting}: {error}") from error

@@ -5,11 +5,16 @@ from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Le
 
-from robots.settings.types import Interval, NonNegative, Positive, Share
+from robots.settings.types import Interval, NonNegative, Positive, Share, one_of
 
 HIGHEST_STEP = 0.3  # metres
 
-type Gain = NonNegative | dict[str, NonNegative] | Literal["auto"] | None
+type Gain = Annotated[
+    NonNegative | dict[str, NonNegative] | Literal["auto"] | None,
+    one_of("a number from 0, {JOINT: number}, auto or null"),
+]
+type Pose = Annotated[str | dict[str, float] | None, one_of("a keyframe, or {JOINT: radians}")]
+type Option = Annotated[float | str | None, one_of("a number or a word")]
 type Entries = dict[str, dict[str, Any] | None]
 type Delay = Interval[Annotated[float, Ge(0), Le(1)]]
 
@@ -38,11 +43,11 @@ class MjcfSettings:
     model: str | None = None
     fps: Annotated[float, Ge(1), Le(10_000)] = 50.0
     episode_seconds: Annotated[Positive, Le(86_400)] = 10.0
-    physics: dict[str, float | str | None] = field(default_factory=dict)
+    physics: dict[str, Option] = field(default_factory=dict)
     collisions: Literal["file", "feet", "none"] = "file"
     base: str | None = None
     feet: list[str] | None = None
-    pose: str | dict[str, float] | None = None
+    pose: Pose = None
     action: ActionSettings = ActionSettings()
     stairs: StairSettings = StairSettings()
     observations: Entries = field(default_factory=dict)

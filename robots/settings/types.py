@@ -1,10 +1,11 @@
 """Numbers with a range, for the annotations of settings."""
 
 import math
+from collections.abc import Callable
 from typing import Annotated, Any
 
 from annotated_types import Ge, Gt, Le
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator, BeforeValidator, ValidationError, WrapValidator
 
 type Count = Annotated[int, Gt(0)]
 type Whole = Annotated[int, Ge(0)]
@@ -26,3 +27,15 @@ def _in_order(ends: tuple[float, float]) -> tuple[float, float]:
 
 # [least, most], or one number for both.
 type Interval[T] = Annotated[tuple[T, T], BeforeValidator(_both_ends), AfterValidator(_in_order)]
+
+
+def one_of(wanted: str) -> WrapValidator:
+    """For a union, whose members would otherwise each have a complaint of their own."""
+
+    def check(value: Any, inner: Callable[[Any], Any]) -> Any:
+        try:
+            return inner(value)
+        except ValidationError:
+            raise AssertionError(f"it should be {wanted}") from None
+
+    return WrapValidator(check)

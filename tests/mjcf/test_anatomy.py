@@ -74,7 +74,7 @@ def test_each_finding_can_be_set():
         ("robot.model=nowhere.xml", "there is no file"),
         ("robot.model=.", "is a folder"),
         ("robot.rewards.slipp={weight:1}", r"slipp: no such term. Did you mean slip\?"),
-        ("robot.rewards.gait.lfit=1", r"Did you mean lift\?"),
+        ("robot.rewards.gait.lfit=1", "Did you mean robot.rewards.gait.lift"),
         ("robot.rewards.collisions={bodies:[trunk]}", "cannot collide. See robot.collisions"),
         ("robot.observations.sensor={names:[gyro]}", "no sensor gyro. It has: accelerometer"),
         ("robot.commands.velocity.ahead=[1,-1]", "robot.commands.velocity.ahead"),
@@ -104,7 +104,9 @@ def test_a_broken_file_and_a_fixed_robot_are_refused(tmp_path):
     ],
 )
 def test_an_action_means_what_its_mode_says(words, reading, wanted, tmp_path):
-    robot = arm(tmp_path, *(f"robot.action.{word}" for word in words))
+    robot = arm(
+        tmp_path, *(f"robot.action.{word}" for word in words), f"robot.observations.{reading}={{}}"
+    )
     start(robot)
     hold(robot, 2 if reading == "joint_torque" else 60, 0.3)
     assert getattr(robot.sim, reading)[0] == pytest.approx(wanted, abs=0.01)

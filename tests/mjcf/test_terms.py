@@ -38,11 +38,11 @@ NEEDED = {
 
 
 def flail(robot, steps, seed=0):
-    """Everything that so many steps gave. Each row gets the same actions."""
+    """Everything that so many steps gave, as a rollout keeps it. Each row gets the same actions."""
     rng, found = np.random.default_rng(seed), []
     for _ in range(steps):
         step = hold(robot, 1, rng.normal(0, 0.2, robot.spec.action.shape))
-        found.append(np.column_stack([*step.observation.values(), step.rewards]))
+        found.append(np.column_stack([*step.observation.values(), np.float32(step.rewards)]))
     return np.stack(found, axis=1)
 
 
@@ -205,7 +205,7 @@ def test_a_curriculum_can_adjust_any_number_of_a_term():
     robot = walker()
     robot.adjust({"rewards.tilt.weight": 0.0, "commands.velocity.scale": 0.0})
     assert not stood(robot).metrics["reward/tilt"].any() and not robot.sim.command("velocity").any()
-    with pytest.raises(InputError, match=r"Did you mean rewards.tilt.weight\?"):
+    with pytest.raises(InputError, match=r"Did you mean rewards\.tilt\.weight"):
         robot.adjust({"rewards.tilt.wieght": 1.0})
 
 
