@@ -2,6 +2,7 @@
 
 import math
 import resource
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import pairwise
@@ -43,8 +44,9 @@ def require_memory(config: Config, spec: RobotSpec) -> None:
 def usable_memory() -> int:
     """The machine's, or less under `ulimit -v` or in a container."""
     limits = [psutil.virtual_memory().total, resource.getrlimit(resource.RLIMIT_AS)[0]]
-    with suppress(OSError, ValueError):
-        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    if sys.platform == "linux":
+        with suppress(OSError, ValueError):
+            limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
     return min(limit for limit in limits if limit > 0)
 
 

@@ -10,9 +10,11 @@ from pathlib import Path
 from greenroom.cluster.local_ray import local_ray
 from greenroom.rllib_episodes import rllib_spaces
 from greenroom.rllib_reader import read_rllib_episodes
+from robots.opengl import prepare_for_opengl
 
 
 def clone(folder, observations):
+    prepare_for_opengl()  # RLlib imports dm_control, which loads it
     import torch
     from ray.rllib.algorithms.bc import BCConfig
 
