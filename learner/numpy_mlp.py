@@ -1,7 +1,26 @@
 """Forward and backward passes of a torch MLP in numpy, on the module's own memory."""
 
+from collections.abc import Callable
+
 import numpy as np
 from torch import Tensor, nn
+
+
+def _elu(x: np.ndarray) -> np.ndarray:
+    below = np.minimum(x, 0)
+    np.exp(below, out=below)  # several times as fast as expm1
+    below -= 1
+    return np.maximum(x, below, out=x)
+
+
+type _InPlace = Callable[[np.ndarray], np.ndarray]
+
+# Each activation, and its slope from its output. Both may overwrite their argument.
+_ACTIVATIONS: dict[type, tuple[_InPlace, _InPlace]] = {
+    nn.Tanh: (lambda x: np.tanh(x, out=x), lambda y: np.subtract(1, np.square(y, out=y), out=y)),
+    nn.ReLU: (lambda x: np.maximum(x, 0, out=x), lambda y: y > 0),
+    nn.ELU: (_elu, lambda y: np.minimum(np.add(y, 1, out=y), 1, out=y)),
+}
 
 
 def shared(tensor: Tensor | None) -> np.ndarray:
@@ -19,13 +38,13 @@ class NumpyBackprop:
     @staticmethod
     def fits(layers: nn.Module) -> bool:
         kinds = [type(layer) for layer in layers.children()]
-        known = set(kinds[1::2]) <= {nn.Tanh} or set(kinds[1::2]) == {nn.ReLU}
+        known = any(set(kinds[1::2]) <= {activation} for activation in _ACTIVATIONS)
         plain = type(layers) is nn.Sequential and len(kinds) % 2 and set(kinds[::2]) == {nn.Linear}
         return bool(plain and known) and next(layers.parameters()).is_cpu
 
     def __init__(self, layers: nn.Sequential) -> None:
         linear = [layer for layer in layers if isinstance(layer, nn.Linear)]
-        self._tanh = any(isinstance(layer, nn.Tanh) for layer in layers)
+        self._activate, self._slope = _ACTIVATIONS[type(layers[1]) if linear[1:] else nn.Tanh]
         self._weights = [shared(layer.weight) for layer in linear]
         self._biases = [shared(layer.bias)[:, None] for layer in linear]
         self._gradients = [(shared(layer.weight.grad), shared(layer.bias.grad)) for layer in linear]
@@ -35,7 +54,7 @@ class NumpyBackprop:
         self._inputs = []
         for weight, bias in zip(self._weights, self._biases, strict=True):
             if self._inputs:
-                x = np.tanh(x, out=x) if self._tanh else np.maximum(x, 0, out=x)
+                x = self._activate(x)
             self._inputs.append(x)
             x = weight @ x
             x += bias
@@ -51,4 +70,4 @@ class NumpyBackprop:
             bias_gradient += delta @ ones
             if depth:
                 delta = np.dot(weight.T, delta)  # matmul skips BLAS when there is one output
-                delta *= np.subtract(1, np.square(x, out=x), out=x) if self._tanh else x > 0
+                delta *= self._slope(x)

@@ -21,9 +21,9 @@ observations:
   base_linear_velocity: { privileged: true }
   foot_height: { privileged: true }
 rewards:
-  track_velocity: { weight: 2, std: 0.35 }
-  track_turn: { weight: 0.7, std: 0.5 }
-  gait: { weight: 1, lift: 0.25, frequency: "${...observations.clock.frequency}" }
+  track_velocity: { weight: 5, std: 0.4 }
+  track_turn: { weight: 1.5, std: 0.5 }
+  gait: { weight: 4, lift: 0.25, frequency: "${...observations.clock.frequency}" }
   bounce: { weight: -1 }
   wobble: { weight: -0.03 }
   tilt: { weight: -5 }
@@ -31,6 +31,7 @@ rewards:
   slip: { weight: -0.1 }
   pose_error: { weight: -0.1 }
   action_rate: { weight: -0.1 }
+  terminated: { weight: -30 }
 terminations:
   fell: {}
 success:

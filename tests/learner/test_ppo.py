@@ -39,13 +39,14 @@ def test_the_value_nears_1_on_the_last_step_of_a_true_ending():
     [
         ["robot=hopper"],
         ["robot=hopper", "policy.activation=relu", "policy.hidden=[16,8,8]"],
+        ["robot=hopper", "policy.activation=elu"],
         [
             *gym_words("Matching"),
             "policy.observations=[observation.hint]",
             "learner.critic_observations=[observation.secret]",
         ],
     ],
-    ids=["tanh", "relu", "choices"],
+    ids=["tanh", "relu", "elu", "choices"],
 )
 @pytest.mark.parametrize("overflows", [False, True])
 def test_the_kernel_gives_torchs_gradients_and_metrics(words, overflows):

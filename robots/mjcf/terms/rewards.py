@@ -25,7 +25,8 @@ def gait(
 ) -> np.ndarray:
     """Feet that rise and land with the clock. `lift` is a share of the standing height."""
     heights = np.maximum(sim.foot_height, 0) / (lift * sim.anatomy.height)
-    return np.exp(-2 * _squared(heights - swing(sim, frequency, command)))
+    # Linear, since a bell curve gives a robot that stands still no hint of lifting a foot.
+    return 1 - 2 * np.abs(heights - swing(sim, frequency, command)).mean(axis=1)
 
 
 def air_time(sim: Simulation, least: NonNegative = 0.2, command: str = "velocity") -> np.ndarray:
