@@ -17,21 +17,22 @@ observations:
   gravity: { noise: 0.03 }
   last_action: {}
   command: { name: velocity }
-  clock: { frequency: 2 }
+  clock: { frequency: 2.5 }
   base_linear_velocity: { privileged: true }
   foot_height: { privileged: true }
 rewards:
-  track_velocity: { weight: 5, std: 0.4 }
+  track_velocity: { weight: 3, std: 0.6 }
+  track_closely: { term: track_velocity, weight: 3, std: 0.2 }
   track_turn: { weight: 1.5, std: 0.5 }
   gait: { weight: 4, lift: 0.25, frequency: "${...observations.clock.frequency}" }
   bounce: { weight: -1 }
   wobble: { weight: -0.03 }
   tilt: { weight: -5 }
-  height_error: { weight: -5 }
+  height_error: { weight: -10 }
   slip: { weight: -0.1 }
   pose_error: { weight: -0.1 }
   action_rate: { weight: -0.1 }
-  terminated: { weight: -30 }
+  terminated: { weight: -50 }
 terminations:
   fell: {}
 success:
@@ -40,7 +41,7 @@ events:
   start_pose: { spread: 0.1 }
   start_heading: {}
   ground_friction: { range: [0.4, 1] }
-  joint_friction: { range: [0, 0] } # any costs half the speed
+  joint_friction: { range: [0, 0] } # any at all slows the solver
   joint_damping: { scale: [0, 1.25] }
   mass: { scale: [0.9, 1.1] }
   gains: { scale: [0.9, 1.1] }
