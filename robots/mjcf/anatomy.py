@@ -40,6 +40,10 @@ class Anatomy:
         with about("robot.feet"):
             given = None if settings.feet is None else find(model, "geom", settings.feet).tolist()
         geoms = find_feet(model, data, base) if given is None else given
+        if source and settings.pose is None and given is None:
+            unposed = mujoco.MjData(model)
+            if len(more := find_feet(model, unposed, base)) > len(geoms):  # it is not standing
+                data, geoms, source = unposed, more, None
         if source is None:
             bent = settings.collisions == "feet" or given is not None
             source = "a crouch" if bent and crouch(model, data, base, geoms) else "qpos0"

@@ -93,6 +93,8 @@ def _limit_collisions(
             geom = spec.body(foot.body).add_geom(name=foot.geom, pos=foot.centre, mass=0)
             geom.type, geom.size[0] = mujoco.mjtGeom.mjGEOM_SPHERE, foot.radius
         geom.contype, geom.conaffinity, geom.condim = 1, 0, 3
+        # A maker's soft sole creeps along the ground under any but a slow solver.
+        geom.solimp = mujoco.MjSpec().default.geom.solimp
 
 
 def _add_sensors(spec: mujoco.MjSpec, anatomy: Anatomy) -> None:

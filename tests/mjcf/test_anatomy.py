@@ -31,12 +31,20 @@ def test_the_policy_reads_only_what_a_real_robot_measures():
     "change",
     [
         lambda text: re.sub(r"<keyframe>.*</keyframe>", "", text, flags=re.S),
+        lambda text: text.replace("0 0.8 -1.6  0 0.8 -1.6", "0 2.5 -1.6  0 2.5 -1.6", 1),
         lambda text: re.sub(r'<(geom|body) name="\w+"', r"<\1", text),
         lambda text: re.sub(r"<actuator>.*</actuator>", "", text, flags=re.S),
         lambda text: text.replace("<position name", '<motor ctrlrange="-20 20" name'),
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
     ],
-    ids=["no keyframe", "no names", "no actuators", "motors", "saved on Windows"],
+    ids=[
+        "no keyframe",
+        "a keyframe that begs",
+        "no names",
+        "no actuators",
+        "motors",
+        "saved on Windows",
+    ],
 )
 def test_a_quadruped_stands_however_its_file_is_written(change, tmp_path):
     robot = walker(changed_quadruped(tmp_path, change), *CALM)
