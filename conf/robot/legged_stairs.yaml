@@ -3,10 +3,13 @@ defaults:
   - legged
   - _self_
 
-stairs: { height: 0.07, spread: 0.5 }
+stairs: { height: 0.06, spread: 0.5 }
 observations:
+  clock: { frequency: 2 }
   height_scan: { group: heights, size: [1.0, 0.4], points: [11, 3], ahead: 0.1 }
 rewards:
-  gait: { lift: 0.4 }
+  track_closely: { weight: 2 }
+  gait: { weight: 5, lift: 0.4 }
   bounce: { weight: -0.5 }
   tilt: { weight: -2 }
+  terminated: { weight: -100 }
