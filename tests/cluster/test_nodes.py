@@ -15,7 +15,9 @@ import pytest
 from benchmarks.ray_nodes import RayNodes, namespaces_missing
 from greenroom import cli
 from greenroom.cluster.ray_cluster import Node, spread
+from robots.mjcf.loading import QUADRUPED
 from tests.cluster.jobs import Job, said
+from tests.mjcf.building import SMALL_WALK
 from tests.running import QUIET, ROOT, started, summary, wait_for
 
 pytestmark = pytest.mark.slow
@@ -69,6 +71,15 @@ def test_a_network_that_only_workers_import_is_shipped(nodes, home, tmp_path):
     with launched(nodes, home, *words) as process:
         assert process.wait(240) == 0
         assert said(process, "network.py")
+
+
+def test_a_model_and_terms_that_only_the_driver_can_see_are_shipped(nodes, home):
+    shutil.copy(QUADRUPED, home / "dog.xml")
+    (home / "my_terms.py").write_text("def tall(sim):\n    return sim.base_height\n")
+    words = [*SMALL_WALK, "robot.model=dog.xml", "robot.rewards.tall={term:my_terms.tall}"]
+    with launched(nodes, home, *words, "total_steps=64", "run_dir=walk", *QUIET) as process:
+        assert process.wait(240) == 0
+    assert summary(home / "walk")["eval"]["metrics"]["reward/tall"] > 0.2
 
 
 # What Ray's job supervisor does. `ray job submit` itself needs the head's API server, which

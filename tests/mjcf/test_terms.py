@@ -12,6 +12,7 @@ from robots.spec import STATE
 from robots.task import DEFAULT_TASK, Task
 from tests.mjcf.building import arm, changed_quadruped, hold, robot_of, stood, walker
 from tests.robots.simulated import start
+from tests.running import ROOT
 
 ROUGH = [
     "+exp=walk_teacher",
@@ -218,3 +219,12 @@ def test_chance_is_uniform_and_unrelated_between_neighbours(seed, step, stream):
     assert np.abs(np.sort(drawn()) - np.linspace(0, 1, 2000)).max() < 0.06
     others = [drawn(seed=seed + 1), drawn(step=step + 1), drawn(stream=stream + 1)]
     assert np.abs(np.corrcoef([drawn(), *others])[0, 1:]).max() < 0.1
+
+
+def test_the_docs_list_every_term():
+    rows = (ROOT / "docs/mujoco.md").read_text().splitlines()
+    for section, (_, module, _) in LISTS.items():
+        row = next(
+            row for row in rows if row.startswith("| ") and f"`{section}`" in row.split("|")[1]
+        )
+        assert [name for name in terms_of(module) if f"`{name}`" not in row] == []
