@@ -224,7 +224,5 @@ def test_chance_is_uniform_and_unrelated_between_neighbours(seed, step, stream):
 def test_the_docs_list_every_term():
     rows = (ROOT / "docs/mujoco.md").read_text().splitlines()
     for section, (_, module, _) in LISTS.items():
-        row = next(
-            row for row in rows if row.startswith("| ") and f"`{section}`" in row.split("|")[1]
-        )
+        row = next(row for row in rows if f"`{section}`" in row.partition(" | ")[0][:30])
         assert [name for name in terms_of(module) if f"`{name}`" not in row] == []

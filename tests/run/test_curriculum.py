@@ -3,9 +3,11 @@ import math
 
 import pytest
 
+import greenroom
 from greenroom.commands import eval as eval_command
 from robots.curriculum import TrainingState, ramp, threshold
 from robots.errors import InputError
+from tests.gauges import TINY
 from tests.mjcf.building import SMALL_WALK
 from tests.running import QUIET, kill_tree, launch, metrics, started, summary, train, wait_for
 
@@ -57,6 +59,16 @@ def test_the_same_weights_inline_on_two_actors_and_across_a_kill(inline, tmp_pat
     for run_dir in (tmp_path / "whole", tmp_path / "killed"):
         assert summary(run_dir)["weights_sha256"] == summary(inline)["weights_sha256"]
         assert values(run_dir, "speed") == values(inline, "speed")
+
+
+def test_a_gymnasium_tasks_attribute_follows_it_through_a_resume(tmp_path):
+    words = ["robot=gym", "robot.id=Pendulum-v1", *TINY, "eval=none", "learner.schedule=constant"]
+    fixed = train(tmp_path / "fixed", *words, "total_steps=256")
+    words.append("robot.curriculum.gravity={setting:g,term:ramp,start:1,end:10,steps:200}")
+    whole = train(tmp_path / "whole", *words, "total_steps=256")
+    train(tmp_path / "parts", *words, "total_steps=128")
+    parts = greenroom.train([f"resume={tmp_path}/parts", "total_steps=256"])
+    assert parts["weights_sha256"] == whole["weights_sha256"] != fixed["weights_sha256"]
 
 
 def test_a_users_own_term(tmp_path):
