@@ -56,7 +56,7 @@ def in_plain_mujoco(run_dir: Path, model: Path) -> str:
 
 
 def terms_share(run_dir: Path, *words: str) -> str:
-    """All that the robot does besides stepping the physics, resets included, in a whole run."""
+    """All that the robot does besides stepping the physics, resets included, while it often falls."""
     spent: dict[str, float] = defaultdict(float)
 
     def timed(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -72,7 +72,7 @@ def terms_share(run_dir: Path, *words: str) -> str:
     with ExitStack() as stack:
         for owner, name in methods:
             stack.enter_context(patch.object(owner, name, timed(getattr(owner, name))))
-        train_here(run_dir, *words, "eval.episodes=0")
+        train_here(run_dir, *words, "total_steps=1e6", "eval.episodes=0")
     terms = spent["step"] + spent["reset"] - spent["drive"]
     return f"terms {terms / spent['collect']:.0%}, physics {spent['drive'] / spent['collect']:.0%}"
 

@@ -3,11 +3,16 @@
 defaults:
   - override /robot: legged
 
-total_steps: 2_500_000
-rollout: { envs: 256, shard_size: 128, steps: 24, on_error: reset }
+robot:
+  curriculum:
+    standing: # more practice than evaluation asks for: most falls are of a standing robot
+      { setting: commands.velocity.standing, term: ramp, start: 0.08, end: 0.2, steps: 1_000_000 }
+
+total_steps: 3_500_000
+rollout: { envs: 512, shard_size: 256, steps: 12, on_error: reset }
 policy: { hidden: [64, 64], activation: elu, initial_log_std: -1.3 }
 learner:
-  { epochs: 5, minibatch_size: 1536, lr: 3e-3, gamma: 0.97, gae_lambda: 0.8, entropy_weight: 0.005 }
+  { epochs: 5, minibatch_size: 1536, lr: 2.5e-3, gamma: 0.97, gae_lambda: 0.8, entropy_weight: 0.005 }
 eval:
   { every: null, episodes: 100, block_size: 50, metric: velocity_error, better: lower, video: true }
 checkpoint: { every: 1_000_000 }

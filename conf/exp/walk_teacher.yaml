@@ -17,6 +17,6 @@ robot:
       below: 0.3
       every: 100_000
 
-total_steps: 5_000_000
+total_steps: 4_000_000
 policy: { hidden: [128, 64] }
-learner: { lr: 2.5e-3, gamma: 0.98, symmetry: 10 }
+learner: { gamma: 0.98, symmetry: 10 }

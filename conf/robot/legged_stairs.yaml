@@ -12,4 +12,3 @@ rewards:
   gait: { weight: 5, lift: 0.4 }
   bounce: { weight: -0.5 }
   tilt: { weight: -2 }
-  terminated: { weight: -100 }

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from robots.chance import stream_of
 from robots.mjcf.actuation import resting_controls
-from robots.mjcf.chance import stream_of
 from robots.mjcf.simulation import Simulation
 
 _DELAY = stream_of("action delay")

@@ -9,8 +9,8 @@ from typing import Annotated, Any, Self
 
 from annotated_types import Ge, Le
 
+from robots.chance import stream_of
 from robots.errors import InputError, about
-from robots.mjcf.chance import stream_of
 from robots.mjcf.simulation import Simulation
 from robots.mjcf.terms import commands, events, flags, metrics, observations, rewards
 from robots.settings.arguments import arguments_of, find_term

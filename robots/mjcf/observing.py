@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from robots.chance import stream_of
 from robots.errors import InputError
-from robots.mjcf.chance import stream_of
 from robots.mjcf.elements import Elements
 from robots.mjcf.entries import Entry
 from robots.mjcf.simulation import Simulation

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from robots.chance import stream_of
 from robots.errors import InputError, suggest
 from robots.metrics import REWARD_PREFIX
 from robots.mjcf.building import build
-from robots.mjcf.chance import stream_of
 from robots.mjcf.describing import findings_of, setup_of
 from robots.mjcf.driving import Driver
 from robots.mjcf.entries import LISTS, Entry

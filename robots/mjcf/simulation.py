@@ -10,8 +10,8 @@ import numpy as np
 from mujoco.batch import Batch
 from numpy.typing import ArrayLike
 
+from robots import chance
 from robots.errors import InputError, suggest
-from robots.mjcf import chance
 from robots.mjcf.building import Build
 from robots.mjcf.elements import Elements, joint_elements
 from robots.mjcf.names import ADDED, Names, find, names_of, select

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from robots import chance
 from robots.errors import InputError
-from robots.mjcf import chance
 from robots.mjcf.entries import LISTS, terms_of
 from robots.mjcf.terms import observations, rewards
 from robots.spec import STATE
