@@ -56,7 +56,7 @@ def in_plain_mujoco(run_dir: Path, model: Path) -> str:
 
 
 def terms_share(run_dir: Path, *words: str) -> str:
-    """All that the robot does besides stepping the physics, resets included, while it often falls."""
+    """All that the robot does besides stepping the physics, with the many early resets."""
     spent: dict[str, float] = defaultdict(float)
 
     def timed(method: Callable[..., Any]) -> Callable[..., Any]:
