@@ -15,29 +15,31 @@ import numpy as np
 from robots.errors import InputError
 from robots.opengl import prepare_for_opengl
 
-_COSTLY_EFFECTS = (mujoco.mjtRndFlag.mjRND_SHADOW, mujoco.mjtRndFlag.mjRND_REFLECTION)
+_SHADOW_TEXELS = 1024
 
 
 class Camera:
     """Draws a model through its first camera. OpenGL is loaded when the first one is made."""
 
-    def __init__(self, model: mujoco.MjModel, width: int = 320, height: int = 240) -> None:
+    def __init__(
+        self, model: mujoco.MjModel, width: int = 640, height: int = 480, shadows: bool = False
+    ) -> None:
         self.model = model = copy.copy(model)
         model.vis.global_.offwidth, model.vis.global_.offheight = width, height
         # Without a GPU every sample and every triangle is paid for by the cores that train.
         quality = model.vis.quality
-        quality.shadowsize = quality.offsamples = 0
+        quality.shadowsize, quality.offsamples = _SHADOW_TEXELS * shadows, 0
         quality.numslices, quality.numstacks, quality.numquads = 14, 6, 1
         _make_floors_endless(model)
-        self._data = mujoco.MjData(model)
+        self.data = mujoco.MjData(model)
         self.view = mujoco.MjvCamera()
         mujoco.mjv_defaultFreeCamera(model, self.view)
         if model.ncam:
             self.view.type, self.view.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, 0
-        self._options = mujoco.MjvOption()
+        self.options = mujoco.MjvOption()
         self._scene = mujoco.MjvScene(model, maxgeom=model.ngeom + model.nsite + 100)
-        for effect in _COSTLY_EFFECTS:
-            self._scene.flags[effect] = False
+        self._scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = shadows
+        self._scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = False
         self._frame = mujoco.MjrRect(0, 0, width, height)
         with _gl_context().as_current():
             self._buffers = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)
@@ -50,24 +52,43 @@ class Camera:
         decorate: Callable[[mujoco.MjvScene], None] | None = None,
     ) -> np.ndarray:
         """uint8 `[height, width, 3]`. `markers` are the positions of the model's mocap bodies."""
-        model, data = self.model, self._data
+        model, data = self.model, self.data
         data.qpos = qpos
         if markers is not None:
             data.mocap_pos = markers
         mujoco.mj_kinematics(model, data)
         mujoco.mj_comPos(model, data)
         mujoco.mj_camlight(model, data)
+        return self.shoot(decorate)
+
+    def shoot(
+        self,
+        decorate: Callable[[mujoco.MjvScene], None] | None = None,
+        depth: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """Of `data` as it stands. `depth` is filled with metres, and inf where there is nothing."""
+        model, data = self.model, self.data
         mujoco.mjv_updateCamera(model, data, self.view, self._scene)  # the floor is laid under it
         everything = mujoco.mjtCatBit.mjCAT_ALL
-        mujoco.mjv_updateScene(model, data, self._options, None, self.view, everything, self._scene)
+        mujoco.mjv_updateScene(model, data, self.options, None, self.view, everything, self._scene)
         if decorate:
             decorate(self._scene)
         picture = np.empty((self._frame.height, self._frame.width, 3), np.uint8)
         with _gl_context().as_current():
             mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._buffers)
             mujoco.mjr_render(self._frame, self._scene, self._buffers)
-            mujoco.mjr_readPixels(picture, None, self._frame, self._buffers)
+            mujoco.mjr_readPixels(picture, depth, self._frame, self._buffers)
+        if depth is not None:
+            near, far = self._scene.camera[0].frustum_near, self._scene.camera[0].frustum_far
+            depth[:] = np.where(depth < 1, near / (1 - depth * (1 - near / far)), np.inf)[::-1]
         return picture[::-1].copy()  # OpenGL's rows go upwards
+
+    def paint(self, texture: str, colours: np.ndarray) -> None:
+        """Give a texture new texels, from 0 to 1."""
+        own = self.model.texture(texture)
+        own.data = np.rint(255 * colours)
+        with _gl_context().as_current():
+            mujoco.mjr_uploadTexture(self.model, self._buffers, own.id)
 
     def close(self) -> None:
         atexit.unregister(self.close)

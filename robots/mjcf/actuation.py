@@ -7,7 +7,7 @@ import numpy as np
 
 from robots.errors import InputError, about
 from robots.mjcf.anatomy import Anatomy, scalar_joints
-from robots.mjcf.names import by_pattern, names_of, select
+from robots.model_names import by_pattern, names_of, select
 from robots.mjcf.settings import ActionSettings, Gain
 from robots.spec import Feature
 

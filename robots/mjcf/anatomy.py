@@ -7,7 +7,7 @@ import numpy as np
 
 from robots.errors import InputError, about
 from robots.mjcf.legs import Foot, crouch, find_feet, foot_of
-from robots.mjcf.names import by_pattern, find, names_of
+from robots.model_names import by_pattern, find, names_of
 from robots.mjcf.settings import MjcfSettings
 
 _POSE_KEYFRAMES = ("home", "stand", "default", "init")

@@ -6,7 +6,7 @@ from pathlib import Path
 import mujoco
 
 from robots.errors import InputError
-from robots.mjcf.names import ADDED
+from robots.model_names import ADDED
 from robots.mujoco_batch import silence_mujoco
 from robots.paths import robot_file
 

@@ -14,7 +14,7 @@ from robots import chance
 from robots.errors import InputError, suggest
 from robots.mjcf.building import Build
 from robots.mjcf.elements import Elements, joint_elements
-from robots.mjcf.names import ADDED, Names, find, names_of, select
+from robots.model_names import ADDED, Names, find, names_of, select
 from robots.mjcf.settings import StairSettings
 from robots.mjcf.terrain import Terrain
 from robots.spec import Arrays

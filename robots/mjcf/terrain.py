@@ -5,7 +5,7 @@ import numpy as np
 from mujoco.batch import Batch
 
 from robots.mjcf.loading import add_ground
-from robots.mjcf.names import ADDED
+from robots.model_names import ADDED
 from robots.mjcf.settings import HIGHEST_STEP, StairSettings
 
 _LEVELS = 4  # above the floor
