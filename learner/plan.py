@@ -26,6 +26,8 @@ class LearnerPlan:
     data: DataSummary | None = None
     rehearsal_share: float = 0.0
     gpu_reserved: bool = False  # for this learner; without one, `auto` is the CPU
+    image_shift: int = 0
+    colour_jitter: float = 0.0
     keeps_critic: bool = False
     kept: Arrays | None = None  # `LearnerState.arrays` of `init_from`, until the run has its own
 

@@ -10,6 +10,7 @@ from learner.devices import choose_device, gains_from_gpu
 from learner.hooks import mean_metrics
 from learner.optimiser_state import PREFIX, restore_optimisers, save_optimisers
 from learner.plan import LearnerPlan, LearnerState, Readiness, UpdateResult
+from policies.image_encoders import load_pretrained
 from policies.policy import build_policy, restore_policy, to_arrays, to_tensors
 from replay.queue import Handle
 from replay.rollout import Rollout
@@ -54,6 +55,7 @@ class Learner:
             restore_optimisers(self.algorithm, state.arrays)
         elif plan.kept is not None:
             self._take_over(plan.kept)
+        load_pretrained(self.algorithm)
 
     def ready(self) -> Readiness:
         snapshot = self.algorithm.policy.snapshot(self._version)
@@ -128,6 +130,12 @@ class Learner:
     ) -> Result:
         self._pin("update", index)
         rng = derive_rng(self._plan.seed, "update", index)
+        if self._plan.image_shift or self._plan.colour_jitter:
+            from learner.augmentation import Augmentation  # numba is slow to load
+
+            chance = derive_rng(self._plan.seed, "augment", index)
+            augment = Augmentation(self._plan.image_shift, self._plan.colour_jitter, chance)
+            rollouts, batches = augment.rollouts(rollouts), augment.batches(batches)
         with np.errstate(over="ignore", invalid="ignore"):  # divergence is reported afterwards
             return self.algorithm.update(Round(index, progress, rng, updates, rollouts, batches))
 

@@ -7,15 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from policies.image_encoders import image_encoder
 from policies.mlp import mlp
 from policies.network_settings import CONSTANT_VARIANCE, INPUT_CLIP, NetworkSettings, is_plain
 from policies.policy import Moments
 from robots.demonstrated_task import SketchLayout
 from robots.spec import Feature
 from robots.task_feature import TASK
-
-_LARGEST_SIDE = 128  # pixels; larger images are averaged down first
-_FINAL_SIDE = 4
 
 
 class Normaliser(nn.Module):
@@ -48,31 +46,6 @@ class Normaliser(nn.Module):
         shift = mean - self.mean
         self.variance.copy_((1 - share) * (self.variance + share * shift**2) + share * variance)
         self.mean.copy_(self.mean + share * shift)
-
-
-class ImageEncoder(nn.Module):
-    def __init__(self, shape: Sequence[int], settings: NetworkSettings) -> None:
-        super().__init__()
-        height, width, colours = shape
-        shrink = math.ceil(max(height, width) / _LARGEST_SIDE)
-        pool = [shrink if side >= 4 * shrink else 1 for side in (height, width)]  # a scan is thin
-        height, width = height // pool[0], width // pool[1]
-        patch = min(4, height, width)
-        layers: list[nn.Module] = [nn.AvgPool2d((pool[0], pool[1]))] if shrink > 1 else []
-        channels, *deeper = settings.channels
-        layers += [nn.Conv2d(colours * settings.history, channels, patch, patch), nn.ReLU()]
-        height, width = height // patch, width // patch
-        while max(height, width) > _FINAL_SIDE:
-            wider = deeper.pop(0) if deeper else channels
-            layers += [nn.Conv2d(channels, wider, 3, stride=2, padding=1), nn.ReLU()]
-            channels, height, width = wider, math.ceil(height / 2), math.ceil(width / 2)
-        layers += [nn.Flatten(), nn.Linear(channels * height * width, settings.image_features)]
-        self.layers = nn.Sequential(*layers, nn.LayerNorm(settings.image_features), nn.Tanh())
-
-    def forward(self, images: Tensor) -> Tensor:
-        """uint8 `[B, height, width, colours]`, or `[B, history, ...]`."""
-        planes = images.movedim(-1, -3).flatten(1, -3)
-        return self.layers(planes.float() / 127.5 - 1)
 
 
 class DemonstrationEncoder(nn.Module):
@@ -118,7 +91,7 @@ class Encoder(nn.Module):
         if self._errors:
             columns = len(self._errors) * (1 + len(self._others))
         self.images = nn.ModuleList(
-            ImageEncoder(features[key].shape, settings) for key in self.image_keys
+            image_encoder(features[key].shape, settings) for key in self.image_keys
         )
         self.size = columns * settings.history + settings.image_features * len(self.images)
         layout = SketchLayout.of(features[TASK]) if TASK in features else None

@@ -42,6 +42,9 @@ class NetworkPolicy(StochasticPolicy):
         self.history, self.chunk = self.settings.history, self.settings.chunk
         self.choices = spec.action.choices
         self.encoder = Encoder({key: spec.observations[key] for key in self.inputs}, self.settings)
+        if self.settings.backbone and self.settings.freeze_backbone:
+            cameras = range(len(self.encoder.images))
+            self.frozen_modules = tuple(f"encoder.images.{n}.backbone" for n in cameras)
         width = sum(self.choices) if self.choices else spec.action.shape[0]
         self.core = Core(self.encoder.size, self.settings)
         self.memory_size = self.core.memory_size

@@ -32,6 +32,10 @@ class NetworkSettings:
     observations: tuple[str, ...] | None = None  # None: all that are not privileged
     channels: tuple[int, ...] = (16, 32)  # of the convolutions; the last entry repeats
     image_features: int = 64
+    centre_images: bool = False  # each less its own mean, and over its own spread
+    backbone: str | None = None  # a pretrained model of timm's, in place of the convolutions
+    backbone_file: str | None = None  # its weights, if not the Hub's
+    freeze_backbone: bool = True
     history: int = 1
     chunk: int = 1
     initial_log_std: float = -0.5

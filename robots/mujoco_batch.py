@@ -57,3 +57,9 @@ def silence_mujoco() -> None:
     config = mujoco.MjLogConfig.get()
     config.logto_file = config.logto_console = False
     config.set()
+
+
+def poses_of(batch: Batch) -> np.ndarray:
+    """`[B, n]`: all that decides where a model's bodies are."""
+    fields = ("qpos", "mocap_pos", "mocap_quat")
+    return np.hstack([batch.bind(field).reshape(batch.nsim, -1) for field in fields])

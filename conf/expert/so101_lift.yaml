@@ -1,2 +1,3 @@
-# Hovers, descends, closes and raises, for robot=so101_lift. It has no settings.
+# Hovers, descends, closes and raises, for robot=so101_lift.
 _target_: robots.so101.lift_expert.LiftExpert
+pace: 0.9 # the share of the largest step that it takes

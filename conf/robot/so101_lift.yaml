@@ -3,6 +3,11 @@ _target_: robots.so101.lift.Lift
 camera: false         # true: adds observation.images.front, which needs OpenGL
 camera_size: 64       # its height and width, in pixels
 hide_cube: false      # true: only critics and experts read observation.environment_state
+episode_steps: null   # null is the task's own
+cube: { size: 0.03, mass: 0.03, colour: [0.1, 0.35, 0.9] } # metres, kilograms, RGB
+cameras: {}           # these three are in docs/cameras.md
+looks: {}
+renderer: fast        # or opengl
 # Drawn anew for each episode. 0 switches one off.
 start_noise: 10.0     # each joint starts within this many degrees of the start pose
 dynamics_spread: 0.2  # masses and each servo's damping, friction, inertia and torque, +/- this share

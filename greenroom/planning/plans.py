@@ -113,6 +113,8 @@ def make_plans(config: Config, parent: SavedPolicy | None) -> Plans:
         inherited=config.init_from is not None,
         data=data,
         kept=read_critic(parent.path) if parent and config.learner.keep_critic else None,
+        image_shift=config.learner.image_shift,
+        colour_jitter=config.learner.colour_jitter,
         keeps_critic=config.learner.keep_critic,
     )
     evaluation = _evaluation_plan(config, shown, simulated, data)

@@ -37,9 +37,18 @@ _PARTS = (
 
 
 def dress(spec: mujoco.MjSpec, eye: tuple[float, ...], target: tuple[float, ...]) -> mujoco.MjModel:
-    """`spec` with the arm's parts, a table, light, and a camera at `eye` that faces `target`."""
-    for body, shape, centre, size, colour in _PARTS:
-        spec.body(body).add_geom(type=shape, pos=centre, size=size, rgba=colour)
+    """`spec` to be looked at, from a camera at `eye` that faces `target`."""
+    backward = np.subtract(eye, target)
+    right = np.cross((0, 0, 1), backward)
+    spec.worldbody.add_camera(pos=eye, xyaxes=(*right, *np.cross(backward, right)))
+    return clothed(spec).compile()
+
+
+def clothed(spec: mujoco.MjSpec) -> mujoco.MjSpec:
+    """With the arm's parts, a table and light."""
+    for index, (body, shape, centre, size, colour) in enumerate(_PARTS):
+        name = f"{'servo' if colour == _SERVO else 'printed'}{index}"
+        spec.body(body).add_geom(name=name, type=shape, pos=centre, size=size, rgba=colour)
     for jaw in JAWS:
         spec.geom(jaw).rgba = _PRINTED
     spec.geom("table").rgba = (0.6, 0.47, 0.36, 1)
@@ -59,7 +68,4 @@ def dress(spec: mujoco.MjSpec, eye: tuple[float, ...], target: tuple[float, ...]
         diffuse=(0.5, 0.5, 0.5),
         specular=(0, 0, 0),
     )
-    backward = np.subtract(eye, target)
-    right = np.cross((0, 0, 1), backward)
-    spec.worldbody.add_camera(pos=eye, xyaxes=(*right, *np.cross(backward, right)))
-    return spec.compile()
+    return spec

@@ -1,26 +1,31 @@
 """The lift task on the twin: grasp a cube by friction alone and hold it up."""
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import mujoco
 import numpy as np
 
 from robots.errors import InputError
+from robots.mujoco_batch import poses_of
 from robots.rendering import Camera
 from robots.seeds import derive_rng
-from robots.so101.appearance import dress
+from robots.so101.appearance import clothed, dress
 from robots.so101.kinematics import FPS, READINGS, link_frames, solve_arm
-from robots.so101.model import JAWS, add_contact, arm_spec
+from robots.so101.props import CUBE_SIZE, Bin, Cube, table_spec
+from robots.settings.validation import validated
+from robots.vision.settings import CameraSettings, Looks, RendererName
 from robots.so101.twin import Twin
 from robots.spec import ENVIRONMENT_STATE, IMAGE_PREFIX, STATE, Arrays, Feature, RobotSpec
 from robots.task import Task
 from robots.task_params import check_range, read_box
 
+if TYPE_CHECKING:
+    from robots.vision.camera import SimulatedCamera
+
 FRONT_CAMERA = f"{IMAGE_PREFIX}front"
 
-CUBE_HALF_SIZE = 0.015  # metres
-CUBE_MASS = 0.03
+CUBE_HALF_SIZE = CUBE_SIZE / 2  # of the usual cube
 LIFT_HEIGHT = 0.08  # how far the cube must rise
 HOLDING_DISTANCE = 0.03  # from the tool point to the cube's centre: a tossed cube does not count
 CUBE_REGION = np.array([[0.16, -0.12], [0.27, 0.12]])
@@ -42,8 +47,11 @@ ENVIRONMENT = Feature(
 class Lift(Twin):
     """Success is holding the cube 8 cm up when the episode ends."""
 
+    name = "so101_lift"
     time_limit = 50
     home = np.array([0.0, -25.0, 15.0, 75.0, 0.0, 30.0])  # the hand hangs over the cube's region
+    environment = ENVIRONMENT
+    bin: Bin | None = None
 
     def __init__(
         self,
@@ -51,29 +59,81 @@ class Lift(Twin):
         camera: bool = False,
         camera_size: int = 64,
         hide_cube: bool = False,
+        cube: dict[str, Any] | None = None,
+        episode_steps: int | None = None,
+        cameras: dict[str, Any] | None = None,
+        looks: dict[str, Any] | None = None,
+        renderer: RendererName = "fast",
         **variation: Any,
     ) -> None:
         check_range("camera_size", camera_size, 16, 1024)
-        super().__init__(size, _scene, **variation)
-        environment = replace(ENVIRONMENT, privileged=hide_cube)
+        if episode_steps is not None:
+            check_range("episode_steps", episode_steps, 1, 100_000)
+            self.time_limit = episode_steps
+        self.cube = validated(Cube, cube or {}, "robot.cube.")
+        super().__init__(size, self.scene, **variation)
+        environment = replace(self.environment, privileged=hide_cube)
         observations = {STATE: READINGS, ENVIRONMENT_STATE: environment}
+        self.cameras = {
+            name: validated(CameraSettings, settings, f"robot.cameras.{name}.")
+            for name, settings in (cameras or {}).items()
+            if settings is not None
+        }
+        self._remembered: Arrays = {}
+        self._seeds = np.zeros(size, np.int64)
+        self._cameras = self._mount(validated(Looks, looks or {}, "robot.looks."), renderer)
+        observations |= {key: own.feature for key, own in self._cameras.items()}
         self._front = None
         if camera:
+            if FRONT_CAMERA in observations:
+                raise InputError(
+                    "robot.camera=true and robot.cameras.front clash. Keep the second."
+                )
             side = int(camera_size)
             observations[FRONT_CAMERA] = Feature((side, side, 3), "uint8")
-            self._front = Camera(dress(_scene(), (0.52, 0, 0.26), (0.22, 0, 0.07)), side, side)
-        self.spec = RobotSpec("so101_lift", observations, self.limits.action(), FPS)
+            self._front = Camera(dress(self.scene(), (0.52, 0, 0.26), (0.22, 0, 0.07)), side, side)
+        setup = None if self.cube.size == CUBE_SIZE else {"cube_size": self.cube.size}
+        self.spec = RobotSpec(self.name, observations, self.limits.action(), FPS, setup=setup)
+
+    def scene(self, version: int = 2) -> mujoco.MjSpec:
+        return table_spec(version, self.cube, self.bin)
 
     def render(self, row: int) -> np.ndarray:
         if self._viewer is None:
-            self._viewer = Camera(dress(_scene(), (0.48, -0.42, 0.32), (0.16, 0, 0.14)))
-        return self._viewer.draw(self.qpos[row])
+            eye, target = (0.44, -0.33, 0.24), (0.15, 0.03, 0.125)
+            self._viewer = Camera(dress(self.scene(), eye, target), shadows=True)
+        return self._viewer.draw(self.qpos[row], self.batch.bind("mocap_pos")[row])
 
     def stop(self) -> None:
         super().stop()
+        while self._cameras:
+            self._cameras.popitem()[1].close()
         if self._front is not None:
             self._front.close()
             self._front = None
+
+    def get_state(self) -> Arrays:
+        return super().get_state() | {key: past.copy() for key, past in self._remembered.items()}
+
+    def set_state(self, state: Arrays) -> None:
+        super().set_state(state)
+        for key, past in self._remembered.items():
+            past[:] = state[key]
+
+    def _mount(self, looks: Looks, renderer: RendererName) -> dict[str, "SimulatedCamera"]:
+        if not self.cameras:
+            return {}
+        from robots.vision.camera import SimulatedCamera  # numba is slow to load
+
+        return {
+            IMAGE_PREFIX + name: SimulatedCamera(
+                clothed(self.scene()), name, settings, looks, renderer, 1 / FPS, self._memory
+            )
+            for name, settings in self.cameras.items()
+        }
+
+    def _memory(self, name: str, shape: tuple[int, ...]) -> np.ndarray:
+        return self._remembered.setdefault(name, np.zeros((self.size, *shape)))
 
     def _set_scene(self, row: int, seed: int, task: Task) -> None:
         low, high = box = read_box(task, "cube", CUBE_REGION)
@@ -82,14 +142,20 @@ class Lift(Twin):
         rng = derive_rng(seed, "cube")
         x, y = low + (high - low) * rng.random(2)
         half_yaw = rng.uniform(-np.pi / 8, np.pi / 8)  # a cube repeats every quarter turn
-        self.qpos[row, 6:] = (x, y, CUBE_HALF_SIZE, np.cos(half_yaw), 0, 0, np.sin(half_yaw))
+        self.qpos[row, 6:] = (x, y, self.cube.size / 2, np.cos(half_yaw), 0, 0, np.sin(half_yaw))
+        self._seeds[row] = seed
 
-    def _observe(self, rows: np.ndarray, readings: np.ndarray) -> Arrays:
+    def _environment(self, rows: np.ndarray, readings: np.ndarray) -> np.ndarray:
         pose, hand = self.qpos[rows, 6:], link_frames(readings)[-1]
         tool = hand[:, :3, 3]
-        twist = _twist(pose[:, 3:], hand)[:, None]
-        parts = (pose, tool, pose[:, :3] - tool, twist)
-        observation = {ENVIRONMENT_STATE: np.concatenate(parts, axis=1, dtype=np.float32)}
+        parts = (pose, tool, pose[:, :3] - tool, _twist(pose[:, 3:], hand)[:, None])
+        return np.concatenate(parts, axis=1, dtype=np.float32)
+
+    def _observe(self, rows: np.ndarray, readings: np.ndarray) -> Arrays:
+        observation = {ENVIRONMENT_STATE: self._environment(rows, readings)}
+        for key, camera in self._cameras.items():
+            episodes = self._seeds[rows], self._steps[rows]
+            observation[key] = camera.pictures(rows, *episodes, poses_of(self.batch)[rows])
         if self._front is not None:
             observation[FRONT_CAMERA] = np.stack([self._front.draw(q) for q in self.qpos[rows]])
         return observation
@@ -97,29 +163,11 @@ class Lift(Twin):
     def _judge(self, observation: Arrays) -> tuple[np.ndarray, np.ndarray]:
         environment = observation[ENVIRONMENT_STATE]
         distance = np.sqrt(np.square(environment[:, TOOL_TO_CUBE]).sum(axis=1))
-        raised = (environment[:, 2] - CUBE_HALF_SIZE) / LIFT_HEIGHT
+        raised = (environment[:, 2] - self.cube.size / 2) / LIFT_HEIGHT
         held = distance < HOLDING_DISTANCE
         success = held & (raised >= 1)
         nearness = 1 - np.tanh(distance / 0.05)
         return 0.25 * nearness + 0.5 * held * np.minimum(raised, 1) + 0.25 * success, success
-
-
-def _scene(version: int = 2) -> mujoco.MjSpec:
-    spec = arm_spec(version)
-    # implicitfast damps the arm after solving the contacts, so a held cube creeps out of the jaws.
-    spec.option.integrator = mujoco.mjtIntegrator.mjINT_DISCRETE
-    cube = spec.worldbody.add_body(name="cube", pos=(0.2, 0, CUBE_HALF_SIZE))
-    cube.add_freejoint()
-    cube.add_geom(
-        name="cube",
-        type=mujoco.mjtGeom.mjGEOM_BOX,
-        size=[CUBE_HALF_SIZE] * 3,
-        mass=CUBE_MASS,
-        rgba=(0.1, 0.35, 0.9, 1),
-    )
-    for other in ("table", *JAWS):
-        add_contact(spec, "cube", other)
-    return spec
 
 
 def _twist(quaternions: np.ndarray, hand: np.ndarray) -> np.ndarray:

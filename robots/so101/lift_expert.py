@@ -1,9 +1,14 @@
-"""A scripted expert for the lift task."""
+"""Scripted experts for the lift and place tasks."""
 
 from dataclasses import dataclass
 
-import numpy as np
+from typing import Annotated
 
+import numpy as np
+from annotated_types import Gt, Le
+
+from robots.so101.place import CUBE_TO_BIN
+from robots.so101.props import CUBE_SIZE
 from robots.expert import Expert
 from robots.so101.kinematics import link_frames, pan_and_reach, solve_arm, tool_point
 from robots.so101.lift import CUBE, CUBE_HALF_SIZE, TOOL, TOOL_TO_CUBE, TWIST
@@ -13,6 +18,8 @@ from robots.spec import ENVIRONMENT_STATE, STATE, Arrays, RobotSpec
 _HOVER = 0.04  # metres above the cube's centre, which clears its top
 _JAW_CLEARANCE = 0.007
 _OPEN = 36.0  # percent; the cube stops the jaws at 17.5
+_METRES_A_PERCENT = 0.00144  # between the jaws
+_OVER_THE_BIN = 0.1
 
 
 @dataclass(frozen=True)
@@ -37,8 +44,12 @@ class LiftExpert(Expert):
     starts over by itself after a miss, and its actions have no jumps for a network to blur.
     """
 
-    def __init__(self, spec: RobotSpec) -> None:
+    def __init__(self, spec: RobotSpec, pace: Annotated[float, Gt(0), Le(1)] = 0.9) -> None:
+        """`pace` is the share of the largest step that it takes."""
         super().__init__(spec)
+        self._pace = pace
+        # The thresholds are for the usual cube, so the readings are shifted to look like its.
+        self._larger = (spec.setup or {}).get("cube_size", CUBE_SIZE) - CUBE_SIZE
         self._steering = Steering(spec, gain=1.5)
         self._aims = _STIFF if self._steering.stiff else _SOFT
 
@@ -47,15 +58,17 @@ class LiftExpert(Expert):
         readings = observation[STATE].astype(float)
         environment = observation[ENVIRONMENT_STATE].astype(float)
         cube, tool, way = environment[:, CUBE], environment[:, TOOL], environment[:, TOOL_TO_CUBE]
-        twist, opening = environment[:, TWIST], readings[:, 5]
+        twist, opening = environment[:, TWIST], readings[:, 5] - self._larger / _METRES_A_PERCENT
         # The fixed jaw passes within 5 mm of a centred cube, so an open hand aims to its side.
         across_jaws = link_frames(readings)[-1][:, :3, 0]
-        way = way - _JAW_CLEARANCE * _ramp(opening, 20, 32)[:, None] * across_jaws
+        beside = self._larger / 2 + _JAW_CLEARANCE * _ramp(opening, 20, 32)
+        way = way - beside[:, None] * across_jaws
         aside, above = np.hypot(way[:, 0], way[:, 1]), -way[:, 2]
         distance = np.hypot(aside, above)
 
         around = _ramp(aside, 0.018, 0.012) * _ramp(above, 0.018, 0.01) * _ramp(opening, 11, 14)
-        lifted = _ramp(cube[:, 2] - CUBE_HALF_SIZE, 0.005, 0.012) * _ramp(distance, 0.03, 0.024)
+        risen = cube[:, 2] - CUBE_HALF_SIZE - self._larger / 2
+        lifted = _ramp(risen, 0.005, 0.012) * _ramp(distance, 0.03, 0.024)
         closing = np.maximum(around, lifted)
         holding = np.maximum(around * _ramp(opening, 21, 18.5), lifted)
         lined_up = _ramp(aside + 0.0003 * np.abs(twist), 0.025, 0.007) * _ramp(opening, 20, 28)
@@ -67,12 +80,35 @@ class LiftExpert(Expert):
         point = tool + crossing[:, None] * way
         height = cube[:, 2] + _HOVER * (1 - descending) - aims.depth * descending
         point[:, 2] = height + holding * (np.minimum(tool[:, 2] + aims.rise, aims.carry) - height)
+        point, closing, holding = self._deliver(environment, point, closing, holding)
         targets = _pose_for(point, roll=readings[:, 4] + twist * (1 - holding))
-        targets[:, 5] = opening
-        goals = self._steering.towards(targets, readings, pace=0.9)
+        targets[:, 5] = readings[:, 5]
+        goals = self._steering.towards(targets, readings, self._pace)
         jaws = _OPEN + closing * (aims.shut - _OPEN)
-        goals[:, 5] = opening + np.clip(jaws - opening, -aims.jaw_step, aims.jaw_step)
+        goals[:, 5] = readings[:, 5] + np.clip(jaws - opening, -aims.jaw_step, aims.jaw_step)
         return goals.astype(np.float32)
+
+    def _deliver(
+        self, environment: np.ndarray, point: np.ndarray, closing: np.ndarray, holding: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """What follows the lift changes where the tool goes, the jaws, and the wrist's lock."""
+        return point, closing, holding
+
+
+class PlaceExpert(LiftExpert):
+    """Lifts, carries the cube over the bin, lets it fall, and stays there."""
+
+    def _deliver(
+        self, environment: np.ndarray, point: np.ndarray, closing: np.ndarray, holding: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        cube, tool, way = environment[:, CUBE], environment[:, TOOL], environment[:, CUBE_TO_BIN]
+        inside = _ramp(np.abs(way).max(axis=1), 0.05, 0.04) * _ramp(cube[:, 2], 0.06, 0.05)
+        done = np.maximum(_ramp(np.hypot(*way.T), 0.025, 0.012), inside)
+        carrying = np.maximum(holding * _ramp(cube[:, 2], 0.04, 0.07), done)
+        grip = (1 - inside)[:, None] * (tool - cube)[:, :2]
+        over = np.column_stack((cube[:, :2] + way + grip, np.full(len(way), _OVER_THE_BIN)))
+        point = point + carrying[:, None] * (over - point)
+        return point, closing * (1 - done), np.maximum(holding, done)
 
 
 def _ramp(value: np.ndarray, zero: float, one: float) -> np.ndarray:

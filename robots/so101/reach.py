@@ -54,7 +54,7 @@ def _scene_with_goal() -> mujoco.MjModel:
     spec.worldbody.add_body(mocap=True).add_geom(
         type=mujoco.mjtGeom.mjGEOM_CYLINDER, size=(radius, 0.001, 0), rgba=(0.3, 0.3, 0.2, 1)
     )
-    return dress(spec, eye=(0.75, -0.65, 0.6), target=(0.08, 0, 0.2))
+    return dress(spec, eye=(0.52, -0.6, 0.42), target=(0.1, 0, 0.21))
 
 
 class ReachExpert(Expert):

@@ -5,10 +5,13 @@ from collections.abc import Callable
 
 import mujoco
 import numpy as np
+from mujoco.batch import Batch
 
 from robots import chance
 from robots.spec import Arrays, Feature
 from robots.vision.looks import Scenery, camera_faults
+from robots.vision.ray_caster import RayCaster
+from robots.vision.opengl_renderer import OpenGLRenderer
 from robots.vision.sensor import develop
 from robots.vision.settings import CameraSettings, Looks, RendererName
 from robots.vision.shapes import Shapes
@@ -59,8 +62,8 @@ class SimulatedCamera:
     ) -> np.ndarray:
         """uint8 `[rows, H, W, channels]`. Call it at every step of an episode, once or more.
 
-        The arrays are of those rows. `poses` are `qpos`, `mocap_pos` and `mocap_quat` side by
-        side, and `sizes` are the `geom_size` of `shapes`, where those are not the model's.
+        The arrays are of those rows. `poses` are from `poses_of`, and `sizes` are the `geom_size`
+        of `shapes`, where those are not the model's.
         """
         seeds = seeds.astype(np.uint64)
         drawn = self._episodes(rows, seeds)
@@ -84,11 +87,7 @@ class SimulatedCamera:
     def _renderer(self, name: RendererName) -> Renderer:
         size, samples = self._settings.size, self._settings.samples
         if name == "opengl":
-            from robots.vision.opengl_renderer import OpenGLRenderer
-
             return OpenGLRenderer(self.model, self.shapes, self._camera, self._looks, size, samples)
-        from robots.vision.ray_caster import RayCaster
-
         self.shapes.require_castable(self.model)
         return RayCaster(self.shapes, size, samples)
 
