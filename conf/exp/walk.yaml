@@ -3,10 +3,14 @@
 defaults:
   - override /robot: legged
 
+# Training grows harder than evaluation. Most falls follow a reversed command or a push at a stand,
+# and are too rare to learn from.
 robot:
   curriculum:
-    standing: # more practice than evaluation asks for: most falls are of a standing robot
-      { setting: commands.velocity.standing, term: ramp, start: 0.08, end: 0.2, steps: 1_000_000 }
+    lean: { setting: terminations.fell.tilt, term: ramp, start: 1, end: 0.4, steps: 1_000_000 }
+    commands: { setting: commands.velocity.every, term: ramp, start: 6, end: 2, steps: 1_000_000 }
+    standing:
+      { setting: commands.velocity.standing, term: ramp, start: 0.08, end: 0.15, steps: 1_000_000 }
 
 total_steps: 3_500_000
 rollout: { envs: 512, shard_size: 256, steps: 12, on_error: reset }

@@ -7,6 +7,8 @@ defaults:
 
 robot:
   curriculum:
+    lean: { end: 0.6 }
+    commands: null # the steps rise with the velocity error, which more commands would raise
     step_height:
       setting: stairs.height
       term: threshold

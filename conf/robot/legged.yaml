@@ -22,16 +22,16 @@ observations:
   foot_height: { privileged: true }
 rewards:
   track_velocity: { weight: 3, std: 0.6 }
-  track_closely: { term: track_velocity, weight: 4, std: 0.2 }
+  track_closely: { term: track_velocity, weight: 3, std: 0.2 }
   track_turn: { weight: 1.5, std: 0.5 }
   gait: { weight: 4, lift: 0.25, frequency: "${...observations.clock.frequency}" }
   bounce: { weight: -1 }
-  wobble: { weight: -0.03 }
+  wobble: { weight: -0.05 }
   tilt: { weight: -10 }
-  height_error: { weight: -10 }
+  height_error: { weight: -20 }
   slip: { weight: -0.1 }
-  pose_error: { weight: -0.1 }
-  action_rate: { weight: -0.1 }
+  pose_error: { weight: -0.2 }
+  action_rate: { weight: -0.2 }
   terminated: { weight: -100 }
 terminations:
   fell: {}
