@@ -20,5 +20,7 @@ rejoin: false # after a lost link, move again without the operator's word
 episodes_dir: robot_episodes # every episode is saved here first
 output: null # a LeRobot dataset, new or existing, to add this attachment's episodes to
 dataset: null # the policy's training data, for its joint names, units and first pose
+pictures: camera_check # where check saves each camera beside the twin's view
+scene: null # that twin, such as so101_lift_camera; by default the policy's own
 seed: 0 # with no link: of the goals
 task: { id: default, params: {} } # task="Pick up the cube" sets its id, which is LeRobot's task

@@ -72,7 +72,7 @@ class Evaluator:
         seeds = [derive_seed(plan.seed, "evaluate", episode) for episode in block]
         episodes.start(np.arange(size), seeds, [episode % len(plan.tasks) for episode in block])
         filmed = [row for row, n in enumerate(block) if video and n < plan.video_episodes]
-        recorders = {row: VideoRecorder(episodes.robot, row) for row in filmed}
+        recorders = {row: VideoRecorder(episodes, row, snapshot.inputs) for row in filmed}
         outcomes: dict[int, Outcome] = {}
         reported = []
         for made, finished in EpisodeLoop(episodes, self._runner).finish(block):

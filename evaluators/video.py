@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from robots.robot import Robot
+from robots.episodes import Episodes
 
 _MOST_FPS = 30
 _LONGEST_SECONDS = 20  # of an episode: drawing a frame in software can take 100 ms
+_MARGIN, _LEAST_HEIGHT = 8, 200  # pixels
 _REORDERED_FRAMES = 2  # x264 decodes a frame at most this far ahead of showing it
 
 
@@ -21,10 +22,12 @@ class VideoRecorder:
     A failure to draw is kept in `error`: it must not cost the score.
     """
 
-    def __init__(self, robot: Robot, row: int) -> None:
+    def __init__(self, episodes: Episodes, row: int, inputs: Sequence[str] = ()) -> None:
+        """The cameras among the policy's `inputs` are inset."""
         self.error: str | None = None
-        self._robot, self._row = robot, row
-        fps = robot.spec.fps or _MOST_FPS
+        self._episodes, self._row, spec = episodes, row, episodes.robot.spec
+        self._cameras = [key for key in inputs if spec.observations[key].is_image]
+        fps = spec.fps or _MOST_FPS
         self._stride = math.ceil(fps / _MOST_FPS - 1e-6)
         self._rate = Fraction(fps / self._stride).limit_denominator(100)
         self._steps = 0
@@ -38,7 +41,8 @@ class VideoRecorder:
         self._steps += 1
         if not (self.error or skipped or frame >= _LONGEST_SECONDS * self._rate):
             try:
-                self._encode(self._robot.render(self._row))
+                views = [self._episodes.observation[key][self._row] for key in self._cameras]
+                self._encode(_with_insets(self._episodes.robot.render(self._row), views))
             except Exception as error:
                 self.error = str(error) or type(error).__name__
 
@@ -59,6 +63,21 @@ class VideoRecorder:
             self._stream.height, self._stream.width = height, width
         frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image[:height, :width]), "rgb24")
         self._stream.container.mux(self._stream.encode(frame))
+
+
+def _with_insets(picture: np.ndarray, views: Sequence[np.ndarray]) -> np.ndarray:
+    """Down the right edge, pixel for pixel, as many as fit."""
+    picture, (height, width), top = picture.copy(), picture.shape[:2], _MARGIN
+    for view in views if height >= _LEAST_HEIGHT else ():
+        scale = min(height / view.shape[0], width / view.shape[1]) / 3.75
+        rows, columns = (
+            (np.arange(int(side * scale)) / scale).astype(int) for side in view.shape[:2]
+        )
+        inset = np.pad(view[rows][:, columns, :3], ((2, 2), (2, 2), (0, 0)), constant_values=255)
+        if top + len(inset) <= height and inset.shape[2] != 2:
+            picture[top : top + len(inset), -_MARGIN - inset.shape[1] : -_MARGIN] = inset
+            top += len(inset) + _MARGIN
+    return picture
 
 
 def joined(videos: Sequence[bytes]) -> bytes | None:

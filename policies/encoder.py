@@ -1,7 +1,7 @@
 """Named observations to one feature vector: normalisers, and encoders of images and tasks."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import torch

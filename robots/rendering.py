@@ -22,7 +22,12 @@ class Camera:
     """Draws a model through its first camera. OpenGL is loaded when the first one is made."""
 
     def __init__(
-        self, model: mujoco.MjModel, width: int = 640, height: int = 480, shadows: bool = False
+        self,
+        model: mujoco.MjModel,
+        width: int = 640,
+        height: int = 480,
+        shadows: bool = False,
+        endless: bool = True,
     ) -> None:
         self.model = model = copy.copy(model)
         model.vis.global_.offwidth, model.vis.global_.offheight = width, height
@@ -30,7 +35,8 @@ class Camera:
         quality = model.vis.quality
         quality.shadowsize, quality.offsamples = _SHADOW_TEXELS * shadows, 0
         quality.numslices, quality.numstacks, quality.numquads = 14, 6, 1
-        _make_floors_endless(model)
+        if endless:
+            _make_floors_endless(model)
         self.data = mujoco.MjData(model)
         self.view = mujoco.MjvCamera()
         mujoco.mjv_defaultFreeCamera(model, self.view)

@@ -8,6 +8,7 @@ import numpy as np
 from actors.checks.policy import check_fit, check_step_limit, check_zero, names_its_data
 from actors.robot.card import PolicyCard
 from actors.robot.settings import AttachSettings
+from greenroom_link.frames import can_fit, describe_fit
 from policies.snapshot import Snapshot
 from replay.datasets.facts import DataFacts, read_facts
 from replay.datasets.settings import DataSettings
@@ -17,7 +18,7 @@ from robots.checks.start_pose import starting_at
 from robots.checks.units import conversion_for, policy_units
 from robots.errors import InputError
 from robots.hardware.settings import HardwareSettings
-from robots.spec import ENVIRONMENT_STATE, RobotSpec
+from robots.spec import ENVIRONMENT_STATE, IMAGE_PREFIX, RobotSpec
 from robots.units import Conversion, unit_name, with_joint_units
 
 
@@ -32,6 +33,20 @@ class CheckedPolicy:
 class Fitting:
     robot: HardwareSettings  # with the policy's start as its home
     to_arm: Conversion | None = None  # from the policy's units, if they are not the arm's
+
+
+def with_image_sizes(
+    robot: HardwareSettings, card: PolicyCard, findings: Findings
+) -> HardwareSettings:
+    """Frames are brought down to the policy's sizes as they are read, before they go anywhere."""
+    sizes = dict(robot.image_sizes)
+    for name in robot.cameras:
+        frame, wanted = robot.frame_shape(name), card.spec.observations.get(IMAGE_PREFIX + name)
+        if wanted and wanted.shape != frame and can_fit(frame, wanted.shape):
+            sizes.setdefault(name, (wanted.shape[0], wanted.shape[1]))
+    for name, size in sizes.items():
+        findings.note(f"The camera {name}: {describe_fit(robot.frame_shape(name), size)}.")
+    return replace(robot, image_sizes=sizes)
 
 
 def fit_policy(

@@ -15,7 +15,7 @@ from robots.hardware.settings import HardwareSettings
 from robots.spec import ENVIRONMENT_STATE, IMAGE_PREFIX, Feature, RobotSpec
 
 _ANOTHER = "Use a policy that was trained for this robot"
-_TWIN_TASKS = ("so101_reach", "so101_lift")
+_TWIN_TASKS = ("so101_reach", "so101_lift", "so101_place")
 
 
 def check_policy(card: PolicyCard, dataset: Path | None, findings: Findings) -> None:

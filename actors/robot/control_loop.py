@@ -135,6 +135,8 @@ class ControlLoop:
     def _play(self, orders: Orders) -> bool:
         """False if the operator discarded the episode."""
         self.judge.begin(orders.seed, Task(**orders.task))
+        while not self.judge.is_ready():
+            self._idle("the scene is being reset")
         self.operator.forget()
         self._idle()
         if not self._follows:

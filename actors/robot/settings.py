@@ -34,6 +34,8 @@ class AttachSettings:
     device: str = "cpu"
     robot: HardwareSettings | None = None
     teleop: dict[str, Any] | None = None
+    pictures: Path = Path("camera_check")
+    scene: str | None = None
     homes_given: tuple[str, ...] = ()  # no key: the motors whose home is on the command line
 
     def __post_init__(self) -> None:

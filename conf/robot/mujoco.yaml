@@ -31,6 +31,9 @@ stairs:
   tread: 0.3
   extent: 7 # along x, on each side of the start
 
+looks: {} # for the observation term camera; see docs/cameras.md
+renderer: fast # or opengl
+
 # In each list, NAME: {term: ..., ...}. The term is NAME unless given, and NAME: null removes it.
 observations:
   joint_position: {}

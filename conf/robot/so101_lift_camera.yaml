@@ -15,7 +15,7 @@ cameras:
     shift: 0.02
     turn: 3
     zoom: 0.08
-    delay: [0, 0.12]
+    latency: [0, 0.12]
     fps: [10, 30]
   wrist:
     size: [32, 32]
@@ -27,7 +27,7 @@ cameras:
     shift: 0.01
     turn: 3
     zoom: 0.08
-    delay: [0, 0.12]
+    latency: [0, 0.12]
     fps: [10, 30]
 looks:
   colours: 0.12

@@ -5,6 +5,7 @@ port: null             # such as /dev/ttyACM0
 id: null               # the id that the arm was calibrated under
 calibration_dir: null  # LeRobot's own folder if not given
 cameras: {}            # front: {type: opencv, index_or_path: 0, width: 640, height: 480, fps: 30}
+image_sizes: {}        # front: [HEIGHT, WIDTH] crops and averages its frames down; a policy sets its own
 options: {}            # further fields of LeRobot's config for this type
 fps: 30
 time_limit: 60         # steps in an episode

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from actors.checks.fitting import CheckedPolicy, fit_policy
+from actors.checks.fitting import CheckedPolicy, fit_policy, with_image_sizes
 from actors.checks.policy import check_policy, try_policy
 from actors.robot.card import PolicyCard
 from actors.robot.settings import AttachSettings
@@ -65,8 +65,10 @@ def inspect(settings: AttachSettings, needs_port: bool = True) -> Inspection:
     if policy := _find_policy(settings, found):
         found.snapshot = policy.snapshot
         check_policy(policy.card, settings.dataset, findings)
-        if found.spec:
-            fitting = fit_policy(policy, settings, found.spec, findings)
+        if robot and found.judge:
+            robot = with_image_sizes(robot, policy.card, findings)
+            found.spec = describe(robot, found.judge)
+            fitting = fit_policy(policy, replace(settings, robot=robot), found.spec, findings)
             robot, found.to_arm = fitting.robot, fitting.to_arm
             if found.run_id and fitting.to_arm and policy.card.spec.action.units:
                 found.to_run = fitting.to_arm.inverse()

@@ -12,6 +12,8 @@ It takes the keys of `attach`, which runs the same check first. These matter mos
   start          policy: episodes start where the policy's did in training; home: at each home
   dataset        the policy's training data, for its joint names, units and first pose
   output         FILE.json: write the findings there too
+  pictures       the folder for each camera's picture beside and over the twin's view
+  scene          that twin, as robot=NAME would choose it; by default the policy's own
 
 It prints each joint's present reading beside its zero_offset, and tries the cameras. With no
 robot.port it reads the calibration file alone, and prints each joint's range. A dataset is replayed
@@ -28,18 +30,26 @@ example: python -m launch check dataset=demos robot.id=my_arm output=report.json
 from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
+
 from actors.checks.report import require_replaceable, write_report
 from actors.robot.output import check_output
 from actors.robot.settings import AttachSettings
 from greenroom.attach.inspection import Inspection, inspect
 from greenroom.attach.settings import read_settings
+from greenroom.checkpoints.loading import load_saved_policy
+from greenroom.config.compose import robot_section
 from robots.checks.device import check_cameras, check_robot
-from robots.checks.zeros import check_zeros
+from robots.checks.findings import Findings
+from robots.checks.zeros import check_zeros, readings_now
 from robots.errors import InputError
+from robots.hardware.device import Device
 from robots.paths import user_path
+from robots.so101.kinematics import JOINTS
 from robots.terminal import say
 
 _USUAL_ROBOT = "robot=so101"  # which has the zero of its own recordings, and of LeRobot's
+_USUAL_SCENE = "so101_lift_camera"
 
 
 def main(arguments: list[str]) -> None:
@@ -59,7 +69,8 @@ def main(arguments: list[str]) -> None:
     findings, recording = found.findings, None
     if found.device and not findings.errors:
         check_zeros(found.device, findings)
-        check_cameras(found.device, findings)
+        if frames := check_cameras(found.device, findings):
+            _help_to_aim(frames, found.device, settings, findings)
     if found.spec and not only_data and settings.episodes != 0:
         with findings.catching("attach would refuse to record."):
             settings.require_task()
@@ -72,6 +83,24 @@ def main(arguments: list[str]) -> None:
         write_report(report, findings, recording)
     findings.report()
     say(f"The check has passed{', with warnings' if findings.warnings else ''}.")
+
+
+def _help_to_aim(
+    frames: dict[str, np.ndarray], device: Device, settings: AttachSettings, findings: Findings
+) -> None:
+    robot, now = device.settings, readings_now(device)
+    if tuple(robot.motors) != JOINTS or now.keys() != set(JOINTS):
+        return
+    from greenroom.attach.aiming import save_aiming_pictures  # loads MuJoCo
+
+    with findings.catching("Give scene=NAME of a twin with cameras, such as so101_lift_camera."):
+        scene = None
+        if settings.checkpoint and not settings.scene:
+            scene = load_saved_policy(settings.checkpoint).origin.config.get("robot")
+        if not (scene and scene.get("cameras") and "looks" in scene):
+            scene = robot_section(settings.scene or _USUAL_SCENE)
+        angles = np.array([now[name] - motor.zero_offset for name, motor in robot.motors.items()])
+        save_aiming_pictures(frames, angles, scene, user_path(settings.pictures), findings)
 
 
 def _replay(settings: AttachSettings, found: Inspection, chosen: bool) -> dict[str, Any] | None:

@@ -6,6 +6,8 @@ folder           where the port, the calibration file and the bus log go (defaul
 start            the pose that it starts in, without torque (default: at rest)
 servo_stiffness  in N m/rad: 6.3 at 5 V, 9.3 at 7.4 V (the default), 18.2 for the 12 V servo
 gear_wear        backlash and friction under load, as a multiple of the bench's (default: 1)
+scene            a twin whose cube, bin and cameras it gets, such as so101_lift_camera
+model            the maker's MJCF file, whose meshes the cameras then show
 
 It prints the settings that `check` and `attach` need, and runs until Ctrl-C. Type a line to cause
 a fault:
@@ -34,6 +36,7 @@ from typing import Annotated
 
 from annotated_types import Interval
 
+from greenroom.config.compose import robot_section
 from greenroom.config.overrides import parse_arguments
 from robots.errors import InputError
 from robots.hardware.so101 import REST
@@ -47,6 +50,7 @@ from robots.so101.servo import (
     Servo,
 )
 from robots.virtual_arm.port_files import robot_overrides
+from robots.virtual_arm.table import Table
 from robots.virtual_arm.terminal import VirtualArm
 
 
@@ -58,6 +62,8 @@ class VirtualArmArguments:
         TYPICAL_STIFFNESS
     )
     gear_wear: Annotated[float, Interval(ge=0, le=3)] = 1.0
+    scene: str | None = None
+    model: Path | None = None
 
 
 def main(arguments: list[str]) -> None:
@@ -69,10 +75,14 @@ def main(arguments: list[str]) -> None:
     signal.signal(signal.SIGTTIN, signal.SIG_IGN)  # started with &, it goes on without its input
     wear = settings.gear_wear
     servo = Servo(settings.servo_stiffness, wear * LOAD_FRICTION, wear * BACKLASH)
+    if settings.model and not settings.scene:
+        raise InputError("model is for the cameras, which come with scene=so101_lift_camera.")
+    scene = robot_section(settings.scene) if settings.scene else None
+    table = Table(scene, settings.model and user_path(settings.model)) if scene else None
     try:
-        arm = VirtualArm(folder, settings.start, servo)
+        arm = VirtualArm(folder, settings.start, servo, table)
     except OSError as error:
         raise InputError(f"folder={folder} cannot be used: {error.strerror}.") from error
     with closing(arm), suppress(KeyboardInterrupt):
-        print(f"The virtual arm is ready: {shlex.join(robot_overrides(folder))}", flush=True)
+        print(f"The virtual arm is ready: {shlex.join(robot_overrides(folder, scene))}", flush=True)
         arm.serve(sys.stdin.fileno() if sys.stdin else None)

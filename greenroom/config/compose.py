@@ -147,3 +147,8 @@ def _own_hydra() -> Iterator[None]:
         yield
     finally:
         GlobalHydra.instance().hydra = outer
+
+
+def robot_section(name: str) -> dict[str, Any]:
+    """What `robot=NAME` chooses."""
+    return resolved(compose([f"robot={name}"]))["robot"]

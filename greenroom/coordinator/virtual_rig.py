@@ -13,32 +13,34 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from greenroom.config.compose import robot_section
 from robots.errors import RunError
 from robots.virtual_arm.port_files import PORT_FILE, robot_overrides
 
 log = logging.getLogger(__name__)
 
 _PARKING_SECONDS = 20.0
-_SERVO_KEYS = ("servo_stiffness", "gear_wear")
+_ARM_KEYS = ("servo_stiffness", "gear_wear", "scene", "model")
 
 
 class VirtualRig:
     def __init__(self, folder: Path, address: str, overrides: Sequence[str]) -> None:
-        """`overrides` are further words for `attach`, and those that choose the arm's servos."""
+        """`overrides` are further words for `attach`, and those that are for the arm itself."""
         self._folder = folder
         folder.mkdir(exist_ok=True)
         (folder / PORT_FILE).unlink(missing_ok=True)  # a killed run may have left one
-        servos = [word for word in overrides if word.partition("=")[0] in _SERVO_KEYS]
+        own = [word for word in overrides if word.partition("=")[0] in _ARM_KEYS]
+        scene = dict(word.split("=", 1) for word in own).get("scene")
         self._attach = [
-            *robot_overrides(folder),
+            *robot_overrides(folder, robot_section(scene) if scene else None),
             f"link.address={address}",
             f"episodes_dir={folder / 'episodes'}",
             "rejoin=true",
-            *(word for word in overrides if word not in servos),
+            *(word for word in overrides if word not in own),
         ]
         self._tether = os.pipe()
         self._children: dict[str, subprocess.Popen[bytes]] = {}
-        self._start("virtual-arm", [f"folder={folder}", *servos])
+        self._start("virtual-arm", [f"folder={folder}", *own])
         log.info("A virtual arm is starting. Its logs are in %s.", folder)
 
     def tend(self) -> None:

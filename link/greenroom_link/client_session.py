@@ -38,6 +38,7 @@ class ClientSession:
     def play(self, seed: int | None, text: str, metadata: Mapping[str, Any], reuse: bool) -> None:
         """Raises Disconnected or TimeoutError at the end; it never returns."""
         messages = ClientMessages(self._envs, text, metadata, reuse)
+        self._envs.layout.fit_images(metadata.get("observation_fields", ()))
         observation = self._envs.reset(seed)
         messages.check_fit(observation)
         rows, size = self._all_rows, self._envs.size

@@ -1,6 +1,7 @@
 """How a Gymnasium observation space is laid out as the wire's named images and states."""
 
-from collections.abc import Iterator, Mapping
+import logging
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,10 +11,13 @@ from gymnasium.vector.utils import batch_space as batched
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
 from greenroom_link.errors import LinkError
+from greenroom_link.frames import can_fit, describe_fit, fit_frames
 from greenroom_link.messages import Arrays, Field
 
 # The names under which an environment's main state vector may travel.
 STATE_NAMES = ("obs", "state", "agent_pos")
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -52,9 +56,25 @@ class Layout:
             keys = [leaf.path for leaf in leaves]
             raise LinkError(f"Two of the observations {keys} would travel as one. Rename either.")
         self.fields = {key: leaf.field for key, leaf in self._leaves.items()}
+        self._sizes: dict[str, tuple[int, ...]] = {}  # of the frames that are sent smaller
+
+    def fit_images(self, wanted: Iterable[Mapping[str, Any]]) -> None:
+        """From now on, bring larger frames down to the sizes of a server's fields."""
+        shapes = {
+            n: tuple(w["shape"]) for w in wanted if w["group"] == "images" for n in w["names"]
+        }
+        self._sizes = {}
+        for key, field in self.fields.items():
+            shape = shapes.get(field.names[0], field.shape)
+            if field.group == "images" and shape != field.shape and can_fit(field.shape, shape):
+                self._sizes[key] = shape
+                log.warning("%s: %s.", field.names[0], describe_fit(field.shape, shape))
 
     def to_arrays(self, batch: Any) -> Arrays:
-        return {key: leaf.to_wire(batch) for key, leaf in self._leaves.items()}
+        arrays = {key: leaf.to_wire(batch) for key, leaf in self._leaves.items()}
+        for key, size in self._sizes.items():
+            arrays[key] = fit_frames(arrays[key], size)
+        return arrays
 
     def from_arrays(self, arrays: Arrays) -> Any:
         """A batch that shares no memory with `arrays`."""

@@ -3,9 +3,10 @@
 import io
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Self
 
 import av
 import numpy as np
@@ -13,6 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
 
+from greenroom_link.frames import fit_frames
 from replay.datasets.rows import unreadable
 from replay.journal import EpisodeJournal
 from robots.errors import InputError
@@ -49,6 +51,29 @@ class CameraClips:
     clips: Sequence[Clip]  # by episode
     finals: Sequence[Clip | None]  # by episode: its final observation, as a clip of one step
     findings: tuple[str, ...] = ()
+
+    def fitted(self, shape: tuple[int, ...]) -> Self:
+        return replace(
+            self,
+            feature=replace(self.feature, shape=shape),
+            clips=[FittedClip(clip, shape) for clip in self.clips],
+            finals=[clip and FittedClip(clip, shape) for clip in self.finals],
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class FittedClip(Clip):
+    """Cropped and averaged down, as an arm's frames are."""
+
+    clip: Clip
+    shape: tuple[int, ...]
+
+    def pictures(self, steps: Sequence[int]) -> Iterator[Picture]:
+        for step, load in self.clip.pictures(steps):
+            yield step, partial(self._fitted, load)
+
+    def _fitted(self, load: Callable[[], np.ndarray]) -> np.ndarray:
+        return fit_frames(load(), self.shape)
 
 
 class VideoFile:

@@ -9,6 +9,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Self
 
+from greenroom_link.frames import can_fit, describe_fit
 from replay.datasets.clips import CameraClips, Clip
 from replay.datasets.selection import as_ranges
 from replay.episode import Episode
@@ -69,6 +70,18 @@ class Dataset:
             cameras={**self.cameras, **cameras},
             findings=sum((camera.findings for camera in cameras.values()), self.findings),
         )
+
+    def with_image_sizes(self, sizes: Mapping[str, tuple[int, ...]]) -> Self:
+        """Each opened camera that is larger than its `[height, width]` is brought down to it."""
+        cameras, findings = dict(self.cameras), self.findings
+        for key in sorted(cameras.keys() & sizes.keys()):
+            own = cameras[key].feature.shape
+            if own != (shape := (*sizes[key][:2], own[2])) and can_fit(own, shape):
+                cameras[key] = cameras[key].fitted(shape)
+                findings += (f"{key}: {describe_fit(own, shape)}.",)
+        features = {**self.spec.observations, **{k: own.feature for k, own in cameras.items()}}
+        spec = replace(self.spec, observations=features)
+        return replace(self, spec=spec, cameras=cameras, findings=findings)
 
     def with_verified_cameras(self, setting: str) -> Self:
         """A camera then opens only if all its pictures decode. `setting` chooses episodes."""

@@ -93,7 +93,9 @@ def _open_all(settings: DataSettings, robot: RobotSpec | None) -> list[Dataset]:
             f"data.cameras has {extra[0]}, and the robot {robot.name} has only "
             f"{', '.join(robot.observations)}. Leave it out, or set data.rename=[old:new]."
         )
-    return datasets
+    sizes = dict.fromkeys(datasets[0].cameras, settings.image_size) if settings.image_size else {}
+    wanted = {key: f.shape for key, f in robot.observations.items()} if robot else {}
+    return [dataset.with_image_sizes({**wanted, **sizes}) for dataset in datasets]
 
 
 def _names_in(dataset: Dataset) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Self
 from replay.datasets.selection import EpisodeSelection, for_each_dataset
 from robots.errors import InputError
 from robots.paths import user_path
+from robots.settings.types import Count
 from robots.units import UnitName
 
 HUB_PREFIX = "hf://"
@@ -35,6 +36,8 @@ class DataSettings:
     # 1 reads as the first release did, for its runs to resume: `main` from the Hub, every data
     # file, and a depth map's numbers as a vector.
     reader_version: int = READER_VERSION
+    # [height, width] that larger frames are brought down to. None is the robot's, or their own.
+    image_size: tuple[Count, Count] | None = None
 
     def __post_init__(self) -> None:
         for key, values in (("weights", self.weights), ("units", self.units)):

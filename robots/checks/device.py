@@ -83,20 +83,23 @@ def check_teleoperator(
     return teleoperator
 
 
-def check_cameras(device: Device, findings: Findings) -> None:
-    """Opens them all together, as connecting will. With no port, nothing need be plugged in."""
+def check_cameras(device: Device, findings: Findings) -> dict[str, np.ndarray]:
+    """A frame of each. They open together, as in connecting. With no port, none need be there."""
+    frames: dict[str, np.ndarray] = {}
     if all(bus.port == NO_PORT for bus in device.servos.buses):
-        return
+        return frames
     with ExitStack() as opened:
         for name, camera in device.cameras.items():
             opened.callback(camera.disconnect)
             try:
                 camera.connect()
+                frames[name] = np.array(camera.read_latest())
             except Exception as error:  # each camera's library has its own
                 findings.error(
                     f"The camera {name} does not open: {error}",
                     f"Check its cable and robot.cameras.{name}. `lerobot-find-cameras` lists them.",
                 )
+    return frames
 
 
 def _note_ranges(device: Device, findings: Findings) -> None:
@@ -122,8 +125,8 @@ def _check_features(device: Device, findings: Findings) -> None:
             f"{device.settings.type} does not both read and drive {', '.join(unknown)}.",
             f"Name robot.motors after its features: {', '.join(sorted(driven))}.",
         )
-    for name, camera in device.settings.cameras.items():
-        shape = (camera["height"], camera["width"], 3)
+    for name in device.settings.cameras:
+        shape = device.settings.frame_shape(name)
         if device.image_shapes.get(name) != shape:
             findings.error(
                 f"{device.settings.type} gives no picture {name} of the size {list(shape)}, but "

@@ -19,7 +19,7 @@ def check_zeros(device: Device, findings: Findings) -> None:
     """Only the workspace needs the model's angles, so a robot without one is left alone."""
     motors = device.settings.motors
     joints = [name for name, motor in motors.items() if motor.unit == "deg" and not motor.grips]
-    held, now = _readings_when_calibrated(device), _readings_now(device)
+    held, now = _readings_when_calibrated(device), readings_now(device)
     if not (device.settings.boxes() and (joints := [name for name in joints if name in held])):
         return
     lines = [
@@ -55,7 +55,7 @@ def _readings_when_calibrated(device: Device) -> dict[str, float]:
     return found
 
 
-def _readings_now(device: Device) -> dict[str, float]:
+def readings_now(device: Device) -> dict[str, float]:
     found: dict[str, float] = {}
     for prefix, bus in buses(device.robot):
         if bus.port != NO_PORT:

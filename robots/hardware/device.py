@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from greenroom_link.frames import fit_frames
 from robots.errors import InputError, RunError
 from robots.hardware.cameras import WatchedCamera
 from robots.hardware.drivers import build_robot, parts
@@ -102,7 +103,7 @@ class Device:
     def read(self) -> Reading:
         seen = self.robot.get_observation()
         state = np.array([seen[feature] for feature in self.settings.features], float)
-        images = {IMAGE_PREFIX + key: np.array(seen[key]) for key in self.image_shapes}
+        images = {IMAGE_PREFIX + key: self._picture(key, seen[key]) for key in self.image_shapes}
         stale = {name: camera.trouble for name, camera in self.cameras.items() if camera.trouble}
         return Reading(state - self._offsets, images, stale)
 
@@ -129,6 +130,10 @@ class Device:
             bus.disconnect(disable_torque=False)
         for camera in self.cameras.values():
             camera.disconnect()
+
+    def _picture(self, camera: str, frame: np.ndarray) -> np.ndarray:
+        """A copy, since a driver may fill the same array again."""
+        return np.array(fit_frames(frame, self.settings.image_sizes.get(camera, frame.shape)))
 
     def _aligned(self, bus: Any) -> Callable[..., None]:
         enable_torque = bus.enable_torque

@@ -22,6 +22,8 @@ def build_robot(settings: HardwareSettings) -> Any:
     from lerobot.robots import RobotConfig, make_robot_from_config
 
     for name, camera in settings.cameras.items():
+        if camera["type"] == "virtual":
+            importlib.import_module("robots.virtual_arm.camera")  # which registers it
         _config_class(CameraConfig, "lerobot.cameras", camera["type"], f"robot.cameras.{name}")
     named = {key: getattr(settings, key) for key in ("port", "id", "calibration_dir", "cameras")}
     values = {key: value for key, value in named.items() if value} | settings.options

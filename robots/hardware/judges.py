@@ -29,6 +29,10 @@ class Judge(ABC):
     def begin(self, seed: int, task: Task) -> None:  # noqa: B027
         """An episode starts."""
 
+    def is_ready(self) -> bool:
+        """Asked in each period after `begin`. The robot holds until the scene has been reset."""
+        return True
+
     def observe(self, observation: Arrays) -> Arrays:
         """What the task adds to the robot's own observation, such as a goal."""
         return {}

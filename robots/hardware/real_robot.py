@@ -58,8 +58,10 @@ def describe(settings: HardwareSettings, judge: Judge) -> RobotSpec:
         max_step=tuple(motor.max_step for motor in motors),
     )
     images = {
-        IMAGE_PREFIX + name: Feature((camera["height"], camera["width"], 3), "uint8")
-        for name, camera in settings.cameras.items()
+        IMAGE_PREFIX + name: Feature(
+            (*settings.image_sizes.get(name, settings.frame_shape(name)[:2]), 3), "uint8"
+        )
+        for name in settings.cameras
     }
     state = {STATE: Feature(shape, names=settings.features, units=units)}
     return RobotSpec(settings.type, {**state, **images, **judge.features}, action, settings.fps)

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from greenroom_link.frames import can_fit
 from robots.errors import InputError
 
 type JointFunction = Callable[[np.ndarray], np.ndarray]  # of poses [N, motors]
@@ -125,6 +126,8 @@ class HardwareSettings:
     sag: str | None = None  # a function from joints [N, motors] to the leads that hold them up
     zero: Literal["calibration", "model"] = "calibration"  # whose zero readings and goals have
     safety: Safety = Safety()
+    # By camera: the [height, width] that its frames are brought down to. A policy sets its own.
+    image_sizes: dict[str, tuple[int, int]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         problems = [
@@ -156,8 +159,17 @@ class HardwareSettings:
             for arm in self.workspaces
             if not any(name.startswith(f"{arm}_") for name in self.motors)
         ]
+        if not problems:
+            problems += [
+                f"robot.image_sizes.{name}={list(size)} needs a camera {name} at least that large."
+                for name, size in self.image_sizes.items()
+                if name not in self.cameras or not can_fit(self.frame_shape(name), (*size, 3))
+            ]
         if problems:
             raise InputError("\n".join(problems))
+
+    def frame_shape(self, camera: str) -> tuple[int, int, int]:
+        return self.cameras[camera]["height"], self.cameras[camera]["width"], 3
 
     @property
     def features(self) -> tuple[str, ...]:

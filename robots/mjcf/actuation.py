@@ -7,8 +7,8 @@ import numpy as np
 
 from robots.errors import InputError, about
 from robots.mjcf.anatomy import Anatomy, scalar_joints
-from robots.model_names import by_pattern, names_of, select
 from robots.mjcf.settings import ActionSettings, Gain
+from robots.model_names import by_pattern, names_of, select
 from robots.spec import Feature
 
 # A leg's stiffness, in N m/rad for each kg m: about the body's weight at a lever of its height.

@@ -7,8 +7,8 @@ import numpy as np
 
 from robots.errors import InputError, about
 from robots.mjcf.legs import Foot, crouch, find_feet, foot_of
-from robots.model_names import by_pattern, find, names_of
 from robots.mjcf.settings import MjcfSettings
+from robots.model_names import by_pattern, find, names_of
 
 _POSE_KEYFRAMES = ("home", "stand", "default", "init")
 

@@ -10,9 +10,9 @@ from robots.errors import InputError, suggest
 from robots.mjcf.actuation import Actuation, actuate
 from robots.mjcf.anatomy import Anatomy
 from robots.mjcf.loading import compiled, load_spec
-from robots.model_names import ADDED
 from robots.mjcf.settings import MjcfSettings
 from robots.mjcf.terrain import add_stairs
+from robots.model_names import ADDED
 
 _CHOICES = {
     "integrator": (mujoco.mjtIntegrator, "mjINT_"),

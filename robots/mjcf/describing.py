@@ -7,7 +7,7 @@ import numpy as np
 from pydantic_core import to_jsonable_python
 
 from robots.mjcf.entries import Entry
-from robots.mjcf.observing import Observer, feature_of
+from robots.mjcf.observing import Observer
 from robots.mjcf.settings import MjcfSettings
 from robots.mjcf.simulation import Simulation
 
@@ -38,7 +38,11 @@ def setup_of(
 ) -> dict[str, Any]:
     observations = {
         name: dict(entry.arguments)
-        | {"term": entry.options.term, "scale": entry.options.scale, "feature": feature_of(entry)}
+        | {
+            "term": entry.options.term,
+            "scale": entry.options.scale,
+            "feature": observer.feature_of(name),
+        }
         for name, entry in terms["observations"].items()
     }
     mirrors = {key: part.mirror() for key, part in observer.elements.items()}

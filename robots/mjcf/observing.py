@@ -10,7 +10,7 @@ from robots.errors import InputError
 from robots.mjcf.elements import Elements
 from robots.mjcf.entries import Entry
 from robots.mjcf.simulation import Simulation
-from robots.spec import ENVIRONMENT_STATE, STATE, Arrays, Feature
+from robots.spec import ENVIRONMENT_STATE, IMAGE_PREFIX, STATE, Arrays, Feature
 
 _NOISE = stream_of("observation noise")
 
@@ -23,10 +23,13 @@ class Observer:
         self.features: dict[str, Feature] = {}
         self.elements: dict[str, Elements] = {}
         self._width = 0
-        for key, names in _groups(entries).items():
+        self._images: dict[str, str] = {}  # each feature's entry
+        results = {name: entry(sim) for name, entry in entries.items()}
+        vectors = {name: entries[name] for name in entries if not _is_picture(results[name])}
+        for key, names in _groups(vectors).items():
             first, parts = self._width, []
             for name in names:
-                elements = described(sim, name, entries[name], entries[name](sim))
+                elements = described(sim, name, entries[name], results[name])
                 self._columns[name] = slice(self._width, self._width + len(elements.names))
                 self._width += len(elements.names)
                 parts.append((elements, entries[name].options.scale))
@@ -36,7 +39,21 @@ class Observer:
                 names=tuple(self.elements[key].names),
                 privileged=entries[names[0]].options.privileged,
             )
+        for name in (name for name in entries if name not in vectors):
+            options, key = entries[name].options, IMAGE_PREFIX + name
+            if options.noise or options.scale != 1 or options.delay[1] or options.group:
+                raise InputError(
+                    f"{entries[name].key} is a picture, and takes no noise, scale, delay or group. "
+                    "See robot.looks, and its own setting latency."
+                )
+            self._images[key] = name
+            self.features[key] = Feature(
+                results[name].shape[1:], "uint8", privileged=options.privileged
+            )
         self.configure()
+
+    def feature_of(self, name: str) -> str:
+        return feature_of(self._entries[name]) if name in self._columns else IMAGE_PREFIX + name
 
     def configure(self) -> None:
         """Take up the entries' options, again after a curriculum has changed them."""
@@ -62,7 +79,9 @@ class Observer:
             sim.stream = _NOISE
             whole[:, self._noisy] += sim.uniform(-self._noise, self._noise, rows, self._noise.shape)
         whole *= self._scales
-        return {key: whole[:, span].copy() for key, span in self._spans.items()}
+        sim.cameras.rows = np.arange(sim.size)[rows]
+        images = {key: self._entries[name](sim)[rows] for key, name in self._images.items()}
+        return {key: whole[:, span].copy() for key, span in self._spans.items()} | images
 
     def _delay(self, entry: Entry, values: np.ndarray, fresh: np.ndarray | None) -> np.ndarray:
         sim, (least, most) = self._sim, entry.options.delay
@@ -76,6 +95,10 @@ class Observer:
                 np.rint(sim.uniform(least, most, fresh) / sim.dt),
             )
         return past[np.arange(sim.size), lag]
+
+
+def _is_picture(result: Any) -> bool:
+    return isinstance(result, np.ndarray) and result.ndim == 4 and result.dtype == np.uint8
 
 
 def values_of(result: Any) -> np.ndarray:
@@ -119,5 +142,6 @@ def _groups(entries: Mapping[str, Entry]) -> dict[str, list[str]]:
 
 
 def feature_of(entry: Entry) -> str:
+    """Of a vector."""
     usual = ENVIRONMENT_STATE if entry.options.privileged else STATE
     return f"observation.{entry.options.group}" if entry.options.group else usual

@@ -42,7 +42,7 @@ class MjcfRobot(MujocoRobot):
         mark_ground(built.model)
         super().__init__(size, built.model)
         self.time_limit = max(round(chosen.episode_seconds * chosen.fps), 1)
-        self.sim = sim = Simulation(self.batch, built, chosen.stairs, 1 / chosen.fps)
+        self.sim = sim = Simulation(self.batch, built, self.path, chosen)
         self._given = {
             section: {
                 name: given for name, given in getattr(chosen, section).items() if given is not None
@@ -141,6 +141,7 @@ class MjcfRobot(MujocoRobot):
         return self.stage.draw(row)
 
     def stop(self) -> None:
+        self.sim.cameras.close()
         if stage := self.__dict__.pop("stage", None):
             stage.close()
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from annotated_types import Ge, Le
 
 from robots.settings.types import Interval, NonNegative, Positive, Share, one_of
+from robots.vision.settings import Looks, RendererName
 
 HIGHEST_STEP = 0.3  # metres
 
@@ -50,6 +51,8 @@ class MjcfSettings:
     pose: Pose = None
     action: ActionSettings = ActionSettings()
     stairs: StairSettings = StairSettings()
+    looks: Looks = Looks()
+    renderer: RendererName = "fast"
     observations: Entries = field(default_factory=dict)
     rewards: Entries = field(default_factory=dict)
     terminations: Entries = field(default_factory=dict)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping
 from functools import cached_property
 from operator import attrgetter
+from pathlib import Path
 from typing import Any
 
 import mujoco
@@ -13,10 +14,11 @@ from numpy.typing import ArrayLike
 from robots import chance
 from robots.errors import InputError, suggest
 from robots.mjcf.building import Build
+from robots.mjcf.cameras import Cameras
 from robots.mjcf.elements import Elements, joint_elements
-from robots.model_names import ADDED, Names, find, names_of, select
-from robots.mjcf.settings import StairSettings
+from robots.mjcf.settings import MjcfSettings
 from robots.mjcf.terrain import Terrain
+from robots.model_names import ADDED, Names, find, names_of, select
 from robots.spec import Arrays
 
 _TOUCHING = 1.0  # newtons
@@ -44,10 +46,16 @@ class per_step[T](cached_property[T]):
 class Simulation:
     """Arrays have one row for each robot. Units are SI, and angles are radians."""
 
-    def __init__(self, batch: Batch, build: Build, stairs: StairSettings, dt: float) -> None:
-        self.batch, self.model, self.size, self.dt = batch, batch.model, batch.nsim, dt
+    def __init__(self, batch: Batch, build: Build, path: Path, settings: MjcfSettings) -> None:
+        self.batch, self.model, self.size, self.dt = (
+            batch,
+            batch.model,
+            batch.nsim,
+            1 / settings.fps,
+        )
         self.anatomy, self.actuation = build.anatomy, build.actuation
-        self.terrain = Terrain(batch, stairs)
+        self.terrain = Terrain(batch, settings.stairs)
+        self.cameras = Cameras(path, settings, batch, self.memory)
         self.qpos, self.qvel = batch.bind("qpos"), batch.bind("qvel")
         self.joints = self.actuation.joints
         self.pose = self.anatomy.qpos[self.model.jnt_qposadr[self.joints]]
@@ -103,6 +111,7 @@ class Simulation:
             except ValueError as error:
                 raise InputError(str(error)) from error
         self.has_varied = True
+        self.cameras.has_own_sizes |= field == "geom_size"
         return self.varied[field]
 
     def default(self, field: str) -> np.ndarray:

@@ -5,8 +5,8 @@ import numpy as np
 from mujoco.batch import Batch
 
 from robots.mjcf.loading import add_ground
-from robots.model_names import ADDED
 from robots.mjcf.settings import HIGHEST_STEP, StairSettings
+from robots.model_names import ADDED
 
 _LEVELS = 4  # above the floor
 _LANDING = 0.7  # metres of level ground on each side of the start

@@ -44,14 +44,18 @@ def dress(spec: mujoco.MjSpec, eye: tuple[float, ...], target: tuple[float, ...]
     return clothed(spec).compile()
 
 
-def clothed(spec: mujoco.MjSpec) -> mujoco.MjSpec:
-    """With the arm's parts, a table and light."""
+def add_parts(spec: mujoco.MjSpec) -> mujoco.MjSpec:
     for index, (body, shape, centre, size, colour) in enumerate(_PARTS):
         name = f"{'servo' if colour == _SERVO else 'printed'}{index}"
         spec.body(body).add_geom(name=name, type=shape, pos=centre, size=size, rgba=colour)
     for jaw in JAWS:
         spec.geom(jaw).rgba = _PRINTED
-    spec.geom("table").rgba = (0.6, 0.47, 0.36, 1)
+    return spec
+
+
+def clothed(spec: mujoco.MjSpec) -> mujoco.MjSpec:
+    """With the arm's parts, a table and light."""
+    add_parts(spec).geom("table").rgba = (0.6, 0.47, 0.36, 1)
     spec.add_texture(
         type=mujoco.mjtTexture.mjTEXTURE_SKYBOX,
         builtin=mujoco.mjtBuiltin.mjBUILTIN_FLAT,

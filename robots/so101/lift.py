@@ -10,15 +10,15 @@ from robots.errors import InputError
 from robots.mujoco_batch import poses_of
 from robots.rendering import Camera
 from robots.seeds import derive_rng
-from robots.so101.appearance import clothed, dress
-from robots.so101.kinematics import FPS, READINGS, link_frames, solve_arm
-from robots.so101.props import CUBE_SIZE, Bin, Cube, table_spec
 from robots.settings.validation import validated
-from robots.vision.settings import CameraSettings, Looks, RendererName
+from robots.so101.appearance import clothed, dress
+from robots.so101.kinematics import FPS, READINGS, link_frames, solve_arm, to_radians, to_readings
+from robots.so101.props import CUBE_SIZE, Bin, Cube, table_spec
 from robots.so101.twin import Twin
 from robots.spec import ENVIRONMENT_STATE, IMAGE_PREFIX, STATE, Arrays, Feature, RobotSpec
 from robots.task import Task
 from robots.task_params import check_range, read_box
+from robots.vision.settings import CameraSettings, Looks, RendererName
 
 if TYPE_CHECKING:
     from robots.vision.camera import SimulatedCamera
@@ -103,6 +103,27 @@ class Lift(Twin):
             eye, target = (0.44, -0.33, 0.24), (0.15, 0.03, 0.125)
             self._viewer = Camera(dress(self.scene(), eye, target), shadows=True)
         return self._viewer.draw(self.qpos[row], self.batch.bind("mocap_pos")[row])
+
+    def view(
+        self, name: str, readings: np.ndarray, size: tuple[int, int], wider: float
+    ) -> np.ndarray:
+        """What a camera sees as it is meant to be mounted, with its field `wider` times as high."""
+        from robots.vision.camera import still  # numba is slow to load
+
+        spec = clothed(self.scene())
+        return still(spec, name, self.cameras[name], to_radians(readings), size, wider)
+
+    def props(self, seed: int, task: Task) -> tuple[np.ndarray, np.ndarray]:
+        """The cube's `qpos` and the `mocap_pos` that such an episode starts with."""
+        self._set_scene(0, seed, task)
+        return self.qpos[0, 6:], self.batch.bind("mocap_pos")[0]
+
+    def verdict(self, qpos: np.ndarray, mocap_pos: np.ndarray) -> tuple[float, bool]:
+        """The reward and success of another simulation's state. It takes the first row's place."""
+        self.qpos[0], self.batch.bind("mocap_pos")[0] = qpos, mocap_pos
+        environment = self._environment(np.zeros(1, int), to_readings(qpos[None, :6]))
+        rewards, success = self._judge({ENVIRONMENT_STATE: environment})
+        return float(rewards[0]), bool(success[0])
 
     def stop(self) -> None:
         super().stop()

@@ -1,17 +1,16 @@
 """Scripted experts for the lift and place tasks."""
 
 from dataclasses import dataclass
-
 from typing import Annotated
 
 import numpy as np
 from annotated_types import Gt, Le
 
-from robots.so101.place import CUBE_TO_BIN
-from robots.so101.props import CUBE_SIZE
 from robots.expert import Expert
 from robots.so101.kinematics import link_frames, pan_and_reach, solve_arm, tool_point
 from robots.so101.lift import CUBE, CUBE_HALF_SIZE, TOOL, TOOL_TO_CUBE, TWIST
+from robots.so101.place import CUBE_TO_BIN
+from robots.so101.props import CUBE_SIZE
 from robots.so101.steering import Steering
 from robots.spec import ENVIRONMENT_STATE, STATE, Arrays, RobotSpec
 

@@ -17,17 +17,23 @@ class SingleArm:
     """Arrays are `[6]`, in LeRobot's units."""
 
     def __init__(
-        self, start: np.ndarray, servo: Servo, delay: float = _DELAY, in_free_space: bool = False
+        self,
+        start: np.ndarray,
+        servo: Servo,
+        delay: float = _DELAY,
+        in_free_space: bool = False,
+        model: mujoco.MjModel | None = None,
     ) -> None:
-        self._servo, self._model = servo, build_model()
+        """`model` may have props, whose joints come after the arm's."""
+        self._servo, self._model = servo, model or build_model()
         if in_free_space:
             bits = mujoco.mjtDisableBit
             self._model.opt.disableflags |= bits.mjDSBL_CONTACT | bits.mjDSBL_LIMIT
         for name, values in servo.model_fields().items():
-            getattr(self._model, name)[:] = values
-        self._unloaded_friction = self._model.dof_frictionloss.copy()
-        self._data = mujoco.MjData(self._model)
-        self._data.qpos[:] = self._data.ctrl[:] = to_radians(start)
+            getattr(self._model, name)[:6] = values
+        self._unloaded_friction = self._model.dof_frictionloss[:6].copy()
+        self.data = mujoco.MjData(self._model)
+        self.data.qpos[:6] = self.data.ctrl[:] = to_radians(start)
         self._steps = 0
         self._delay_steps = round(delay / self._model.opt.timestep)
         self._on_their_way: deque[tuple[int, np.ndarray]] = deque()  # the step when due, and goals
@@ -37,17 +43,17 @@ class SingleArm:
 
     @property
     def positions(self) -> np.ndarray:
-        return to_readings(self._data.qpos)
+        return to_readings(self.data.qpos[:6])
 
     @property
     def loads(self) -> np.ndarray:
         """Signed duty cycles, which is what the servo reports as its load."""
-        return self._data.actuator_force / self._servo.full_torque
+        return self.data.actuator_force / self._servo.full_torque
 
     def aim(self, goals: np.ndarray) -> None:
         """A servo without torque takes its goal at once, so none is left over when it gets some."""
         radians, limp = to_radians(goals), self._model.actuator_forcerange[:, 1] == 0
-        for earlier in (self._data.ctrl, *(waiting for _, waiting in self._on_their_way)):
+        for earlier in (self.data.ctrl, *(waiting for _, waiting in self._on_their_way)):
             earlier[limp] = radians[limp]
         self._on_their_way.append((self._steps + self._delay_steps, radians))
 
@@ -56,23 +62,23 @@ class SingleArm:
         self._model.actuator_forcerange[:] = np.outer(torques, (-1, 1))
 
     def advance_to(self, seconds: float) -> None:
-        model, data, servo = self._model, self._data, self._servo
+        model, data, servo = self._model, self.data, self._servo
         gripped = ~np.isnan(self.held)
         # Else a held servo's torque would swing the other links before the joint is put back.
-        model.dof_armature[:] = np.where(gripped, _IMMOVABLE, ARMATURE)
+        model.dof_armature[:6] = np.where(gripped, _IMMOVABLE, ARMATURE)
         while self._steps < round(seconds / model.opt.timestep):
             while self._on_their_way and self._on_their_way[0][0] <= self._steps:
                 _, goals = self._on_their_way.popleft()
                 data.ctrl[:] = through_backlash(goals, data.ctrl, servo.backlash)
             self._apply_payload()
-            outside = np.abs(data.qfrc_applied - gravity_torques(self.positions))
-            model.dof_frictionloss[:] = self._unloaded_friction + servo.load_friction * outside
+            outside = np.abs(data.qfrc_applied[:6] - gravity_torques(self.positions))
+            model.dof_frictionloss[:6] = self._unloaded_friction + servo.load_friction * outside
             mujoco.mj_step(model, data)
-            data.qpos[gripped], data.qvel[gripped] = to_radians(self.held)[gripped], 0
+            data.qpos[:6][gripped], data.qvel[:6][gripped] = to_radians(self.held)[gripped], 0
             self._steps += 1
 
     def _apply_payload(self) -> None:
-        model, data = self._model, self._data
+        model, data = self._model, self.data
         data.qfrc_applied[:] = 0
         if self.payload:
             weight, hand = self.payload * model.opt.gravity, model.body("wrist_roll").id

@@ -22,6 +22,7 @@ from robots.virtual_arm.bus_log import BusLog
 from robots.virtual_arm.packets import Packet, PacketReader
 from robots.virtual_arm.port_files import ARM_ID, BUS_LOG_FILE, PORT_FILE
 from robots.virtual_arm.registers import CALIBRATION
+from robots.virtual_arm.table import Table
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +35,9 @@ class VirtualArm:
     It needs a process of its own, since LeRobot's driver keeps the interpreter while it waits.
     """
 
-    def __init__(self, folder: Path, start: Sequence[float], servo: Servo) -> None:
+    def __init__(
+        self, folder: Path, start: Sequence[float], servo: Servo, table: Table | None = None
+    ) -> None:
         self.port = folder / PORT_FILE
         folder.mkdir(parents=True, exist_ok=True)
         self._claim = os.open(folder, os.O_RDONLY)
@@ -44,7 +47,10 @@ class VirtualArm:
             raise InputError(f"A virtual arm is running in {folder}. Set another folder.") from None
         (folder / f"{ARM_ID}.json").write_text(json.dumps(CALIBRATION, indent=4))
         self._log = BusLog(folder / BUS_LOG_FILE)
-        self._bus = ServoBus(SingleArm(np.array(start, float), servo), self._log)
+        arm = SingleArm(np.array(start, float), servo, model=table and table.twin.scene().compile())
+        self._bus, self._table = ServoBus(arm, self._log), table
+        if table:
+            table.open(folder, arm)
         self._reader = PacketReader()
         self._typed = b""
         self._began = time.monotonic()
@@ -66,6 +72,8 @@ class VirtualArm:
             if requests in ready and not self._take_requests(requests):
                 requests = None
             self._answer(packets)
+            if self._table:
+                self._table.tend()
             if self._bus.plugged != bool(self._terminal):
                 (self._plug_in if self._bus.plugged else self._unplug)()
             if self._terminal and not ready:
@@ -75,6 +83,8 @@ class VirtualArm:
 
     def close(self) -> None:
         self._unplug()
+        if self._table:
+            self._table.close()
         self._log.close()
         os.close(self._claim)
 

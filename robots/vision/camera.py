@@ -2,16 +2,16 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import mujoco
 import numpy as np
-from mujoco.batch import Batch
 
 from robots import chance
 from robots.spec import Arrays, Feature
 from robots.vision.looks import Scenery, camera_faults
-from robots.vision.ray_caster import RayCaster
 from robots.vision.opengl_renderer import OpenGLRenderer
+from robots.vision.ray_caster import RayCaster
 from robots.vision.sensor import develop
 from robots.vision.settings import CameraSettings, Looks, RendererName
 from robots.vision.shapes import Shapes
@@ -45,9 +45,9 @@ class SimulatedCamera:
         self._data, self._camera = mujoco.MjData(model), model.camera(name).id
         self._scenery = Scenery(model, self.shapes, looks)
         self._noise = chance.stream_of(f"camera {name} noise")
-        oldest = settings.delay[1] + (1 / settings.fps[0] if settings.fps else 0)
+        oldest = settings.latency[1] + (1 / settings.fps[0] if settings.fps else 0)
         shape = (math.ceil(oldest / dt) + 2, model.nq + 7 * model.nmocap)
-        self._past = memory(f"camera {name} {settings.depth}", shape)  # by step, in a ring
+        self._past = memory(f"camera {name} {shape[0]}", shape)  # by step, in a ring
         self._seeds = np.full(len(self._past), -1)  # that `_drawn` is of
         self._drawn: Arrays = {}
         self.renderer = self._renderer(renderer)
@@ -139,3 +139,21 @@ class SimulatedCamera:
                 for key in ("halves", "colours", "suns", "lights", "tiles", "grains")
             },
         )
+
+
+def still(
+    spec: mujoco.MjSpec,
+    name: str,
+    settings: CameraSettings,
+    angles: np.ndarray,
+    size: tuple[int, int],
+    wider: float = 1.0,
+) -> np.ndarray:
+    """One picture with nothing drawn by chance. `angles` are the first of `qpos`."""
+    exact = replace(settings, size=size, depth=None, shift=0, turn=0, zoom=0)
+    camera = SimulatedCamera(spec, name, exact, Looks(), "fast", 1, lambda _, n: np.zeros((1, *n)))
+    fovy, data, zero = camera.model.camera(name).fovy, mujoco.MjData(camera.model), np.zeros(1, int)
+    fovy[:] = np.degrees(2 * np.arctan(wider * np.tan(np.radians(fovy) / 2)))
+    data.qpos[: len(angles)] = angles
+    poses = np.concatenate((data.qpos, data.mocap_pos.ravel(), data.mocap_quat.ravel()))
+    return camera.pictures(zero, zero, zero, poses[None])[0]

@@ -118,7 +118,9 @@ def camera_faults(
         "turns": Rotation.from_rotvec(settings.turn * draw(-1, 1, 3), degrees=True).as_matrix(),
         "zooms": 1 + settings.zoom * draw(-1, 1),
         "sensors": sensors,
-        "timing": np.stack((np.rint(draw(*settings.delay) / dt), period, draw(0, period)), axis=1),
+        "timing": np.stack(
+            (np.rint(draw(*settings.latency) / dt), period, draw(0, period)), axis=1
+        ),
     }
 
 

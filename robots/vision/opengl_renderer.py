@@ -25,7 +25,9 @@ class OpenGLRenderer:
         self._shapes, self._id, self._looks = shapes, camera, looks
         self._size, self._samples = size, samples
         model.vis.map.znear = _NEAREST / model.stat.extent
-        self._camera = Camera(model, size[1] * samples, size[0] * samples, bool(looks.shadows))
+        self._camera = Camera(
+            model, size[1] * samples, size[0] * samples, bool(looks.shadows), endless=False
+        )
         self._camera.view.fixedcamid = camera
         self._camera.options.sitegroup[:] = 0
 

@@ -30,7 +30,7 @@ class CameraSettings:
     shift: Annotated[float, Ge(0), Le(10)] = 0.0  # metres along each axis
     turn: Annotated[float, Ge(0), Le(90)] = 0.0  # degrees about each axis
     zoom: Annotated[float, Ge(0), Le(0.5)] = 0.0  # a share of the field's width
-    delay: Interval[Annotated[float, Ge(0), Le(2)]] = (0, 0)  # seconds
+    latency: Interval[Annotated[float, Ge(0), Le(2)]] = (0, 0)  # seconds
     fps: Interval[Annotated[float, Ge(1)]] | None = None  # a slower camera repeats its frames
 
     def __post_init__(self) -> None:

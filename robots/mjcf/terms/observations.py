@@ -1,5 +1,7 @@
 """Observation terms: `f(sim, ...)` gives `[B, n]`, with or without its `Elements`."""
 
+from typing import Any
+
 import numpy as np
 
 from robots.mjcf.elements import ROTATION, VECTOR, Elements, point_elements
@@ -101,6 +103,11 @@ def height_scan(
     around = np.stack((turned.real, turned.imag, np.zeros(turned.shape)), axis=2)
     ground = sim.terrain.height(sim.base_position[:, None] + around)
     return sim.base_position[:, 2:] - ground, elements
+
+
+def camera(sim: Simulation, name: str, **settings: Any) -> np.ndarray:
+    """The file's camera of that name, or a new one. docs/cameras.md has the settings."""
+    return sim.cameras.pictures(name, settings, sim.seeds, sim.steps)
 
 
 def _xyz(name: str, signs: tuple[int, int, int] | None = None) -> Elements:

@@ -1,0 +1,48 @@
+"""The one way from a camera's frame to a policy's picture: on an arm, a link or a dataset."""
+
+import numpy as np
+
+
+def can_fit(frame: tuple[int, ...], picture: tuple[int, ...]) -> bool:
+    """Of two shapes, `[height, width, channels]`. A frame is never enlarged."""
+    alike = len(frame) == len(picture) == 3 and frame[2] == picture[2]
+    return alike and frame[0] >= picture[0] > 0 and frame[1] >= picture[1] > 0
+
+
+def cropped_size(frame: tuple[int, ...], picture: tuple[int, ...]) -> tuple[int, int]:
+    """The largest part of a frame that has the picture's proportions."""
+    height = min(frame[0], round(frame[1] * picture[0] / picture[1]))
+    return height, min(frame[1], round(frame[0] * picture[1] / picture[0]))
+
+
+def describe_fit(frame: tuple[int, ...], picture: tuple[int, ...]) -> str:
+    height, width = cropped_size(frame, picture)
+    crop = "" if (height, width) == frame[:2] else f"cropped to the middle {width}x{height} and "
+    return f"{frame[1]}x{frame[0]} frames are {crop}averaged down to {picture[1]}x{picture[0]}"
+
+
+def fit_frames(frames: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+    """uint8 `[..., H, W, C]`, cropped about the centre and averaged down to `size`, never stretched.
+
+    Each pixel is the mean of the area that it covers, in whole numbers, so every machine agrees.
+    """
+    shape = frames.shape[-3:-1]
+    if shape == tuple(size[:2]):
+        return frames
+    height, width = cropped_size(shape, size)
+    top, left = (shape[0] - height) // 2, (shape[1] - width) // 2
+    part = frames[..., top : top + height, left : left + width, :]
+    sums = _binned(_binned(part, size[0]).swapaxes(-3, -2), size[1]).swapaxes(-3, -2)
+    return ((sums + height * width // 2) // (height * width)).astype(np.uint8, order="C")
+
+
+def _binned(values: np.ndarray, count: int) -> np.ndarray:
+    """Sums of `count` equal bins of rows, times `count`: a row on an edge is shared out."""
+    length = values.shape[-3]
+    rows, shares = np.divmod(np.arange(count + 1) * length, count)
+    kind = np.uint32 if values.dtype == np.uint8 else np.int64  # the narrower is much faster
+    bins = [values[..., a:b, :, :].sum(-3, kind) for a, b in zip(rows, rows[1:], strict=False)]
+    sums = np.stack(bins, axis=-3).astype(np.int64) * count
+    if not shares.any():
+        return sums
+    return sums + np.diff(values[..., rows % length, :, :] * shares[:, None, None], axis=-3)

@@ -1,0 +1,64 @@
+"""The cube and the bin in front of a virtual arm."""
+
+import multiprocessing
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from robots.errors import InputError, RunError
+from robots.recipe import Recipe
+from robots.so101.lift import Lift
+from robots.so101.single_arm import SingleArm
+from robots.task import DEFAULT_TASK
+from robots.virtual_arm.filming import film
+from robots.virtual_arm.room import room_model
+from robots.virtual_arm.shared import Film, board
+
+_PERIOD = 0.01  # seconds between two looks at the table
+
+
+class Table:
+    """`scene` is the config of a twin. Only its props, rules and cameras' mounts are taken."""
+
+    def __init__(self, scene: Mapping[str, Any], meshes: Path | None) -> None:
+        recipe = Recipe.from_json(scene)
+        if not issubclass(recipe.resolve(object), Lift):
+            raise InputError(f"scene: {recipe.target} has no cube. Choose so101_lift_camera.")
+        self.twin: Lift = recipe.build(Lift, 1)
+        self._room = room_model(self.twin, meshes)
+        self._due = 0.0
+
+    def open(self, folder: Path, arm: SingleArm) -> None:
+        self._arm, self._board = arm, board(folder, create=True)
+        self._board["asked"] = 1
+        self.tend()
+        for name in self.twin.cameras:
+            Film(folder, name, create=True)
+        # Apart, since a frame takes longer to draw than the driver waits for an answer.
+        self._filming = multiprocessing.get_context("spawn").Process(
+            target=film, args=(self._room, list(self.twin.cameras), folder), daemon=True
+        )
+        self._filming.start()
+
+    def tend(self) -> None:
+        """Lay the props out if the judge has asked, and tell it and the cameras where all is."""
+        if (now := time.monotonic()) < self._due:
+            return
+        shared, data, twin = self._board, self._arm.data, self.twin
+        if self._due and self._filming.exitcode:
+            raise RunError("The virtual arm's cameras have failed; see above.")
+        self._due = now + _PERIOD
+        if (asked := int(shared["asked"])) != shared["laid"]:
+            data.qpos[6:], data.mocap_pos[:] = twin.props(int(shared["seed"]), DEFAULT_TASK)
+            data.qvel[6:] = 0
+            shared["laid_at"], shared["laid"] = now, asked
+        poses = np.concatenate((data.qpos, data.mocap_pos.ravel(), data.mocap_quat.ravel()))
+        shared["poses"][: len(poses)] = poses
+        shared["reward"], shared["success"] = twin.verdict(data.qpos, data.mocap_pos)
+
+    def close(self) -> None:
+        self._filming.kill()
+        self._filming.join()
