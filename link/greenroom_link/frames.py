@@ -1,5 +1,7 @@
 """The one way from a camera's frame to a policy's picture: on an arm, a link or a dataset."""
 
+from itertools import pairwise
+
 import numpy as np
 
 
@@ -22,7 +24,7 @@ def describe_fit(frame: tuple[int, ...], picture: tuple[int, ...]) -> str:
 
 
 def fit_frames(frames: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
-    """uint8 `[..., H, W, C]`, cropped about the centre and averaged down to `size`, never stretched.
+    """uint8 `[..., H, W, C]`, cropped about the centre and averaged down to `size`.
 
     Each pixel is the mean of the area that it covers, in whole numbers, so every machine agrees.
     """
@@ -41,7 +43,7 @@ def _binned(values: np.ndarray, count: int) -> np.ndarray:
     length = values.shape[-3]
     rows, shares = np.divmod(np.arange(count + 1) * length, count)
     kind = np.uint32 if values.dtype == np.uint8 else np.int64  # the narrower is much faster
-    bins = [values[..., a:b, :, :].sum(-3, kind) for a, b in zip(rows, rows[1:], strict=False)]
+    bins = [values[..., a:b, :, :].sum(-3, kind) for a, b in pairwise(rows)]
     sums = np.stack(bins, axis=-3).astype(np.int64) * count
     if not shares.any():
         return sums

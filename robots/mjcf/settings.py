@@ -51,7 +51,7 @@ class MjcfSettings:
     pose: Pose = None
     action: ActionSettings = ActionSettings()
     stairs: StairSettings = StairSettings()
-    looks: Looks = Looks()
+    looks: Looks = field(default_factory=Looks)
     renderer: RendererName = "fast"
     observations: Entries = field(default_factory=dict)
     rewards: Entries = field(default_factory=dict)

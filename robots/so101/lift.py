@@ -81,8 +81,8 @@ class Lift(Twin):
         }
         self._remembered: Arrays = {}
         self._seeds = np.zeros(size, np.int64)
-        self._cameras = self._mount(validated(Looks, looks or {}, "robot.looks."), renderer)
-        observations |= {key: own.feature for key, own in self._cameras.items()}
+        self.mounted = self._mount(validated(Looks, looks or {}, "robot.looks."), renderer)
+        observations |= {IMAGE_PREFIX + name: own.feature for name, own in self.mounted.items()}
         self._front = None
         if camera:
             if FRONT_CAMERA in observations:
@@ -127,8 +127,8 @@ class Lift(Twin):
 
     def stop(self) -> None:
         super().stop()
-        while self._cameras:
-            self._cameras.popitem()[1].close()
+        while self.mounted:
+            self.mounted.popitem()[1].close()
         if self._front is not None:
             self._front.close()
             self._front = None
@@ -147,7 +147,7 @@ class Lift(Twin):
         from robots.vision.camera import SimulatedCamera  # numba is slow to load
 
         return {
-            IMAGE_PREFIX + name: SimulatedCamera(
+            name: SimulatedCamera(
                 clothed(self.scene()), name, settings, looks, renderer, 1 / FPS, self._memory
             )
             for name, settings in self.cameras.items()
@@ -174,9 +174,10 @@ class Lift(Twin):
 
     def _observe(self, rows: np.ndarray, readings: np.ndarray) -> Arrays:
         observation = {ENVIRONMENT_STATE: self._environment(rows, readings)}
-        for key, camera in self._cameras.items():
+        for name, camera in self.mounted.items():
             episodes = self._seeds[rows], self._steps[rows]
-            observation[key] = camera.pictures(rows, *episodes, poses_of(self.batch)[rows])
+            pictures = camera.pictures(rows, *episodes, poses_of(self.batch)[rows])
+            observation[IMAGE_PREFIX + name] = pictures
         if self._front is not None:
             observation[FRONT_CAMERA] = np.stack([self._front.draw(q) for q in self.qpos[rows]])
         return observation

@@ -19,7 +19,7 @@ _BOX = mujoco.mjtGeom.mjGEOM_BOX
 
 @dataclass(frozen=True)
 class Cube:
-    size: Annotated[float, Ge(0.02), Le(0.045)] = CUBE_SIZE  # of an edge, in metres
+    size: Annotated[float, Ge(0.02), Le(0.04)] = CUBE_SIZE  # of an edge, in metres
     mass: Annotated[float, Ge(0.002), Le(0.2)] = 0.03
     colour: Colour = (0.1, 0.35, 0.9)
 

@@ -70,6 +70,8 @@ class Scenery:
             head.active * head.diffuse.mean(),
         )
         lights = strengths * (1 + spread * draw((-0.5, -1, -1), (0.5, 0.5, 0.2), 3))
+        if spread:  # as a camera's exposure would, keep a white surface from burning out
+            lights *= 1.1 / np.maximum(lights.sum(axis=1, keepdims=True), 1.1)
         shadows = draw(0, 1, 1) < self._looks.shadows
         return {
             "suns": sun / np.linalg.norm(sun, axis=1)[:, None],

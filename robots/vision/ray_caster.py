@@ -14,6 +14,7 @@ from robots.vision.casting import (
     U,
     V,
     Vector,
+    allocating,
     begin,
     compiled,
     dot,
@@ -27,6 +28,7 @@ from robots.vision.shapes import CAPSULE, CYLINDER, HULL_NORMALS, MESH, PLANE, S
 from robots.vision.shots import AMBIENT, DIFFUSE, HEADLIGHT, SHADOWS, TILE, Shots
 
 _ZERO, _ONE = np.float32(0), np.float32(1)
+_1, _2 = np.uint64(1), np.uint64(2)
 _SHEET = np.float32(1e-3)  # a plane is a box this thick
 
 
@@ -45,7 +47,7 @@ class RayCaster:
         pass
 
 
-@compiled
+@allocating
 def _draw(
     shots: Shots,
     kinds: np.ndarray,
@@ -61,6 +63,10 @@ def _draw(
     for i in range(count):  # in half heights from the centre
         x, y = i // (STRIP * height) * STRIP + i % STRIP, i // STRIP % height
         grid[0, i], grid[1, i] = (2 * x + 1 - width) / height, (height - 2 * y - 1) / height
+    # What a sample adds to its pixel: a colour, or a share of the ground's or the sky's pattern.
+    palette, share = np.zeros((len(kinds) + 1, 5), np.float32), 1 / samples**2
+    palette[0, 4], palette[ground + 1, 3] = share, share * (ground >= 0)
+    sums = np.empty((*depths.shape[1:], 6), np.float32)
     for n in range(len(depths)):
         field = shots.fields[n]
         for i in range(np.uint64(count)):
@@ -69,7 +75,20 @@ def _draw(
         _cast(work, shots, n, kinds, hulls, height, width)
         if ground >= 0 and shots.lights[n, SHADOWS]:
             _cast_shadows(work, shots, n, kinds, ground, height, width)
-        _resolve(work, shots, n, ground, samples, colours[n], depths[n])
+        for g in range(len(kinds)):
+            for channel in range(3):
+                palette[g + 1, channel] = shots.colours[n, g, channel] * share * (g != ground)
+        if samples == 2:  # as constants, so that the compiler unrolls the usual cases
+            _resolve(work, palette, 2, sums)
+        elif samples == 1:
+            _resolve(work, palette, 1, sums)
+        else:
+            _resolve(work, palette, samples, sums)
+        tiles = shots.tiles[n, 0].ravel(), shots.tiles[n, 1].ravel()
+        if _is_plain(tiles[0]) and _is_plain(tiles[1]):
+            _add_plain(sums, tiles, colours[n], depths[n])
+        else:
+            _add_patterns(sums, shots, n, ground, tiles, colours[n], depths[n])
 
 
 @inlined
@@ -241,13 +260,15 @@ def _cast_shadows(
     work: np.ndarray, shots: Shots, n: int, kinds: np.ndarray, ground: int, height: int, width: int
 ) -> None:
     """Of each shape's enclosing box, on the ground alone."""
-    origin, (_, _, up), sun, _ = _seen(shots, n, ground)
-    if (steepness := dot(sun, up)) < 0.05:
+    origin, level, sun = _seen(shots, n, ground)[:3]
+    up, steepness = level[2], dot(sun, level[2])
+    if steepness < 0.05:
         return
     unlit = shots.lights[n, AMBIENT] + shots.lights[n, HEADLIGHT] * max(up[2], _ZERO)
     for g in range(len(kinds)):
         centre, axes, _, halves = _seen(shots, n, g)
-        over, (a, b, c) = dot(_plus(centre, origin, -_ONE), up), _edges(axes, halves)
+        over = dot(_plus(centre, origin, -_ONE), up)
+        a, b, c = _edges(axes, halves)
         if kinds[g] == PLANE or over < 0:
             continue
         fallen = (
@@ -264,73 +285,99 @@ def _cast_shadows(
 
 
 @inlined
-def _pattern(tiles: np.ndarray, n: int, which: int, s: Any, t: Any) -> Vector:
+def _texel(tile: np.ndarray, row: Any, column: Any) -> Vector:
+    first = np.uint64(((row & (TILE - 1)) * TILE + (column & (TILE - 1))) * 3)
+    return tile[first], tile[first + _1], tile[first + _2]
+
+
+@inlined
+def _blend(a: Vector, b: Vector, share: Any) -> Vector:
+    return _plus(a, _plus(b, a, -_ONE), share)
+
+
+@inlined
+def _pattern(tile: np.ndarray, s: Any, t: Any) -> Vector:
     """Blended between texels, and repeating."""
     below, left = np.floor(s), np.floor(t)
-    i, j, up, across = int(below), int(left), s - below, t - left
-    colour = _ZERO, _ZERO, _ZERO
-    for k in range(4):
-        row, column = np.uint64((i + k // 2) & (TILE - 1)), np.uint64((j + k % 2) & (TILE - 1))
-        texel = (
-            tiles[n, which, row, column, 0],
-            tiles[n, which, row, column, 1],
-            tiles[n, which, row, column, 2],
-        )
-        colour = _plus(
-            colour, texel, (up if k // 2 else _ONE - up) * (across if k % 2 else _ONE - across)
-        )
-    return colour
+    i, j = np.int64(below), np.int64(left)
+    lower = _blend(_texel(tile, i, j), _texel(tile, i, j + 1), t - left)
+    return _blend(
+        lower, _blend(_texel(tile, i + 1, j), _texel(tile, i + 1, j + 1), t - left), s - below
+    )
+
+
+@inlined
+def _resolve(work: np.ndarray, palette: np.ndarray, samples: int, sums: np.ndarray) -> None:
+    """Sum each pixel's samples into `[H, W, 6]`: the columns of `palette`, and the least depth."""
+    height, width, _ = sums.shape
+    for y in range(np.uint64(height)):
+        for x in range(np.uint64(width)):
+            red = green = blue = ground = sky = _ZERO
+            depth = NOTHING
+            for part in range(samples):
+                column = np.int64(x) * samples + part
+                first = ((column >> 4) * height + np.int64(y)) * samples * STRIP + (column & 15)
+                for row in range(samples):
+                    i = np.uint64(first + row * STRIP)
+                    g, shade = np.uint64(np.int32(work[SHAPE, i]) + 1), work[SHADE, i]
+                    red, green = red + palette[g, 0] * shade, green + palette[g, 1] * shade
+                    blue, ground = blue + palette[g, 2] * shade, ground + palette[g, 3] * shade
+                    sky, depth = sky + palette[g, 4], min(depth, work[DEPTH, i])
+            sums[y, x, 0], sums[y, x, 1], sums[y, x, 2] = red, green, blue
+            sums[y, x, 3], sums[y, x, 4], sums[y, x, 5] = ground, sky, depth
 
 
 @compiled
-def _resolve(
-    work: np.ndarray,
+def _is_plain(tile: np.ndarray) -> bool:
+    differing = 0
+    for i in range(np.uint64(len(tile) - 3)):
+        differing += tile[i] != tile[i + np.uint64(3)]
+    return not differing
+
+
+@compiled
+def _add_plain(sums: np.ndarray, tiles: Any, colours: np.ndarray, depths: np.ndarray) -> None:
+    ground, sky = _texel(tiles[0], 0, 0), _texel(tiles[1], 0, 0)
+    for y in range(np.uint64(depths.shape[0])):
+        for x in range(np.uint64(depths.shape[1])):
+            colour = _plus((sums[y, x, 0], sums[y, x, 1], sums[y, x, 2]), ground, sums[y, x, 3])
+            colours[y, x, 0], colours[y, x, 1], colours[y, x, 2] = _plus(colour, sky, sums[y, x, 4])
+            depths[y, x] = sums[y, x, 5] if sums[y, x, 5] < NOTHING else np.inf
+
+
+@compiled
+def _add_patterns(
+    sums: np.ndarray,
     shots: Shots,
     n: int,
     ground: int,
-    samples: int,
+    tiles: Any,
     colours: np.ndarray,
     depths: np.ndarray,
 ) -> None:
-    """The mean of each pixel's samples. A pattern is looked up once a pixel."""
-    (height, width), paint, tiles, grain = depths.shape, shots.colours, shots.tiles, shots.grains
-    origin, axes, _, _ = _seen(shots, n, max(ground, 0))
+    """They are looked up once a pixel, where its middle ray meets the ground or the sky."""
+    (height, width), grain = depths.shape, shots.grains
+    origin, axes = _seen(shots, n, max(ground, 0))[:2]
     across = _plus(_times(axes[0], grain[n, 0, 0]), axes[1], grain[n, 0, 1])
     along = _plus(_times(axes[0], grain[n, 1, 0]), axes[1], grain[n, 1, 1])
+    over, start = dot(origin, axes[2]), (dot(origin, across), dot(origin, along))
     east = _to_camera(shots.views, n, np.float32(6), np.float32(-6), _ZERO)
     north = _to_camera(shots.views, n, np.float32(3), np.float32(3), np.float32(6))
-    share = _ONE / np.float32(samples * samples)
-    for y in range(height):
-        for x in range(width):
-            colour, depth, on_ground, on_sky = (_ZERO, _ZERO, _ZERO), NOTHING, _ZERO, _ZERO
-            last_ground = i = np.uint64(0)
-            for column in range(x * samples, (x + 1) * samples):
-                first = (column >> 4) * height * samples * STRIP + (column & (STRIP - 1))
-                for row in range(y * samples, (y + 1) * samples):
-                    i = np.uint64(first + row * STRIP)
-                    g, shade, depth = (
-                        int(work[SHAPE, i]),
-                        work[SHADE, i],
-                        min(depth, work[DEPTH, i]),
-                    )
-                    if g < 0:
-                        on_sky += _ONE
-                    elif g == ground:
-                        on_ground, last_ground = on_ground + shade, i
-                    else:
-                        colour = _plus(
-                            colour, (paint[n, g, 0], paint[n, g, 1], paint[n, g, 2]), shade
-                        )
-            if on_ground:
-                ray = work[U, last_ground], work[V, last_ground], -_ONE
-                point = _plus(_times(ray, work[DEPTH, last_ground]), origin, -_ONE)
+    pitch = shots.fields[n] / np.float32(height)
+    for y in range(np.uint64(height)):
+        for x in range(np.uint64(width)):
+            u, v = np.float32(2 * np.int64(x) + 1 - width), np.float32(height - 2 * np.int64(y) - 1)
+            ray, colour = (
+                (pitch * u, pitch * v, -_ONE),
+                (sums[y, x, 0], sums[y, x, 1], sums[y, x, 2]),
+            )
+            if sums[y, x, 3]:
+                far = over / min(dot(ray, axes[2]), -_SHEET)
+                s, t = far * dot(ray, across) - start[0], far * dot(ray, along) - start[1]
+                colour = _plus(colour, _pattern(tiles[0], s, t), sums[y, x, 3])
+            if sums[y, x, 4]:
                 colour = _plus(
-                    colour, _pattern(tiles, n, 0, dot(point, across), dot(point, along)), on_ground
+                    colour, _pattern(tiles[1], dot(ray, east), dot(ray, north)), sums[y, x, 4]
                 )
-            if on_sky:
-                ray = work[U, i], work[V, i], -_ONE
-                colour = _plus(
-                    colour, _pattern(tiles, n, 1, dot(ray, east), dot(ray, north)), on_sky
-                )
-            colours[y, x, 0], colours[y, x, 1], colours[y, x, 2] = _times(colour, share)
-            depths[y, x] = depth if depth < NOTHING else np.inf
+            colours[y, x, 0], colours[y, x, 1], colours[y, x, 2] = colour
+            depths[y, x] = sums[y, x, 5] if sums[y, x, 5] < NOTHING else np.inf

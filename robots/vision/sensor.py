@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from robots.vision.casting import compiled
+from robots.vision.casting import allocating
 
 GAIN, LIFT, CURVE, NOISE, BLUR = slice(0, 3), 3, 4, 5, 6  # the columns of `sensors`
 _ZERO, _ONE = np.float32(0), np.float32(1)
 
 
-@compiled
+@allocating
 def develop(colours: np.ndarray, sensors: np.ndarray, chances: np.ndarray) -> np.ndarray:
     """uint8 `[N, H, W, 3]`. `chances` holds a random uint32 for each picture's noise."""
     count, height, width, _ = colours.shape
