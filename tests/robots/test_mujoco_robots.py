@@ -125,7 +125,7 @@ def test_a_picture_shows_the_row_asked_for_as_it_is_now(name):
     robot = build(name, 2)
     observation = start(robot, [4, 4])
     before = robot.render(0)
-    assert (before.shape, before.dtype) == ((240, 320, 3), np.uint8)
+    assert (before.shape, before.dtype) == ((480, 640, 3), np.uint8)
     assert np.array_equal(before, robot.render(1))
 
     trace(robot, observation, random_moves(robot, 15), 0)

@@ -1,0 +1,139 @@
+import io
+import json
+import os
+
+import av
+import numpy as np
+import pytest
+import timm
+import torch
+from safetensors.torch import save_file
+
+import greenroom
+from greenroom.checkpoints.loading import load_snapshot
+from greenroom.commands import eval as eval_command
+from learner.augmentation import Augmentation
+from replay.table import VALIDATION, Batch
+from robots.errors import InputError
+from tests.mjcf.building import ARM
+from tests.running import QUIET, kill_tree, launch, metrics, started, summary, train, wait_for
+from tests.vision.test_cameras import EYE
+
+SMALL = [
+    "+exp=so101_lift_camera",
+    "robot.episode_steps=7",
+    "rollout={envs:4,shard_size:2,steps:5}",
+    "replay.updates_per_round=2",
+    "learner={batch_size:16,image_shift:1,colour_jitter:0.1}",
+    "eval={episodes:2,video:false}",
+]
+PIXELS = ["robot=gym", "robot.id=robots.pixel_task:PixelReach-v0", "eval=none", "total_steps=64"]
+PIXELS += ["rollout={envs:2,shard_size:2,steps:16}"]
+LEARNERS = {
+    "ppo": ["policy=cnn", "learner.minibatch_size=32"],
+    "sac": ["learner=sac", "learner.batch_size=8", "replay.tables.transitions.min_steps=32"],
+}
+
+
+def test_augmentation_shifts_and_recolours_each_step_and_leaves_the_rest():
+    pictures = np.random.default_rng(0).integers(0, 256, (40, 1, 9, 9, 3), np.uint8).repeat(2, 1)
+    seen, blank = {"eye": pictures, "joints": np.ones((40, 2))}, np.zeros(40)
+    batches = dict.fromkeys(("steps", VALIDATION), Batch(seen, blank, blank, blank, blank))
+    shifted = Augmentation(1, 0, np.random.default_rng(0)).batches(batches)
+    assert (
+        shifted[VALIDATION].observations is seen and shifted["steps"].observations["joints"].all()
+    )
+    padded = np.pad(pictures, ((0, 0), (0, 0), (1, 1), (1, 1), (0, 0)), "edge")
+    moves = [
+        [
+            (y, x)
+            for y in range(3)
+            for x in range(3)
+            if np.array_equal(new, old[:, y:, x:][:, :9, :9])
+        ]
+        for new, old in zip(shifted["steps"].observations["eye"], padded, strict=True)
+    ]
+    assert all(moves) and len({move for (move,) in moves}) == 9
+    tinted = Augmentation(0, 0.2, np.random.default_rng(0)).batches(batches)["steps"]
+    changes = np.abs(tinted.observations["eye"].astype(int) - pictures).mean(axis=(1, 2, 3, 4))
+    assert changes.min() > 0 and changes.max() < 50
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_every_learner_takes_augmentation(learner, tmp_path):
+    plain = train(tmp_path / "a", *PIXELS, *LEARNERS[learner])
+    shifted = train(tmp_path / "b", *PIXELS, *LEARNERS[learner], "learner.image_shift=2")
+    assert plain["weights_sha256"] != shifted["weights_sha256"]
+
+
+@pytest.mark.parametrize("frozen", [True, False])
+def test_a_backbone_starts_from_its_weights_and_opens_without_them(frozen, tmp_path):
+    weights = timm.create_model("test_resnet", num_classes=1000).state_dict()
+    save_file(weights, file := tmp_path / "weights.safetensors")
+    words = ["policy.backbone=test_resnet", f"policy.backbone_file={file}", "total_steps=60"]
+    train(tmp_path / "run", *SMALL, *words, f"policy.freeze_backbone={frozen}")
+    file.unlink()
+    snapshot, name = load_snapshot(tmp_path / "run"), "conv1.0.weight"
+    found = snapshot.weights[f"encoder.images.1.backbone.{name}"]
+    assert np.array_equal(found, weights[name]) == frozen
+    assert found == pytest.approx(weights[name].numpy(), abs=0.02)
+    assert greenroom.train([f"resume={tmp_path}/run", "total_steps=80"])["steps"] == 80
+
+
+@pytest.mark.parametrize(
+    ("word", "message"),
+    [("resnet19", "is not timm's. Did you mean resnet1"), ("test_resnet", "backbone_file=PATH")],
+)
+def test_a_backbone_that_cannot_be_had(word, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        train(tmp_path, *SMALL, f"policy.backbone={word}", "total_steps=20")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif("GREENROOM_HUB" not in os.environ, reason="GREENROOM_HUB is not set")
+def test_a_backbone_from_the_hub(tmp_path):
+    words = ["policy.backbone=resnet18.a1_in1k", "total_steps=20", "cluster=inline", "run_dir=run"]
+    assert launch(*SMALL, *words, *QUIET, cwd=tmp_path, env={"HF_HUB_OFFLINE": "0"}).returncode == 0
+    wanted = timm.create_model("resnet18.a1_in1k", pretrained=True).conv1.weight
+    found = load_snapshot(tmp_path / "run").weights["encoder.images.0.backbone.conv1.weight"]
+    assert torch.equal(torch.tensor(found), wanted)
+
+
+def test_a_video_is_large_and_shows_the_policys_own_views(tmp_path, capsys):
+    train(tmp_path / "run", *SMALL, "total_steps=20")
+    words = [f"checkpoint={tmp_path}/run", f"video={tmp_path}/v.mp4", "robot.renderer=opengl"]
+    capsys.readouterr()
+    eval_command.main(words)
+    assert len(json.loads(capsys.readouterr().out)["returns"]) == 2
+    with av.open(io.BytesIO((tmp_path / "v.mp4").read_bytes())) as video:
+        frame = next(video.decode(video=0)).to_ndarray(format="rgb24")
+    assert frame.shape == (480, 640, 3)
+    assert min(frame[top : top + 2, -136:-10].mean() for top in (8, 138, 148, 278)) > 220
+
+
+def test_a_teacher_from_ppo_labels_a_camera_student_on_any_mjcf_task(tmp_path):
+    (tmp_path / "arm.xml").write_text(ARM)
+    task = ["robot=mujoco", f"robot.model={tmp_path}/arm.xml", "eval=none", "total_steps=64"]
+    task += ["rollout={envs:2,shard_size:2,steps:16}", "robot.rewards.pose_error={weight:-1}"]
+    task += ["robot.observations.tip={term:position,of:tip,group:truth}"]
+    train(tmp_path / "teacher", *task, "learner.minibatch_size=32")
+    student = [EYE, "learner=dagger", "policy=cnn", f"expert_from={tmp_path}/teacher"]
+    seen = "policy.observations=[observation.state,observation.images.top]"
+    train(tmp_path / "student", *task, *student, seen, "replay.updates_per_round=2")
+    assert "observation.truth" in load_snapshot(tmp_path / "teacher").inputs
+    assert load_snapshot(tmp_path / "student").inputs == (
+        "observation.images.top",
+        "observation.state",
+    )
+
+
+@pytest.mark.slow
+def test_a_camera_run_has_the_same_weights_inline_on_two_actors_and_across_a_kill(tmp_path):
+    words = [*SMALL, "total_steps=1200", "checkpoint.every=100"]
+    inline = train(tmp_path / "inline", *words)
+    with started(*words, *QUIET, "actors.count=2", "run_dir=killed", cwd=tmp_path) as process:
+        wait_for(lambda: len(metrics(tmp_path / "killed")) >= 20, process)
+        kill_tree(process.pid)
+    assert launch("resume=killed", cwd=tmp_path).returncode == 0
+    assert 0 < summary(tmp_path / "killed")["resumed_from_step"] < 1200
+    assert summary(tmp_path / "killed")["weights_sha256"] == inline["weights_sha256"]
