@@ -7,8 +7,10 @@ defaults:
 
 robot:
   curriculum:
-    lean: { end: 0.6 }
-    commands: null # the steps rise with the velocity error, which more commands would raise
+    # Stairs give falls enough to learn from.
+    lean: null
+    commands: null
+    standing: null
     step_height:
       setting: stairs.height
       term: threshold
@@ -20,5 +22,6 @@ robot:
       every: 100_000
 
 total_steps: 4_000_000
+rollout: { envs: 256, shard_size: 128, steps: 24 } # a stumble takes longer to end in a fall
 policy: { hidden: [128, 64] }
 learner: { gamma: 0.98, symmetry: 10 }

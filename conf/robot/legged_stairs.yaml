@@ -12,3 +12,7 @@ rewards:
   gait: { weight: 5, lift: 0.4 }
   bounce: { weight: -0.5 }
   tilt: { weight: -2 }
+  wobble: { weight: -0.03 }
+  height_error: { weight: -10 }
+  pose_error: { weight: -0.1 }
+  action_rate: { weight: -0.1 }
