@@ -1,6 +1,6 @@
 """Lifting and placing from cameras, on seeds 0 to 2, and the lift in other worlds.
 
-usage: python -m benchmarks.camera_tasks FOLDER [lift] [worlds] [virtual] [place] [seed=N] [model=PATH]
+usage: python -m benchmarks.camera_tasks FOLDER [lift worlds virtual place] [seed=N] [model=PATH]
 
 `worlds` and `virtual` score the runs that `lift` left in FOLDER. `model` is the maker's MJCF file.
 """
@@ -41,11 +41,7 @@ def blanked(run_dir: Path) -> float:
 
 def on_the_virtual_arm(run_dir: Path, lift: Path, *words: str) -> str:
     arm = ",".join(["role=evaluate", "scene=so101_lift_camera", *words])
-    given = [
-        "+exp=so101_virtual_lift",
-        f"init_from={lift}",
-        f"virtual_arm=[{arm}]".replace("=", "\\=").replace("\\=", "=", 1),
-    ]
+    given = ["+exp=so101_virtual_lift", f"init_from={lift}", f"virtual_arm=[{arm}]"]
     with Launch(run_dir, [*given, "experience.path=null"]) as launch:
         return str(launch.summary()["robot_eval"])
 

@@ -1,5 +1,6 @@
 """Pictures shifted (Kostrikov, Yarats and Fergus, 2021) and recoloured before any algorithm."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -36,7 +37,7 @@ class Augmentation:
         changed = dict(observations)
         for key, value in sorted(observations.items()):
             if value.dtype == np.uint8 and value.ndim >= leading + 3 and value.size:
-                count, colours = np.prod(value.shape[:leading]), value.shape[-1]
+                count, colours = math.prod(value.shape[:leading]), value.shape[-1]
                 shifts = self.rng.integers(-self.shift, self.shift + 1, (count, 2))
                 jitter = (
                     self.jitter * (colours == 3) * self.rng.uniform(-1, 1, (count, 2 + colours))

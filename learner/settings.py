@@ -75,7 +75,7 @@ class PPOSettings(ActorCriticSettings):
 
 @dataclass(frozen=True)
 class BCSettings(SharedSettings):
-    loss: Literal["mse", "likelihood"]
+    loss: Literal["mse", "l1", "likelihood"]
     batch_size: Count
     lr: Positive
     schedule: Literal["constant", "linear", "cosine"]

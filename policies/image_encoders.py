@@ -1,4 +1,4 @@
-"""From a camera's pictures to features: small convolutions, or a pretrained backbone."""
+"""From a camera's pictures to features: convolutions, keypoints or a pretrained backbone."""
 
 import math
 from collections.abc import Sequence
@@ -15,17 +15,20 @@ from robots.paths import user_path
 
 _LARGEST_SIDE = 128  # pixels; larger images are averaged down first
 _FINAL_SIDE = 4
+_SHARPNESS = 3.0  # of the first keypoints
+_NOISE = 13.0  # levels of 255: less contrast than this is not amplified
 
 
 def image_encoder(shape: Sequence[int], settings: NetworkSettings) -> nn.Module:
-    return (PretrainedEncoder if settings.backbone else ImageEncoder)(shape, settings)
+    if settings.backbone:
+        return PretrainedEncoder(shape, settings)
+    return (KeypointEncoder if settings.keypoints else ImageEncoder)(shape, settings)
 
 
 class ImageEncoder(nn.Module):
     def __init__(self, shape: Sequence[int], settings: NetworkSettings) -> None:
         super().__init__()
         height, width, colours = shape
-        self._centres = settings.centre_images
         shrink = math.ceil(max(height, width) / _LARGEST_SIDE)
         pool = [shrink if side >= 4 * shrink else 1 for side in (height, width)]  # a scan is thin
         height, width = height // pool[0], width // pool[1]
@@ -44,11 +47,49 @@ class ImageEncoder(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         """uint8 `[B, height, width, colours]`, or `[B, history, ...]`."""
         planes = images.movedim(-1, -3).flatten(1, -3)
-        values = planes.float() / 127.5 - 1
-        if self._centres:
-            values = values - values.mean((-2, -1), keepdim=True)
-            values = values * (values.square().mean((-3, -2, -1), keepdim=True) + 0.01).rsqrt()
-        return self.layers(values)
+        return self.layers(planes.float() / 127.5 - 1)
+
+
+class KeypointEncoder(nn.Module):
+    """A spatial softmax (Levine et al., 2016) that also says what lies at each keypoint.
+
+    It finds a small thing anywhere in the picture after having seen it in a few places.
+    """
+
+    places: Tensor
+
+    def __init__(self, shape: Sequence[int], settings: NetworkSettings) -> None:
+        super().__init__()
+        height, width, self._colours = shape
+        side = 4 * math.ceil(max(height, width) / _LARGEST_SIDE)
+        self._patch = min(side, height), min(side, width)
+        self._grid = height // self._patch[0], width // self._patch[1]
+        channels, count = settings.channels[0], settings.keypoints
+        self.embed = nn.Linear(settings.history * math.prod(self._patch) * self._colours, channels)
+        self.queries = nn.Linear(channels, count, bias=False)
+        found = settings.image_features - 2 * count
+        self.head = nn.Sequential(nn.Linear(count * channels, found), nn.LayerNorm(found), nn.Tanh())
+        places = torch.cartesian_prod(*(torch.linspace(-2, 2, cells) for cells in self._grid))
+        self.register_buffer("places", places, persistent=False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        features = self.embed(self._patches(images)).relu_()
+        attention = (_SHARPNESS * self.queries.weight @ features.mT).softmax(-1)
+        where, what = attention @ self.places, attention @ features
+        return torch.cat([where.flatten(1), self.head(what.flatten(1))], 1)
+
+    def _patches(self, images: Tensor) -> Tensor:
+        """`[B, patches, values]`. Colours lose the picture's mean and spread, which light sets."""
+        (rows, columns), (high, wide), colours = self._grid, self._patch, self._colours
+        whole = images[..., : rows * high, : columns * wide, :]
+        cut = whole.reshape(images.shape[0], -1, rows, high, columns, wide * colours)
+        values = cut.permute(0, 2, 4, 1, 3, 5).flatten(3).flatten(1, 2).float()
+        if colours != 3:
+            return values / 127.5 - 1
+        means = values.mean(1).unflatten(1, (-1, colours)).mean(1)
+        values -= means.repeat(1, values.shape[2] // colours)[:, None]
+        squares = torch.linalg.vector_norm(values, dim=(1, 2), keepdim=True).square()
+        return values.mul_((squares / (rows * columns * values.shape[2]) + _NOISE**2).rsqrt())
 
 
 class PretrainedEncoder(nn.Module):
@@ -104,8 +145,8 @@ class PretrainedEncoder(nn.Module):
     def _create(self, pretrained: bool) -> Any:
         timm, name, file = _timm(), str(self._settings.backbone), self._settings.backbone_file
         if not timm.is_model(name):
-            nearest = timm.list_models(f"*{name[:4]}*")[:30]
-            raise InputError(f"policy.backbone={name} is not timm's. {suggest(name, nearest)}")
+            advice = suggest(name, timm.list_models())
+            raise InputError(f"policy.backbone={name} is not timm's. {advice}")
         overlay = {"file": str(user_path(file))} if file else {}
         try:
             return timm.create_model(

@@ -112,6 +112,8 @@ class NetworkPolicy(StochasticPolicy):
             losses = -Categoricals(outputs, self.choices).log_prob(chosen)
         elif kind == "mse":
             losses = (outputs - self._outputs_for(observation, actions)).square().sum(-1)
+        elif kind == "l1":
+            losses = (outputs - self._outputs_for(observation, actions)).abs().sum(-1)
         else:
             gaussian = Gaussian(outputs, self.log_std.clamp(min=_LEAST_LOG_STD))
             losses = -gaussian.log_prob(self._outputs_for(observation, actions))

@@ -32,7 +32,7 @@ class NetworkSettings:
     observations: tuple[str, ...] | None = None  # None: all that are not privileged
     channels: tuple[int, ...] = (16, 32)  # of the convolutions; the last entry repeats
     image_features: int = 64
-    centre_images: bool = False  # each less its own mean, and over its own spread
+    keypoints: int = 0  # above 0, a spatial softmax with this many takes the convolutions' place
     backbone: str | None = None  # a pretrained model of timm's, in place of the convolutions
     backbone_file: str | None = None  # its weights, if not the Hub's
     freeze_backbone: bool = True
@@ -58,6 +58,11 @@ class NetworkSettings:
         for name, values in sizes.items():
             if min(values, default=1) < 1:
                 raise InputError(f"policy.{name}={getattr(self, name)}: sizes must be 1 or more.")
+        if not 0 <= 2 * self.keypoints < self.image_features:
+            raise InputError(
+                f"policy.keypoints={self.keypoints}: each takes two of policy.image_features="
+                f"{self.image_features}, and some must be left."
+            )
         if self.memory < 0:
             raise InputError(f"policy.memory={self.memory}: it must be 0, for none, or more.")
         if self.memory:

@@ -20,7 +20,7 @@ from robots.recipe import Recipe
 from robots.spec import MEMORY, Arrays, RobotSpec
 
 type Tensors = dict[str, Tensor]
-type LossKind = Literal["mse", "likelihood"]
+type LossKind = Literal["mse", "l1", "likelihood"]
 
 
 class Moments(Protocol):

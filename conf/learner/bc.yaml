@@ -2,7 +2,9 @@ defaults:
   - override /replay@_global_.replay: offline
 
 _target_: learner.bc.BC
-loss: mse # or likelihood, which also fits the exploration noise; choices always take the likelihood
+# Or l1, which picks one of two answers where mse stalls between them; or likelihood, which also
+# fits the exploration noise. Choices always take the likelihood.
+loss: mse
 batch_size: 256
 lr: 1e-3
 schedule: cosine # falling to 0; or linear, constant

@@ -24,7 +24,7 @@ cameras:
     target: [0, 0, -0.13]
     up: [0, 1, 0]
     fovy: 70
-    shift: 0.01
+    shift: 0.007
     turn: 3
     zoom: 0.08
     latency: [0, 0.12]

@@ -15,8 +15,6 @@ from robots.so101.steering import Steering
 from robots.spec import ENVIRONMENT_STATE, STATE, Arrays, RobotSpec
 
 _HOVER = 0.04  # metres above the cube's centre, which clears its top
-_JAW_CLEARANCE = 0.007
-_OPEN = 36.0  # percent; the cube stops the jaws at 17.5
 _METRES_A_PERCENT = 0.00144  # between the jaws
 _OVER_THE_BIN = 0.1
 
@@ -36,6 +34,19 @@ _SOFT = _Aims(depth=0.005, rise=0.08, carry=0.15, shut=2.0, jaw_step=14.0)
 _STIFF = _Aims(depth=0.0, rise=0.05, carry=0.13, shut=8.0, jaw_step=7.0)  # for twin_version=1
 
 
+@dataclass(frozen=True)
+class _Approach:
+    open: float  # percent; the cube stops the jaws at 17.5
+    clearance: float  # metres by which the open hand aims beside the cube
+    funnel: tuple[float, float]  # metres aside at which it starts to descend, and is down
+    twist: float  # metres aside that a degree of twist counts as
+
+
+_EXACT = _Approach(open=36.0, clearance=0.007, funnel=(0.025, 0.007), twist=0.0003)
+_TOLERANT = _Approach(open=48.0, clearance=0.013, funnel=(0.035, 0.014), twist=0.0)
+_TURN = 6.0  # degrees, the most that a tolerant wrist turns in a step
+
+
 class LiftExpert(Expert):
     """Hover, descend, close, raise.
 
@@ -43,24 +54,30 @@ class LiftExpert(Expert):
     starts over by itself after a miss, and its actions have no jumps for a network to blur.
     """
 
-    def __init__(self, spec: RobotSpec, pace: Annotated[float, Gt(0), Le(1)] = 0.9) -> None:
-        """`pace` is the share of the largest step that it takes."""
+    def __init__(
+        self, spec: RobotSpec, pace: Annotated[float, Gt(0), Le(1)] = 0.9, tolerant: bool = False
+    ) -> None:
+        """`pace` is the share of the largest step that it takes.
+
+        `tolerant` suits a student that sees the cube only roughly: the hand opens wider, and
+        nothing waits for the wrist to turn.
+        """
         super().__init__(spec)
-        self._pace = pace
+        self._pace, self._approach = pace, _TOLERANT if tolerant else _EXACT
         # The thresholds are for the usual cube, so the readings are shifted to look like its.
         self._larger = (spec.setup or {}).get("cube_size", CUBE_SIZE) - CUBE_SIZE
         self._steering = Steering(spec, gain=1.5)
         self._aims = _STIFF if self._steering.stiff else _SOFT
 
     def act(self, observation: Arrays) -> np.ndarray:
-        aims = self._aims
+        aims, approach = self._aims, self._approach
         readings = observation[STATE].astype(float)
         environment = observation[ENVIRONMENT_STATE].astype(float)
         cube, tool, way = environment[:, CUBE], environment[:, TOOL], environment[:, TOOL_TO_CUBE]
         twist, opening = environment[:, TWIST], readings[:, 5] - self._larger / _METRES_A_PERCENT
         # The fixed jaw passes within 5 mm of a centred cube, so an open hand aims to its side.
         across_jaws = link_frames(readings)[-1][:, :3, 0]
-        beside = self._larger / 2 + _JAW_CLEARANCE * _ramp(opening, 20, 32)
+        beside = self._larger / 2 + approach.clearance * _ramp(opening, 20, approach.open - 4)
         way = way - beside[:, None] * across_jaws
         aside, above = np.hypot(way[:, 0], way[:, 1]), -way[:, 2]
         distance = np.hypot(aside, above)
@@ -70,7 +87,8 @@ class LiftExpert(Expert):
         lifted = _ramp(risen, 0.005, 0.012) * _ramp(distance, 0.03, 0.024)
         closing = np.maximum(around, lifted)
         holding = np.maximum(around * _ramp(opening, 21, 18.5), lifted)
-        lined_up = _ramp(aside + 0.0003 * np.abs(twist), 0.025, 0.007) * _ramp(opening, 20, 28)
+        off = aside + approach.twist * np.abs(twist)
+        lined_up = _ramp(off, *approach.funnel) * _ramp(opening, 20, 28)
         descending = np.maximum(lined_up, around)
         # Beside the cube, the hand first goes up: moving across would push the cube away.
         crossing = np.maximum(_ramp(above, 0.012, 0.028), _ramp(aside, 0.02, 0.012))
@@ -80,10 +98,14 @@ class LiftExpert(Expert):
         height = cube[:, 2] + _HOVER * (1 - descending) - aims.depth * descending
         point[:, 2] = height + holding * (np.minimum(tool[:, 2] + aims.rise, aims.carry) - height)
         point, closing, holding = self._deliver(environment, point, closing, holding)
-        targets = _pose_for(point, roll=readings[:, 4] + twist * (1 - holding))
-        targets[:, 5] = readings[:, 5]
+        turn, is_apart = twist * (1 - holding), approach is _TOLERANT
+        targets = _pose_for(point, roll=readings[:, 4] + turn)
+        apart = slice(4 if is_apart else 5, None)  # the joints that do not set the others' pace
+        targets[:, apart] = readings[:, apart]
         goals = self._steering.towards(targets, readings, self._pace)
-        jaws = _OPEN + closing * (aims.shut - _OPEN)
+        if is_apart:  # with no jump at 45 degrees, where either way will do
+            goals[:, 4] = readings[:, 4] + _TURN * np.sin(np.radians(4 * turn))
+        jaws = approach.open + closing * (aims.shut - approach.open)
         goals[:, 5] = readings[:, 5] + np.clip(jaws - opening, -aims.jaw_step, aims.jaw_step)
         return goals.astype(np.float32)
 

@@ -59,7 +59,7 @@ def add_props(spec: mujoco.MjSpec, cube: Cube, bin: Bin | None) -> list[str]:
     body = spec.worldbody.add_body(name="bin", mocap=True, pos=(0.17, 0.21, 0))
     half, colour = bin.size / 2, (*bin.colour, 1)
     body.add_geom(name="bin_floor", type=_BOX, size=(half, half, 0.001), rgba=colour)
-    walls = []
+    walls: list[str] = []
     for x, y in ((1, 0), (-1, 0), (0, 1), (0, -1)):
         walls.append(f"bin_wall{len(walls)}")
         size = (*np.where((x, y), _WALL / 2, half + _WALL), bin.height / 2)

@@ -21,9 +21,9 @@ type Span = tuple[Any, Any]
 
 # Fused and reordered arithmetic is the same in every call, so pictures repeat to the byte.
 _OPTIONS: Any = {"fastmath": {"contract", "nsz", "arcp"}, "error_model": "numpy", "cache": True}
-allocating = numba.njit(_nrt=True, **_OPTIONS)
-compiled = numba.njit(_nrt=False, **_OPTIONS)  # counts no references to its arrays
-inlined = numba.njit(_nrt=False, forceinline=True, **_OPTIONS)
+allocating = numba.njit(**_OPTIONS | {"_nrt": True})
+compiled = numba.njit(**_OPTIONS | {"_nrt": False})  # counts no references to its arrays
+inlined = numba.njit(**_OPTIONS | {"_nrt": False, "forceinline": True})
 _ZERO, _ONE = np.float32(0), np.float32(1)
 
 

@@ -124,7 +124,8 @@ def test_any_mjcf_task_can_have_cameras_with_colour_or_depth(tmp_path):
 
 
 def test_a_camera_sees_each_rows_own_stairs():
-    eye = "{term:camera,name:down,position:[2,0,2],target:[2,0,0],up:[0,1,0],depth:2,size:[1,1],fovy:1}"
+    mount = "position:[2,0,2],target:[2,0,0],up:[0,1,0]"
+    eye = f"{{term:camera,name:down,{mount},depth:2,size:[1,1],fovy:1}}"
     robot = robot_of("+exp=walk_teacher", f"robot.observations.down={eye}", size=6)
     depths = start(robot)["observation.images.down"].ravel() / 255 * 2
     heights = robot.sim.terrain.height(np.tile([2.0, 0, 0], (6, 1, 1)))[:, 0]

@@ -82,7 +82,7 @@ def test_a_backbone_starts_from_its_weights_and_opens_without_them(frozen, tmp_p
 
 @pytest.mark.parametrize(
     ("word", "message"),
-    [("resnet19", "is not timm's. Did you mean resnet1"), ("test_resnet", "backbone_file=PATH")],
+    [("resnet19", "is not timm's. Did you mean .*resnet18"), ("test_resnet", "backbone_file=PATH")],
 )
 def test_a_backbone_that_cannot_be_had(word, message, tmp_path):
     with pytest.raises(InputError, match=message):
