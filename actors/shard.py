@@ -36,6 +36,7 @@ class ShardPlan:
     expert: Snapshot | None = None  # labels every step
     weights: tuple[float, ...] | None = None  # of the tasks
     device: str = "cpu"  # of the policy and the expert
+    by_expert: int = 0  # the first rollouts, in which the expert drives
 
     def task_for(self, draw: int) -> int:
         """From 63 random bits."""
@@ -90,13 +91,15 @@ class Shard:
         rng = derive_rng(self.plan.seed, "explore", self.index, self.rollouts)
         episodes, shape = self._episodes, (self.plan.steps, self.plan.size)
         observations, finals, outcomes = [episodes.observation], [], []
-        predictions, steps, labels = [], [], []
+        predictions, steps = [], []
+        labels: list[np.ndarray] = []
         tasks, sound = np.empty(shape, np.int32), np.ones(shape, bool)
+        overrule = (lambda _: labels[-1]) if self.rollouts < self.plan.by_expert else None
         for t in range(self.plan.steps):
             if self._expert:
                 labels.append(self._label(self._expert))
             tasks[t] = episodes.task_indices
-            made = self._loop.step(rng)
+            made = self._loop.step(rng, overrule)
             if made.faults:
                 self._drop(made, t, sound[t])
             step = made.step

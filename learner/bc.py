@@ -33,8 +33,7 @@ class BC(Algorithm):
         self.settings = BCSettings(**settings)
         self.tables = setup.tables
         self._draw = policy_draw(self.policy, self.settings.batch_size, self.settings)
-        if self.settings.noise and isinstance(self.policy, StochasticPolicy):
-            self.policy.limit_noise(self.settings.noise, self.settings.noise)
+        self._set_noise()
         self.hooks = Hooks(setup, self.settings.extra_losses)
         self.adam = Adam(
             [*self.policy.parameters(), *self.hooks.trained_with_policy()],
@@ -63,10 +62,15 @@ class BC(Algorithm):
             extra = self.hooks.backward(Minibatch(round, round.updates, gather))
             self.adam.step(lr)
             steps.append(extra | {"loss": loss.item()})
+        self._set_noise()  # which weight decay would move
         metrics = mean_metrics(steps) | {"lr": lr}
         if VALIDATION in round.batches:
             metrics["validation_loss"] = self._validate(round.batches[VALIDATION])
         return Result(metrics)
+
+    def _set_noise(self) -> None:
+        if self.settings.noise and isinstance(self.policy, StochasticPolicy):
+            self.policy.limit_noise(self.settings.noise, self.settings.noise)
 
     def _loss(self, batch: Batch) -> Tensor:
         return imitation_loss(self.policy, batch, self._draw, self.settings.loss, self.device)

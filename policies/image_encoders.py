@@ -68,7 +68,9 @@ class KeypointEncoder(nn.Module):
         self.embed = nn.Linear(settings.history * math.prod(self._patch) * self._colours, channels)
         self.queries = nn.Linear(channels, count, bias=False)
         found = settings.image_features - 2 * count
-        self.head = nn.Sequential(nn.Linear(count * channels, found), nn.LayerNorm(found), nn.Tanh())
+        self.head = nn.Sequential(
+            nn.Linear(count * channels, found), nn.LayerNorm(found), nn.Tanh()
+        )
         places = torch.cartesian_prod(*(torch.linspace(-2, 2, cells) for cells in self._grid))
         self.register_buffer("places", places, persistent=False)
 

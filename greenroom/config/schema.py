@@ -33,6 +33,7 @@ class RolloutSettings:
     steps: Count
     on_error: Literal["stop", "reset"]
     free_running: bool
+    by_expert: Annotated[int, Ge(0)] = 0
 
     def __post_init__(self) -> None:
         if self.envs % self.shard_size:

@@ -104,6 +104,8 @@ def require_devices(devices: Mapping[str, str]) -> None:
 def _check_labelling(config: Config, robot: Robot | None) -> None:
     experts = bool(config.expert) + bool(config.expert_from)
     if not config.labelled:
+        if config.rollout.by_expert:
+            raise InputError("rollout.by_expert is set, but only learner=dagger has an expert.")
         if experts:
             raise InputError("An expert is set, but only learner=dagger and `record` use one.")
         return

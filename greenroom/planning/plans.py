@@ -100,6 +100,7 @@ def make_plans(config: Config, parent: SavedPolicy | None) -> Plans:
             expert=_expert(config, recipe, spec, tasks[0]),
             weights=config.tasks.weights,
             device=config.actors.device,
+            by_expert=rollout.by_expert,
         )
     learner = LearnerPlan(
         config.algorithm,

@@ -65,9 +65,9 @@ class Scenery:
             + 1.5 * spread * draw(-1, 1, 3) * (1, 1, 0)
         )
         strengths = (
-            head.active * head.ambient.mean() + model.light_ambient[lamp].sum() / 3,
+            bool(head.active) * head.ambient.mean() + model.light_ambient[lamp].sum() / 3,
             model.light_diffuse[lamp].sum() / 3,
-            head.active * head.diffuse.mean(),
+            bool(head.active) * head.diffuse.mean(),
         )
         lights = strengths * (1 + spread * draw((-0.5, -1, -1), (0.5, 0.5, 0.2), 3))
         if spread:  # as a camera's exposure would, keep a white surface from burning out

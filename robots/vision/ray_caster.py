@@ -6,30 +6,37 @@ import numpy as np
 
 from robots.vision.casting import (
     DEPTH,
+    GROUND,
     NEAREST,
     NOTHING,
+    PAINT,
     SHADE,
-    SHAPE,
-    STRIP,
+    SKY,
+    Slab,
     U,
     V,
     Vector,
     allocating,
     begin,
+    box,
     compiled,
     dot,
     inlined,
     keep_nearest,
+    plus,
     quadric,
     shadow,
     slab,
+    times,
 )
+from robots.vision.resolving import finish, resolve
 from robots.vision.shapes import CAPSULE, CYLINDER, HULL_NORMALS, MESH, PLANE, Shapes
-from robots.vision.shots import AMBIENT, DIFFUSE, HEADLIGHT, SHADOWS, TILE, Shots
+from robots.vision.shots import AMBIENT, DIFFUSE, HEADLIGHT, SHADOWS, Shots
 
 _ZERO, _ONE = np.float32(0), np.float32(1)
-_1, _2 = np.uint64(1), np.uint64(2)
 _SHEET = np.float32(1e-3)  # a plane is a box this thick
+
+type Screen = tuple[int, int, int, int]  # height, width and a strip's width, and a pixel's samples
 
 
 class RayCaster:
@@ -57,53 +64,33 @@ def _draw(
     colours: np.ndarray,
     depths: np.ndarray,
 ) -> None:
-    height, width = depths.shape[1] * samples, depths.shape[2] * samples
-    count = -(-width // STRIP) * STRIP * height
-    work, grid = np.empty((8, count), np.float32), np.empty((2, count), np.float32)
-    for i in range(count):  # in half heights from the centre
-        x, y = i // (STRIP * height) * STRIP + i % STRIP, i // STRIP % height
-        grid[0, i], grid[1, i] = (2 * x + 1 - width) / height, (height - 2 * y - 1) / height
-    # What a sample adds to its pixel: a colour, or a share of the ground's or the sky's pattern.
-    palette, share = np.zeros((len(kinds) + 1, 5), np.float32), 1 / samples**2
-    palette[0, 4], palette[ground + 1, 3] = share, share * (ground >= 0)
-    sums = np.empty((*depths.shape[1:], 6), np.float32)
+    _, height, width = depths.shape
+    strip, each = 16 if samples == 1 else 8, samples * samples
+    screen, pixels = (height, width, strip, each), -(-width // strip) * strip * height
+    work, grid = np.empty((8, pixels * each), np.float32), np.empty((2, pixels * each), np.float32)
+    for pixel in range(pixels):  # in half heights from the centre
+        x, y = pixel // (strip * height) * strip + pixel % strip, pixel // strip % height
+        for i in range(each):
+            right, down = x + (i % samples + 0.5) / samples, y + (i // samples + 0.5) / samples
+            grid[0, pixel * each + i] = (2 * right - width) / height
+            grid[1, pixel * each + i] = 1 - 2 * down / height
+    sums = np.empty((6, pixels), np.float32)
     for n in range(len(depths)):
         field = shots.fields[n]
-        for i in range(np.uint64(count)):
+        for i in range(np.uint64(pixels * each)):
             work[U, i], work[V, i] = field * grid[0, i], field * grid[1, i]
-            work[DEPTH, i], work[SHADE, i], work[SHAPE, i] = NOTHING, _ONE, -_ONE
-        _cast(work, shots, n, kinds, hulls, height, width)
+            work[DEPTH, i], work[SHADE, i], work[PAINT, i] = NOTHING, _ONE, SKY
+        _cast(work, shots, n, kinds, hulls, ground, screen)
         if ground >= 0 and shots.lights[n, SHADOWS]:
-            _cast_shadows(work, shots, n, kinds, ground, height, width)
-        for g in range(len(kinds)):
-            for channel in range(3):
-                palette[g + 1, channel] = shots.colours[n, g, channel] * share * (g != ground)
-        if samples == 2:  # as constants, so that the compiler unrolls the usual cases
-            _resolve(work, palette, 2, sums)
-        elif samples == 1:
-            _resolve(work, palette, 1, sums)
-        else:
-            _resolve(work, palette, samples, sums)
+            _cast_shadows(work, shots, n, kinds, ground, screen)
+        resolve(work, samples, sums)
         tiles = shots.tiles[n, 0].ravel(), shots.tiles[n, 1].ravel()
-        if _is_plain(tiles[0]) and _is_plain(tiles[1]):
-            _add_plain(sums, tiles, colours[n], depths[n])
-        else:
-            _add_patterns(sums, shots, n, ground, tiles, colours[n], depths[n])
+        finish(sums, strip, tiles, _patterns_lie(shots, n, ground, height), colours[n], depths[n])
 
 
 @inlined
 def _row(array: np.ndarray, n: int) -> Vector:
     return array[n, 0], array[n, 1], array[n, 2]
-
-
-@inlined
-def _times(vector: Vector, factor: Any) -> Vector:
-    return vector[0] * factor, vector[1] * factor, vector[2] * factor
-
-
-@inlined
-def _plus(a: Vector, b: Vector, factor: Any) -> Vector:
-    return a[0] + b[0] * factor, a[1] + b[1] * factor, a[2] + b[2] * factor
 
 
 @inlined
@@ -124,7 +111,7 @@ def _to_camera(views: np.ndarray, n: int, x: Any, y: Any, z: Any) -> Vector:
 def _seen(shots: Shots, n: int, g: int) -> tuple[Vector, Any, Vector, Vector]:
     """A shape's centre, its axes and the sun, all in the camera's frame, and its half sizes."""
     views, r, p, h = shots.views, shots.rotations, shots.places, shots.halves
-    x, y, z = _plus((p[n, g, 0], p[n, g, 1], p[n, g, 2]), _row(shots.eyes, n), -_ONE)
+    x, y, z = plus((p[n, g, 0], p[n, g, 1], p[n, g, 2]), _row(shots.eyes, n), -_ONE)
     axes = (
         _to_camera(views, n, r[n, g, 0, 0], r[n, g, 1, 0], r[n, g, 2, 0]),
         _to_camera(views, n, r[n, g, 0, 1], r[n, g, 1, 1], r[n, g, 2, 1]),
@@ -135,10 +122,9 @@ def _seen(shots: Shots, n: int, g: int) -> tuple[Vector, Any, Vector, Vector]:
 
 
 @compiled
-def _on_screen(
-    centre: Vector, edges: Any, field: Any, height: int, width: int
-) -> tuple[int, int, int, int]:
+def _on_screen(centre: Vector, edges: Any, field: Any, screen: Screen) -> tuple[int, int, int, int]:
     """The first and last-but-one strip and row that a box may cover. `edges` are half of each."""
+    height, width, strip, _ = screen
     wide, in_front = field * width / height, 0
     left = low = np.inf
     right = high = -np.inf
@@ -146,7 +132,7 @@ def _on_screen(
     for corner in range(8):
         point = centre
         for axis in range(3):
-            point = _plus(point, edges[axis], _ONE if corner >> axis & 1 else -_ONE)
+            point = plus(point, edges[axis], _ONE if corner >> axis & 1 else -_ONE)
         x, y, depth = point[0], point[1], -point[2]
         sides = (x > wide * depth) + 2 * (x < -wide * depth)
         beyond &= sides + 4 * (y > field * depth) + 8 * (y < -field * depth)
@@ -157,28 +143,27 @@ def _on_screen(
     if beyond or not in_front:
         return 0, 0, 0, 0
     if in_front < 8:
-        return 0, -(-width // STRIP), 0, height
+        return 0, -(-width // strip), 0, height
     scale = height / (2 * field)
     first, last = max(width / 2 + left * scale, 0), min(width / 2 + right * scale, width - 1)
     top, bottom = max(height / 2 - high * scale, 0), min(height / 2 - low * scale, height - 1)
-    return int(first) // STRIP, int(last) // STRIP + 1, int(top), int(bottom) + 1
+    return int(first) // strip, int(last) // strip + 1, int(top), int(bottom) + 1
 
 
 @inlined
-def _span(strip: int, top: int, bottom: int, height: int) -> tuple[Any, Any]:
+def _span(strip: int, top: int, bottom: int, screen: Screen) -> tuple[Any, Any]:
     """Unsigned, which spares each index a test for wrapping round."""
-    return np.uint64((strip * height + top) * STRIP), np.uint64((strip * height + bottom) * STRIP)
+    first, row = strip * screen[0], screen[2] * screen[3]
+    return np.uint64((first + top) * row), np.uint64((first + bottom) * row)
 
 
 @inlined
 def _edges(axes: Any, halves: Vector) -> Any:
-    return _times(axes[0], halves[0]), _times(axes[1], halves[1]), _times(axes[2], halves[2])
+    return times(axes[0], halves[0]), times(axes[1], halves[1]), times(axes[2], halves[2])
 
 
 @inlined
-def _faces(
-    work: np.ndarray, span: Any, normal: Vector, ends: Any, centre: Vector, light: Any
-) -> None:
+def _faces(normal: Vector, ends: Any, centre: Vector, light: Any) -> Slab:
     """A slab that reaches from `ends[0]` to `ends[1]` along `normal`, from the shape's centre."""
     ambient, sun, headlight = light
     by_sun, by_eye, middle = dot(normal, sun), normal[2] * headlight, dot(normal, centre)
@@ -186,7 +171,7 @@ def _faces(
         ambient + max(-by_sun, _ZERO) + max(-by_eye, _ZERO),
         ambient + max(by_sun, _ZERO) + max(by_eye, _ZERO),
     )
-    slab(work, span, normal, middle + ends[0], middle + ends[1], lit)
+    return normal, middle + ends[0], middle + ends[1], lit
 
 
 @compiled
@@ -196,35 +181,38 @@ def _cast(
     n: int,
     kinds: np.ndarray,
     hulls: np.ndarray,
-    height: int,
-    width: int,
+    ground: int,
+    screen: Screen,
 ) -> None:
     ambient, headlight = shots.lights[n, AMBIENT], shots.lights[n, HEADLIGHT]
     for g in range(len(kinds)):
         kind, (centre, axes, sun, halves) = kinds[g], _seen(shots, n, g)
-        first, last, top, bottom = _on_screen(
-            centre, _edges(axes, halves), shots.fields[n], height, width
-        )
-        light = ambient, _times(sun, shots.lights[n, DIFFUSE]), headlight
+        first, last, top, bottom = _on_screen(centre, _edges(axes, halves), shots.fields[n], screen)
+        paint = GROUND if g == ground else _paint(shots.colours, n, g)
+        light = ambient, times(sun, shots.lights[n, DIFFUSE]), headlight
+        x = _faces(axes[0], (-halves[0], halves[0]), centre, light)
+        y = _faces(axes[1], (-halves[1], halves[1]), centre, light)
+        z = _faces(axes[2], (-_SHEET if kind == PLANE else -halves[2], halves[2]), centre, light)
         for strip in range(first, last):
-            span = _span(strip, top, bottom, height)
-            begin(work, span)
-            if kind > MESH:
-                _round(work, span, kind, centre, axes, halves, light, np.float32(g))
-                continue
-            for face in range(len(HULL_NORMALS) if kind == MESH else 3):
-                if kind == MESH:
-                    x, y, z = _row(HULL_NORMALS, face)
-                    normal = _plus(_plus(_times(axes[0], x), axes[1], y), axes[2], z)
-                    ends = hulls[g, face, 0], hulls[g, face, 1]
-                else:
-                    is_sheet = kind == PLANE and face == 2
-                    normal, ends = (
-                        axes[face],
-                        (-_SHEET if is_sheet else -halves[face], halves[face]),
-                    )
-                _faces(work, span, normal, ends, centre, light)
-            keep_nearest(work, span, np.float32(g))
+            span = _span(strip, top, bottom, screen)
+            if kind < MESH:
+                box(work, span, x, y, z, paint)
+            elif kind == MESH:
+                _hull(work, span, hulls[g], centre, axes, light, paint)
+            else:
+                _round(work, span, kind, centre, axes, halves, light, paint)
+
+
+@compiled
+def _hull(
+    work: np.ndarray, span: Any, hull: np.ndarray, centre: Vector, axes: Any, light: Any, paint: Any
+) -> None:
+    begin(work, span)
+    for face in range(len(HULL_NORMALS)):
+        x, y, z = _row(HULL_NORMALS, face)
+        normal = plus(plus(times(axes[0], x), axes[1], y), axes[2], z)
+        slab(work, span, _faces(normal, (hull[face, 0], hull[face, 1]), centre, light))
+    keep_nearest(work, span, paint)
 
 
 @compiled
@@ -236,28 +224,27 @@ def _round(
     axes: Any,
     halves: Vector,
     light: Any,
-    shape: Any,
+    paint: Any,
 ) -> None:
     """A capsule is a cylinder and then a ball at each end."""
     ambient, sun, headlight = light
     lamps = _in_frame(axes, sun), _in_frame(axes, (_ZERO, _ZERO, headlight))
-    x, y, z = _in_frame(axes, _times(centre, -_ONE))
+    x, y, z = _in_frame(axes, times(centre, -_ONE))
     length = halves[2] - halves[0] if kind == CAPSULE else halves[2]
     for part in range(3 if kind == CAPSULE else 1):
         is_tube = kind >= CYLINDER and not part
         along = _ZERO if is_tube else _ONE / halves[0 if part else 2]
         eye = x, y, z + (_ZERO, length, -length)[part]
-        if part:
-            begin(work, span)
+        begin(work, span)
         quadric(work, span, eye, axes, (_ONE / halves[0], _ONE / halves[1], along), lamps, ambient)
         if is_tube:
-            _faces(work, span, axes[2], (-length, length), centre, light)
-        keep_nearest(work, span, shape)
+            slab(work, span, _faces(axes[2], (-length, length), centre, light))
+        keep_nearest(work, span, paint)
 
 
 @compiled
 def _cast_shadows(
-    work: np.ndarray, shots: Shots, n: int, kinds: np.ndarray, ground: int, height: int, width: int
+    work: np.ndarray, shots: Shots, n: int, kinds: np.ndarray, ground: int, screen: Screen
 ) -> None:
     """Of each shape's enclosing box, on the ground alone."""
     origin, level, sun = _seen(shots, n, ground)[:3]
@@ -267,117 +254,40 @@ def _cast_shadows(
     unlit = shots.lights[n, AMBIENT] + shots.lights[n, HEADLIGHT] * max(up[2], _ZERO)
     for g in range(len(kinds)):
         centre, axes, _, halves = _seen(shots, n, g)
-        over = dot(_plus(centre, origin, -_ONE), up)
+        over = dot(plus(centre, origin, -_ONE), up)
         a, b, c = _edges(axes, halves)
         if kinds[g] == PLANE or over < 0:
             continue
         fallen = (
-            _plus(a, sun, -dot(a, up) / steepness),
-            _plus(b, sun, -dot(b, up) / steepness),
-            _plus(c, sun, -dot(c, up) / steepness),
+            plus(a, sun, -dot(a, up) / steepness),
+            plus(b, sun, -dot(b, up) / steepness),
+            plus(c, sun, -dot(c, up) / steepness),
         )
-        middle = _plus(centre, sun, -over / steepness)
-        first, last, top, bottom = _on_screen(middle, fallen, shots.fields[n], height, width)
-        eye, way = _in_frame(axes, _times(centre, -_ONE)), _in_frame(axes, sun)
+        middle = plus(centre, sun, -over / steepness)
+        first, last, top, bottom = _on_screen(middle, fallen, shots.fields[n], screen)
+        eye, way = _in_frame(axes, times(centre, -_ONE)), _in_frame(axes, sun)
         for strip in range(first, last):
-            span = _span(strip, top, bottom, height)
-            shadow(work, span, eye, axes, halves, way, (np.float32(ground), unlit))
+            span = _span(strip, top, bottom, screen)
+            shadow(work, span, eye, axes, halves, way, unlit)
 
 
-@inlined
-def _texel(tile: np.ndarray, row: Any, column: Any) -> Vector:
-    first = np.uint64(((row & (TILE - 1)) * TILE + (column & (TILE - 1))) * 3)
-    return tile[first], tile[first + _1], tile[first + _2]
-
-
-@inlined
-def _blend(a: Vector, b: Vector, share: Any) -> Vector:
-    return _plus(a, _plus(b, a, -_ONE), share)
-
-
-@inlined
-def _pattern(tile: np.ndarray, s: Any, t: Any) -> Vector:
-    """Blended between texels, and repeating."""
-    below, left = np.floor(s), np.floor(t)
-    i, j = np.int64(below), np.int64(left)
-    lower = _blend(_texel(tile, i, j), _texel(tile, i, j + 1), t - left)
-    return _blend(
-        lower, _blend(_texel(tile, i + 1, j), _texel(tile, i + 1, j + 1), t - left), s - below
+@compiled
+def _patterns_lie(shots: Shots, n: int, ground: int, height: int) -> Any:
+    (origin, axes), grain = _seen(shots, n, max(ground, 0))[:2], shots.grains
+    return (
+        shots.fields[n] / np.float32(height),
+        origin,
+        axes[2],
+        plus(times(axes[0], grain[n, 0, 0]), axes[1], grain[n, 0, 1]),
+        plus(times(axes[0], grain[n, 1, 0]), axes[1], grain[n, 1, 1]),
+        _to_camera(shots.views, n, np.float32(6), np.float32(-6), _ZERO),
+        _to_camera(shots.views, n, np.float32(3), np.float32(3), np.float32(6)),
     )
 
 
 @inlined
-def _resolve(work: np.ndarray, palette: np.ndarray, samples: int, sums: np.ndarray) -> None:
-    """Sum each pixel's samples into `[H, W, 6]`: the columns of `palette`, and the least depth."""
-    height, width, _ = sums.shape
-    for y in range(np.uint64(height)):
-        for x in range(np.uint64(width)):
-            red = green = blue = ground = sky = _ZERO
-            depth = NOTHING
-            for part in range(samples):
-                column = np.int64(x) * samples + part
-                first = ((column >> 4) * height + np.int64(y)) * samples * STRIP + (column & 15)
-                for row in range(samples):
-                    i = np.uint64(first + row * STRIP)
-                    g, shade = np.uint64(np.int32(work[SHAPE, i]) + 1), work[SHADE, i]
-                    red, green = red + palette[g, 0] * shade, green + palette[g, 1] * shade
-                    blue, ground = blue + palette[g, 2] * shade, ground + palette[g, 3] * shade
-                    sky, depth = sky + palette[g, 4], min(depth, work[DEPTH, i])
-            sums[y, x, 0], sums[y, x, 1], sums[y, x, 2] = red, green, blue
-            sums[y, x, 3], sums[y, x, 4], sums[y, x, 5] = ground, sky, depth
-
-
-@compiled
-def _is_plain(tile: np.ndarray) -> bool:
-    differing = 0
-    for i in range(np.uint64(len(tile) - 3)):
-        differing += tile[i] != tile[i + np.uint64(3)]
-    return not differing
-
-
-@compiled
-def _add_plain(sums: np.ndarray, tiles: Any, colours: np.ndarray, depths: np.ndarray) -> None:
-    ground, sky = _texel(tiles[0], 0, 0), _texel(tiles[1], 0, 0)
-    for y in range(np.uint64(depths.shape[0])):
-        for x in range(np.uint64(depths.shape[1])):
-            colour = _plus((sums[y, x, 0], sums[y, x, 1], sums[y, x, 2]), ground, sums[y, x, 3])
-            colours[y, x, 0], colours[y, x, 1], colours[y, x, 2] = _plus(colour, sky, sums[y, x, 4])
-            depths[y, x] = sums[y, x, 5] if sums[y, x, 5] < NOTHING else np.inf
-
-
-@compiled
-def _add_patterns(
-    sums: np.ndarray,
-    shots: Shots,
-    n: int,
-    ground: int,
-    tiles: Any,
-    colours: np.ndarray,
-    depths: np.ndarray,
-) -> None:
-    """They are looked up once a pixel, where its middle ray meets the ground or the sky."""
-    (height, width), grain = depths.shape, shots.grains
-    origin, axes = _seen(shots, n, max(ground, 0))[:2]
-    across = _plus(_times(axes[0], grain[n, 0, 0]), axes[1], grain[n, 0, 1])
-    along = _plus(_times(axes[0], grain[n, 1, 0]), axes[1], grain[n, 1, 1])
-    over, start = dot(origin, axes[2]), (dot(origin, across), dot(origin, along))
-    east = _to_camera(shots.views, n, np.float32(6), np.float32(-6), _ZERO)
-    north = _to_camera(shots.views, n, np.float32(3), np.float32(3), np.float32(6))
-    pitch = shots.fields[n] / np.float32(height)
-    for y in range(np.uint64(height)):
-        for x in range(np.uint64(width)):
-            u, v = np.float32(2 * np.int64(x) + 1 - width), np.float32(height - 2 * np.int64(y) - 1)
-            ray, colour = (
-                (pitch * u, pitch * v, -_ONE),
-                (sums[y, x, 0], sums[y, x, 1], sums[y, x, 2]),
-            )
-            if sums[y, x, 3]:
-                far = over / min(dot(ray, axes[2]), -_SHEET)
-                s, t = far * dot(ray, across) - start[0], far * dot(ray, along) - start[1]
-                colour = _plus(colour, _pattern(tiles[0], s, t), sums[y, x, 3])
-            if sums[y, x, 4]:
-                colour = _plus(
-                    colour, _pattern(tiles[1], dot(ray, east), dot(ray, north)), sums[y, x, 4]
-                )
-            colours[y, x, 0], colours[y, x, 1], colours[y, x, 2] = colour
-            depths[y, x] = sums[y, x, 5] if sums[y, x, 5] < NOTHING else np.inf
+def _paint(colours: np.ndarray, n: int, g: int) -> Any:
+    bits = 0
+    for channel in range(3):
+        bits += int(colours[n, g, channel] * 255 + 0.5) << 8 * channel
+    return np.float32(bits)
