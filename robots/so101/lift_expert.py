@@ -40,10 +40,12 @@ class _Approach:
     clearance: float  # metres by which the open hand aims beside the cube
     funnel: tuple[float, float]  # metres aside at which it starts to descend, and is down
     twist: float  # metres aside that a degree of twist counts as
+    diagonal: float = 0.0  # percent by which a cube held at its corners keeps the jaws wider
+    room: tuple[float, float] | None = None  # the same as `funnel`, towards the moving jaw
 
 
 _EXACT = _Approach(open=36.0, clearance=0.007, funnel=(0.025, 0.007), twist=0.0003)
-_TOLERANT = _Approach(open=48.0, clearance=0.013, funnel=(0.035, 0.014), twist=0.0)
+_TOLERANT = _Approach(open=50.0, clearance=0.016, funnel=(0.035, 0.014), twist=0.0, diagonal=10.5, room=(-0.017, -0.01))
 _TURN = 6.0  # degrees, the most that a tolerant wrist turns in a step
 
 
@@ -86,9 +88,12 @@ class LiftExpert(Expert):
         risen = cube[:, 2] - CUBE_HALF_SIZE - self._larger / 2
         lifted = _ramp(risen, 0.005, 0.012) * _ramp(distance, 0.03, 0.024)
         closing = np.maximum(around, lifted)
-        holding = np.maximum(around * _ramp(opening, 21, 18.5), lifted)
+        gripped = opening - approach.diagonal * np.abs(np.sin(np.radians(2 * twist)))
+        holding = np.maximum(around * _ramp(gripped, 21, 18.5), lifted)
         off = aside + approach.twist * np.abs(twist)
         lined_up = _ramp(off, *approach.funnel) * _ramp(opening, 20, 28)
+        if approach.room:  # or the fixed jaw would come down on the cube, and stick there
+            lined_up *= _ramp((way * across_jaws)[:, :2].sum(axis=1), *approach.room)
         descending = np.maximum(lined_up, around)
         # Beside the cube, the hand first goes up: moving across would push the cube away.
         crossing = np.maximum(_ramp(above, 0.012, 0.028), _ramp(aside, 0.02, 0.012))
@@ -104,7 +109,7 @@ class LiftExpert(Expert):
         targets[:, apart] = readings[:, apart]
         goals = self._steering.towards(targets, readings, self._pace)
         if is_apart:  # with no jump at 45 degrees, where either way will do
-            goals[:, 4] = readings[:, 4] + _TURN * np.sin(np.radians(4 * turn))
+            goals[:, 4] = readings[:, 4] + _TURN * np.clip(2.5 * np.sin(np.radians(4 * turn)), -1, 1)
         jaws = approach.open + closing * (aims.shut - approach.open)
         goals[:, 5] = readings[:, 5] + np.clip(jaws - opening, -aims.jaw_step, aims.jaw_step)
         return goals.astype(np.float32)
