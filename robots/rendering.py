@@ -16,6 +16,7 @@ from robots.errors import InputError
 from robots.opengl import prepare_for_opengl
 
 _SHADOW_TEXELS = 1024
+_FACETS = (14, 6)  # of a sphere, around it and from pole to pole
 
 
 class Camera:
@@ -34,7 +35,7 @@ class Camera:
         # Without a GPU every sample and every triangle is paid for by the cores that train.
         quality = model.vis.quality
         quality.shadowsize, quality.offsamples = _SHADOW_TEXELS * shadows, 0
-        quality.numslices, quality.numstacks, quality.numquads = 14, 6, 1
+        quality.numslices, quality.numstacks, quality.numquads = *_FACETS, 1
         if endless:
             _make_floors_endless(model)
         self.data = mujoco.MjData(model)
@@ -74,6 +75,10 @@ class Camera:
     ) -> np.ndarray:
         """Of `data` as it stands. `depth` is filled with metres, and inf where there is nothing."""
         model, data = self.model, self.data
+        # MuJoCo casts no shadow of what lies behind a light's position, even if that is a sun's.
+        suns = model.light_type == mujoco.mjtLightType.mjLIGHT_DIRECTIONAL
+        suns &= model.light_bodyid + model.light_mode + model.light_pos.any(axis=1) == 0
+        data.light_xpos[suns] = model.stat.center - model.stat.extent * data.light_xdir[suns]
         mujoco.mjv_updateCamera(model, data, self.view, self._scene)  # the floor is laid under it
         everything = mujoco.mjtCatBit.mjCAT_ALL
         mujoco.mjv_updateScene(model, data, self.options, None, self.view, everything, self._scene)

@@ -17,6 +17,7 @@ WEDGE = "-.1 -.08 -.06  .1 -.08 -.06  -.1 .08 -.06  .1 .08 -.06  -.07 0 .09  .07
 SCENE = """
 <mujoco>
   <visual><headlight ambient=".3 .3 .3" diffuse=".2 .2 .2" specular="0 0 0"/></visual>
+  <statistic extent="1" center="0 0 0"/>
   <asset><mesh name="wedge" vertex="{wedge}"/></asset>
   <worldbody>
     <light directional="true" dir=".4 .3 -1" diffuse=".5 .5 .5" specular="0 0 0"/>
@@ -74,12 +75,13 @@ def test_depths_are_those_of_mujocos_own_rays(kind):
 
 
 @pytest.mark.parametrize("kind", SHAPES)
-def test_outlines_depths_and_shading_are_those_of_mujocos_opengl(kind):
+def test_outlines_depths_and_shading_are_those_of_mujocos_opengl(kind, monkeypatch):
+    monkeypatch.setattr("robots.rendering._FACETS", (64, 32))
     ours, our_depths = drawn(SHAPES[kind], tossed(), "fast")
     theirs, their_depths = drawn(SHAPES[kind], tossed(), "opengl")
     both, either = is_red(ours) & is_red(theirs), is_red(ours) | is_red(theirs)
-    assert either.sum() > 2000 and both.sum() > 0.93 * either.sum()  # OpenGL's are polygons
-    assert np.median(np.abs(our_depths[both] - their_depths[both])) < 0.004
+    assert either.sum() > 1000 and both.sum() > 0.98 * either.sum()
+    assert np.median(np.abs(our_depths[both] - their_depths[both])) < 0.001
     assert (np.isinf(our_depths) == np.isinf(their_depths)).mean() > 0.99
     assert np.abs(ours - theirs).mean() < 0.01
 
