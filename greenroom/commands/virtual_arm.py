@@ -7,7 +7,7 @@ start            the pose that it starts in, without torque (default: at rest)
 servo_stiffness  in N m/rad: 6.3 at 5 V, 9.3 at 7.4 V (the default), 18.2 for the 12 V servo
 gear_wear        backlash and friction under load, as a multiple of the bench's (default: 1)
 scene            a twin whose cube, bin and cameras it gets, such as so101_lift_camera
-model            the maker's MJCF file, whose meshes the cameras then show
+model            the maker's MJCF file or its folder, whose meshes the cameras then show
 
 It prints the settings that `check` and `attach` need, and runs until Ctrl-C. Type a line to cause
 a fault:

@@ -6,7 +6,7 @@ import mujoco
 import numpy as np
 
 from robots.errors import InputError
-from robots.mjcf.loading import compiled, load_spec, model_path
+from robots.mjcf.loading import compiled, load_spec
 from robots.so101.appearance import add_parts
 from robots.so101.kinematics import JOINTS
 from robots.so101.lift import Lift
@@ -15,11 +15,12 @@ from robots.vision.staging import mount
 
 _OFF_METRES, _OFF_DEGREES = 0.01, 2.0  # by which each camera is mounted wrong
 _CELL = 0.003  # metres: a mesh's vertices that are nearer than this become one
+_MAKERS_FILE = "so101_new_calib.xml"
 _KINDS = mujoco.mjtGeom
 
 
 def room_model(twin: Lift, meshes: Path | None) -> mujoco.MjModel:
-    """With the twin's `qpos` and mocap bodies. `meshes` is the maker's MJCF file of the arm."""
+    """With the twin's `qpos` and mocap bodies. `meshes` is the maker's MJCF file, or its folder."""
     spec = _makers_arm(meshes, twin) if meshes else add_parts(twin.scene())
     for plane in [geom for geom in spec.geoms if geom.type == _KINDS.mjGEOM_PLANE]:
         plane.group = 3
@@ -84,7 +85,9 @@ def _wood(side: int) -> np.ndarray:
 
 
 def _makers_arm(path: Path, twin: Lift) -> mujoco.MjSpec:
-    spec = load_spec(model_path(str(path)))
+    if not (path := path / _MAKERS_FILE if path.is_dir() else path).is_file():
+        raise InputError(f"model: there is no file {path.absolute()}.")
+    spec = load_spec(path)
     whole = compiled(spec, path)
     if (joints := tuple(joint.name for joint in spec.joints)) != JOINTS:
         raise InputError(

@@ -147,12 +147,14 @@ def _crossing(start: Any, half: Any, slowness: Any) -> Span:
 def shadow(
     work: np.ndarray, span: Span, eye: Vector, axes: Any, halves: Vector, sun: Vector, unlit: Any
 ) -> None:
-    """Where a box hides the sun from the ground, that gets the shade `unlit`."""
+    """Where a box hides the sun, no shade is brighter than `unlit`. It spares what it holds."""
     slowness = _ONE / sun[0], _ONE / sun[1], _ONE / sun[2]
     for i in range(*span):
         ray, depth, shade = (work[U, i], work[V, i], -_ONE), work[DEPTH, i], work[SHADE, i]
         x = _crossing(eye[0] + depth * dot(axes[0], ray), halves[0], slowness[0])
         y = _crossing(eye[1] + depth * dot(axes[1], ray), halves[1], slowness[1])
         z = _crossing(eye[2] + depth * dot(axes[2], ray), halves[2], slowness[2])
-        hidden = max(x[0], y[0], z[0], _ZERO) < min(x[1], y[1], z[1])
-        work[SHADE, i] = _either(hidden & (work[PAINT, i] == GROUND), unlit, shade)
+        enters, leaves, paint = max(x[0], y[0], z[0]), min(x[1], y[1], z[1]), work[PAINT, i]
+        is_outside = (enters > NEAREST) | (paint == GROUND)
+        hidden = is_outside & (max(enters, _ZERO) < leaves) & (paint != SKY)
+        work[SHADE, i] = _either(hidden, min(unlit, shade), shade)

@@ -123,15 +123,18 @@ def _seen(shots: Shots, n: int, g: int) -> tuple[Vector, Any, Vector, Vector]:
 
 @compiled
 def _on_screen(centre: Vector, edges: Any, field: Any, screen: Screen) -> tuple[int, int, int, int]:
-    """The first and last-but-one strip and row that a box may cover. `edges` are half of each."""
+    """The first and last-but-one strip and row that a box may cover.
+
+    `edges` are half of each. With a fourth, the box is swept along that.
+    """
     height, width, strip, _ = screen
     wide, in_front = field * width / height, 0
     left = low = np.inf
     right = high = -np.inf
     beyond = 15  # the sides of the view that every corner so far lies outside
-    for corner in range(8):
+    for corner in range(1 << len(edges)):
         point = centre
-        for axis in range(3):
+        for axis in range(len(edges)):
             point = plus(point, edges[axis], _ONE if corner >> axis & 1 else -_ONE)
         x, y, depth = point[0], point[1], -point[2]
         sides = (x > wide * depth) + 2 * (x < -wide * depth)
@@ -142,7 +145,7 @@ def _on_screen(centre: Vector, edges: Any, field: Any, screen: Screen) -> tuple[
             low, high = min(low, y / depth), max(high, y / depth)
     if beyond or not in_front:
         return 0, 0, 0, 0
-    if in_front < 8:
+    if in_front < 1 << len(edges):
         return 0, -(-width // strip), 0, height
     scale = height / (2 * field)
     first, last = max(width / 2 + left * scale, 0), min(width / 2 + right * scale, width - 1)
@@ -246,7 +249,7 @@ def _round(
 def _cast_shadows(
     work: np.ndarray, shots: Shots, n: int, kinds: np.ndarray, ground: int, screen: Screen
 ) -> None:
-    """Of each shape's enclosing box, on the ground alone."""
+    """Of each shape's enclosing box."""
     origin, level, sun = _seen(shots, n, ground)[:3]
     up, steepness = level[2], dot(sun, level[2])
     if steepness < 0.05:
@@ -258,13 +261,10 @@ def _cast_shadows(
         a, b, c = _edges(axes, halves)
         if kinds[g] == PLANE or over < 0:
             continue
-        fallen = (
-            plus(a, sun, -dot(a, up) / steepness),
-            plus(b, sun, -dot(b, up) / steepness),
-            plus(c, sun, -dot(c, up) / steepness),
-        )
-        middle = plus(centre, sun, -over / steepness)
-        first, last, top, bottom = _on_screen(middle, fallen, shots.fields[n], screen)
+        highest = over + abs(dot(a, up)) + abs(dot(b, up)) + abs(dot(c, up))
+        fall = times(sun, -highest / (steepness + steepness))
+        swept = plus(centre, fall, _ONE), (a, b, c, fall)
+        first, last, top, bottom = _on_screen(*swept, shots.fields[n], screen)
         eye, way = _in_frame(axes, times(centre, -_ONE)), _in_frame(axes, sun)
         for strip in range(first, last):
             span = _span(strip, top, bottom, screen)

@@ -103,6 +103,16 @@ def test_a_boxs_shadow_falls_where_opengl_casts_it():
     assert theirs.sum() > 500 and (ours & theirs).sum() > 0.85 * (ours | theirs).sum()
 
 
+def test_shadows_fall_on_other_shapes_too():
+    slab = f'{SHAPES["box"]} rgba=".9 .2 .1 1"/><geom type="box" size=".2 .2 .01" pos="0 0 -.12"'
+    level = np.array([[0, 0, 0.3, 1, 0, 0, 0]], float)
+    ours, theirs = (
+        np.subtract(*(drawn(slab, level, name, Looks(shadows=n))[0] for n in (0, 1)))[..., 0] > 0.2
+        for name in ("fast", "opengl")
+    )
+    assert theirs.sum() > 30 and (ours & theirs).sum() > 0.8 * (ours | theirs).sum()
+
+
 @pytest.mark.parametrize("samples", [2, 3, 4])
 def test_a_pixel_is_the_mean_of_a_finer_picture(samples):
     fine, depths = drawn(SHAPES["capsule"], tossed(), "fast", size=(11 * samples, 17 * samples))
