@@ -69,6 +69,7 @@ def main(words: list[str]) -> None:
     os.environ["LP_NUM_THREADS"] = "0"  # one core each
     for samples, shadows in ((1, 0), (2, 0), (2, 1)):
         sampled = [f"robot.cameras.{name}.samples={samples}" for name in ("front", "wrist")]
+        sampled += [f"robot.cameras.{name}.fps=null" for name in ("front", "wrist")]
         robot = posed([*sampled, f"robot.looks.shadows={shadows}", *words])
         for name, settings in robot.cameras.items():
             camera = robot.mounted[name]

@@ -14,15 +14,13 @@ from robots.virtual_arm.shared import FRAME, Film, board
 
 FPS = 10
 _LATE = 0.04  # seconds from a frame's moment until it can be read, if drawing takes no longer
-_SPARE = 0.35  # the share of a core that the cameras may take with shadows
+_SPARE = 0.2  # the share of a core that the cameras may take with shadows
 
 
 def film(model: mujoco.MjModel, names: list[str], folder: Path) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the arm ends it
     os.nice(5)
-    os.environ.setdefault(
-        "LP_NUM_THREADS", "0"
-    )  # Mesa's threads would take the control loop's core
+    os.environ.setdefault("LP_NUM_THREADS", "0")  # or Mesa takes the control loop's core too
     shared, films = board(folder), {model.camera(name).id: Film(folder, name) for name in names}
     arm = multiprocessing.parent_process()
     camera = _camera(model, shared["poses"], len(names))

@@ -17,7 +17,7 @@ from robots.virtual_arm.filming import film
 from robots.virtual_arm.room import room_model
 from robots.virtual_arm.shared import Film, board
 
-_PERIOD = 0.01  # seconds between two looks at the table
+PERIOD = 0.006  # seconds of quiet on the bus, after which the table is tended
 
 
 class Table:
@@ -29,32 +29,28 @@ class Table:
             raise InputError(f"scene: {recipe.target} has no cube. Choose so101_lift_camera.")
         self.twin: Lift = recipe.build(Lift, 1)
         self._room = room_model(self.twin, meshes)
-        self._due = 0.0
 
     def open(self, folder: Path, arm: SingleArm) -> None:
         self._arm, self._board = arm, board(folder, create=True)
         self._board["asked"] = 1
-        self.tend()
         for name in self.twin.cameras:
             Film(folder, name, create=True)
         # Apart, since a frame takes longer to draw than the driver waits for an answer.
         self._filming = multiprocessing.get_context("spawn").Process(
             target=film, args=(self._room, list(self.twin.cameras), folder), daemon=True
         )
+        self.tend()
         self._filming.start()
 
     def tend(self) -> None:
         """Lay the props out if the judge has asked, and tell it and the cameras where all is."""
-        if (now := time.monotonic()) < self._due:
-            return
         shared, data, twin = self._board, self._arm.data, self.twin
-        if self._due and self._filming.exitcode:
+        if self._filming.exitcode:
             raise RunError("The virtual arm's cameras have failed; see above.")
-        self._due = now + _PERIOD
         if (asked := int(shared["asked"])) != shared["laid"]:
             data.qpos[6:], data.mocap_pos[:] = twin.props(int(shared["seed"]), DEFAULT_TASK)
             data.qvel[6:] = 0
-            shared["laid_at"], shared["laid"] = now, asked
+            shared["laid_at"], shared["laid"] = time.monotonic(), asked
         poses = np.concatenate((data.qpos, data.mocap_pos.ravel(), data.mocap_quat.ravel()))
         shared["poses"][: len(poses)] = poses
         shared["reward"], shared["success"] = twin.verdict(data.qpos, data.mocap_pos)

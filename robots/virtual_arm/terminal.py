@@ -22,7 +22,7 @@ from robots.virtual_arm.bus_log import BusLog
 from robots.virtual_arm.packets import Packet, PacketReader
 from robots.virtual_arm.port_files import ARM_ID, BUS_LOG_FILE, PORT_FILE
 from robots.virtual_arm.registers import CALIBRATION
-from robots.virtual_arm.table import Table
+from robots.virtual_arm.table import PERIOD, Table
 
 log = logging.getLogger(__name__)
 
@@ -63,20 +63,24 @@ class VirtualArm:
 
     def serve(self, requests: int | None) -> None:
         """Answer packets, and take faults from the lines of `requests`, until interrupted."""
+        heard = 0.0
         while True:
             ours = self._terminal and self._terminal[0]
             sources = [source for source in (ours, requests) if source is not None]
-            ready = select.select(sources, [], [], _IDLE_SECONDS)[0]
+            # Contacts are slow to simulate, so with a table physics keeps up between packets.
+            ready = select.select(sources, [], [], PERIOD if self._table else _IDLE_SECONDS)[0]
+            if ready:
+                heard = time.monotonic()
             packets = self._reader.feed(os.read(ours, 4096)) if ours and ours in ready else []
             self._bus.advance_to(self.seconds(None))
             if requests in ready and not self._take_requests(requests):
                 requests = None
             self._answer(packets)
-            if self._table:
+            if self._table and not ready:
                 self._table.tend()
             if self._bus.plugged != bool(self._terminal):
                 (self._plug_in if self._bus.plugged else self._unplug)()
-            if self._terminal and not ready:
+            if self._terminal and time.monotonic() - heard >= _IDLE_SECONDS:
                 self._reader.forget()
                 # A killed driver leaves the port claimed.
                 fcntl.ioctl(self._terminal[1], termios.TIOCNXCL)

@@ -50,6 +50,8 @@ class SimulatedCamera:
         self._past = memory(f"camera {name} {shape[0]}", shape)  # by step, in a ring
         self._seeds = np.full(len(self._past), -1)  # that `_drawn` is of
         self._drawn: Arrays = {}
+        self._frames = np.zeros((len(self._past), *self.feature.shape), np.uint8)
+        self._shown = np.zeros((len(self._past), 1 + shape[1]))  # each frame's step and pose
         self.renderer = self._renderer(renderer)
 
     def pictures(
@@ -71,18 +73,26 @@ class SimulatedCamera:
         taken = np.ceil(np.floor((steps - delay + phase) / period) * period - phase - 1e-3)
         taken = taken.clip(0, steps).astype(int)
         self._past[rows, steps % self._past.shape[1]] = poses
-        shots = self._shots(self._past[rows, taken % self._past.shape[1]], drawn)
-        if sizes is not None:
-            own = np.setdiff1d(np.arange(len(self.shapes.geoms)), self._scenery.clutter)
-            shots.halves[:, own] = self.shapes.half_sizes(sizes)[:, own]
-        colours, depths = self.renderer.draw(shots)
-        if far := self._settings.depth:
-            return np.rint(np.minimum(depths / far, 1) * 255).astype(np.uint8)[..., None]
-        chances = chance.uniform(seeds, taken, self._noise, ()) * 2**32
-        return develop(colours, drawn["sensors"], chances.astype(np.uint32))
+        # A camera that is slower than the robot repeats its frame, which is not drawn again.
+        shown = np.column_stack((taken, self._past[rows, taken % self._past.shape[1]]))
+        if (new := (shown != self._shown[rows]).any(axis=1)).any():
+            shots = self._shots(shown[new, 1:], {key: values[new] for key, values in drawn.items()})
+            if sizes is not None:
+                own = np.setdiff1d(np.arange(len(self.shapes.geoms)), self._scenery.clutter)
+                shots.halves[:, own] = self.shapes.half_sizes(sizes[new])[:, own]
+            chances = chance.uniform(seeds[new], taken[new], self._noise, ()) * 2**32
+            self._frames[rows[new]] = self._expose(shots, drawn["sensors"][new], chances)
+            self._shown[rows] = shown
+        return self._frames[rows]
 
     def close(self) -> None:
         self.renderer.close()
+
+    def _expose(self, shots: Shots, sensors: np.ndarray, chances: np.ndarray) -> np.ndarray:
+        colours, depths = self.renderer.draw(shots)
+        if far := self._settings.depth:
+            return np.rint(np.minimum(depths / far, 1) * 255).astype(np.uint8)[..., None]
+        return develop(colours, sensors, chances.astype(np.uint32))
 
     def _renderer(self, name: RendererName) -> Renderer:
         size, samples = self._settings.size, self._settings.samples
@@ -98,7 +108,7 @@ class SimulatedCamera:
                 if key not in self._drawn:
                     self._drawn[key] = np.zeros((len(self._seeds), *values.shape[1:]), np.float32)
                 self._drawn[key][rows[is_new]] = values
-            self._seeds[rows] = seeds
+            self._seeds[rows], self._shown[rows[is_new]] = seeds, np.nan
         return {key: values[rows] for key, values in self._drawn.items()}
 
     def _shots(self, poses: np.ndarray, drawn: Arrays) -> Shots:
