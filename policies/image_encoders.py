@@ -57,6 +57,7 @@ class KeypointEncoder(nn.Module):
     """
 
     places: Tensor
+    order: Tensor
 
     def __init__(self, shape: Sequence[int], settings: NetworkSettings) -> None:
         super().__init__()
@@ -73,6 +74,10 @@ class KeypointEncoder(nn.Module):
         )
         places = torch.cartesian_prod(*(torch.linspace(-2, 2, cells) for cells in self._grid))
         self.register_buffer("places", places, persistent=False)
+        # Gathering the patches' lines in this order is several times as fast as permuting.
+        shape = (settings.history, self._grid[0], self._patch[0], self._grid[1])
+        order = torch.arange(math.prod(shape)).reshape(shape).permute(1, 3, 0, 2).flatten()
+        self.register_buffer("order", order, persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
         features = self.embed(self._patches(images)).relu_()
@@ -84,8 +89,8 @@ class KeypointEncoder(nn.Module):
         """`[B, patches, values]`. Colours lose the picture's mean and spread, which light sets."""
         (rows, columns), (high, wide), colours = self._grid, self._patch, self._colours
         whole = images[..., : rows * high, : columns * wide, :]
-        cut = whole.reshape(images.shape[0], -1, rows, high, columns, wide * colours)
-        values = cut.permute(0, 2, 4, 1, 3, 5).flatten(3).flatten(1, 2).float()
+        lines = whole.reshape(images.shape[0], -1, wide * colours).index_select(1, self.order)
+        values = lines.reshape(images.shape[0], rows * columns, -1).float()
         if colours != 3:
             return values / 127.5 - 1
         means = values.mean(1).unflatten(1, (-1, colours)).mean(1)
