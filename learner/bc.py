@@ -15,6 +15,7 @@ from torch import Tensor
 from learner.adam import Adam
 from learner.algorithm import Algorithm, Result, Round, Setup
 from learner.hooks import Hooks, Minibatch, mean_metrics, steps_for_hooks
+from learner.muon import Muon
 from learner.sequences import batch_tensors, policy_draw, unroll_batch
 from learner.settings import BCSettings
 from policies.policy import LossKind, Policy, StochasticPolicy
@@ -35,9 +36,10 @@ class BC(Algorithm):
         self._draw = policy_draw(self.policy, self.settings.batch_size, self.settings)
         self._set_noise()
         self.hooks = Hooks(setup, self.settings.extra_losses)
-        self.adam = Adam(
+        optimiser = partial(Muon, gain=self.settings.muon) if self.settings.muon else Adam
+        self.adam = optimiser(
             [*self.policy.parameters(), *self.hooks.trained_with_policy()],
-            self.settings.max_grad_norm,
+            max_norm=self.settings.max_grad_norm,
             weight_decay=self.settings.weight_decay,
         )
 

@@ -85,6 +85,7 @@ class BCSettings(SharedSettings):
     update_normalisers: bool
     validation_every: Count
     validation_steps: Count
+    muon: Positive | None = None
 
 
 @dataclass(frozen=True)

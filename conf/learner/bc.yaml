@@ -8,6 +8,7 @@ loss: mse
 batch_size: 256
 lr: 1e-3
 schedule: cosine # falling to 0; or linear, constant
+muon: null # N: hidden layers learn by Muon, with steps N times as large as Adam's
 weight_decay: 0.0
 max_grad_norm: 1.0
 noise: null # sets the deviation that the policy explores with, where its range is [-1, 1]
