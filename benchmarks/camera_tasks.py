@@ -19,6 +19,7 @@ from robots.robot import Robot
 from robots.task import DEFAULT_TASK
 
 EPISODES = 100
+PARTS = ["lift", "worlds", "virtual", "place"]
 
 
 def trained(run_dir: Path, *words: str) -> str:
@@ -43,18 +44,15 @@ def on_the_virtual_arm(run_dir: Path, lift: Path, *words: str) -> str:
     arm = ",".join(["role=evaluate", "scene=so101_lift_camera", *words])
     given = ["+exp=so101_virtual_lift", f"init_from={lift}", f"virtual_arm=[{arm}]"]
     with Launch(run_dir, [*given, "experience.path=null"]) as launch:
-        return str(launch.summary()["robot_eval"])
+        final = launch.summary()["robot_eval"]
+    said = (run_dir / "virtual_arm" / "attach.log").read_text().splitlines()
+    return f"{final['success_rate']:.0%}. {next(line for line in said if 'were late' in line)}"
 
 
 def main(folder: Path, words: list[str]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     meshes = [word for word in words if word.startswith("model=")]
-    for part in [word for word in words if "=" not in word] or [
-        "lift",
-        "worlds",
-        "virtual",
-        "place",
-    ]:
+    for part in [word for word in words if "=" not in word] or PARTS:
         for seed in chosen_seeds(words):
             run_dir, lift = (folder / f"{name}_{seed[5:]}" for name in (part, "lift"))
             if part == "worlds":

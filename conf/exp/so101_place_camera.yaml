@@ -6,4 +6,4 @@ defaults:
   - override /expert: so101_place
   - _self_
 
-total_steps: 1_000_000
+total_steps: 800_000

@@ -42,10 +42,21 @@ class _Approach:
     twist: float  # metres aside that a degree of twist counts as
     diagonal: float = 0.0  # percent by which a cube held at its corners keeps the jaws wider
     room: tuple[float, float] | None = None  # the same as `funnel`, towards the moving jaw
+    # Metres above at which it starts to close, and does, lined up or not. So a hand that has come
+    # down on the cube's top shuts on nothing and starts over, where it would have stayed for good.
+    snatch: tuple[float, float] | None = None
 
 
 _EXACT = _Approach(open=36.0, clearance=0.007, funnel=(0.025, 0.007), twist=0.0003)
-_TOLERANT = _Approach(open=50.0, clearance=0.016, funnel=(0.035, 0.014), twist=0.0, diagonal=10.5, room=(-0.017, -0.01))
+_TOLERANT = _Approach(
+    open=50.0,
+    clearance=0.016,
+    funnel=(0.035, 0.014),
+    twist=0.0,
+    diagonal=10.5,
+    snatch=(0.027, 0.021),
+    room=(-0.017, -0.01),
+)
 _TURN = 6.0  # degrees, the most that a tolerant wrist turns in a step
 
 
@@ -88,6 +99,9 @@ class LiftExpert(Expert):
         risen = cube[:, 2] - CUBE_HALF_SIZE - self._larger / 2
         lifted = _ramp(risen, 0.005, 0.012) * _ramp(distance, 0.03, 0.024)
         closing = np.maximum(around, lifted)
+        if approach.snatch:
+            near = _ramp(above, *approach.snatch) * _ramp(aside, 0.04, 0.03)
+            closing = np.maximum(closing, near * _ramp(opening, 11, 14))
         gripped = opening - approach.diagonal * np.abs(np.sin(np.radians(2 * twist)))
         holding = np.maximum(around * _ramp(gripped, 21, 18.5), lifted)
         off = aside + approach.twist * np.abs(twist)
@@ -109,7 +123,9 @@ class LiftExpert(Expert):
         targets[:, apart] = readings[:, apart]
         goals = self._steering.towards(targets, readings, self._pace)
         if is_apart:  # with no jump at 45 degrees, where either way will do
-            goals[:, 4] = readings[:, 4] + _TURN * np.clip(2.5 * np.sin(np.radians(4 * turn)), -1, 1)
+            goals[:, 4] = readings[:, 4] + _TURN * np.clip(
+                2.5 * np.sin(np.radians(4 * turn)), -1, 1
+            )
         jaws = approach.open + closing * (aims.shut - approach.open)
         goals[:, 5] = readings[:, 5] + np.clip(jaws - opening, -aims.jaw_step, aims.jaw_step)
         return goals.astype(np.float32)
