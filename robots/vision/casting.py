@@ -31,10 +31,12 @@ inlined = numba.njit(**_OPTIONS | {"_nrt": False, "forceinline": True})
 _ZERO, _ONE = np.float32(0), np.float32(1)
 
 
-@intrinsic
-def _either(_: Any, condition: Any, first: Any, second: Any) -> Any:
+def _select(_: Any, condition: Any, first: Any, second: Any) -> Any:
     """`first if condition else second`, which as a branch would keep a loop from vectorising."""
     return first(condition, first, second), lambda _, builder, __, values: builder.select(*values)
+
+
+_either: Any = intrinsic(_select)
 
 
 @inlined
