@@ -25,6 +25,11 @@ def save_aiming_pictures(
 ) -> None:
     """`readings` are the model's angles, and `scene` is the config of a twin with cameras."""
     twin: Lift = Recipe.from_json(scene).build(Lift, 1)
+    if others := sorted(frames.keys() - twin.cameras.keys()):
+        findings.note(
+            f"There is no picture for aiming {', '.join(others)}: the twin's cameras are "
+            f"{', '.join(twin.cameras) or 'none'}. Set scene to a twin with your cameras' names."
+        )
     for name in sorted(frames.keys() & twin.cameras.keys()):
         real = Image.fromarray(frames[name])
         real = real.resize((round(real.width * _HEIGHT / real.height), _HEIGHT))

@@ -62,6 +62,7 @@ def test_every_shipped_term_runs():
             code = term.__code__
             needed = code.co_varnames[positional : code.co_argcount - len(term.__defaults__ or ())]
             given = ",".join(f"{key}:{NEEDED[key]}" for key in needed)
+            given += ",position:[1,0,1],target:[0,0,0]" * (name == "camera")
             words.append(f"robot.{section}.{name}={{{given}}}")
     robot = robot_of(*words)
     step = stood(robot, 5)

@@ -1,23 +1,26 @@
 import io
 import json
 import os
+import re
 
 import av
 import numpy as np
+import onnxruntime
 import pytest
 import timm
 import torch
 from safetensors.torch import save_file
 
 import greenroom
+from greenroom import cli
+from robots.spec import STATE
 from greenroom.checkpoints.loading import load_snapshot
 from greenroom.commands import eval as eval_command
 from learner.augmentation import Augmentation
 from replay.table import VALIDATION, Batch
 from robots.errors import InputError
 from tests.mjcf.building import ARM
-from tests.running import QUIET, kill_tree, launch, metrics, started, summary, train, wait_for
-from tests.vision.test_cameras import EYE
+from tests.running import QUIET, ROOT, kill_tree, launch, metrics, started, summary, train, wait_for
 
 SMALL = [
     "+exp=so101_lift_camera",
@@ -29,6 +32,14 @@ SMALL = [
 ]
 PIXELS = ["robot=gym", "robot.id=robots.pixel_task:PixelReach-v0", "eval=none", "total_steps=64"]
 PIXELS += ["rollout={envs:2,shard_size:2,steps:16}"]
+TASK = """# @package _global_
+defaults:
+  - override /robot: mujoco
+robot: { model: arm.xml, rewards: { pose_error: { weight: -1 } } }
+total_steps: 64
+rollout: { envs: 2, shard_size: 2, steps: 16 }
+eval: { episodes: 0 }
+"""
 LEARNERS = {
     "ppo": ["policy=cnn", "learner.minibatch_size=32"],
     "sac": ["learner=sac", "learner.batch_size=8", "replay.tables.transitions.min_steps=32"],
@@ -111,20 +122,37 @@ def test_a_video_is_large_and_shows_the_policys_own_views(tmp_path, capsys):
     assert min(frame[top : top + 2, -136:-10].mean() for top in (8, 138, 148, 278)) > 220
 
 
-def test_a_teacher_from_ppo_labels_a_camera_student_on_any_mjcf_task(tmp_path):
+def test_the_docs_experiment_trains_a_teacher_by_ppo_and_then_a_camera_student(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "arm.xml").write_text(ARM)
-    task = ["robot=mujoco", f"robot.model={tmp_path}/arm.xml", "eval=none", "total_steps=64"]
-    task += ["rollout={envs:2,shard_size:2,steps:16}", "robot.rewards.pose_error={weight:-1}"]
-    task += ["robot.observations.tip={term:position,of:tip,group:truth}"]
-    train(tmp_path / "teacher", *task, "learner.minibatch_size=32")
-    student = [EYE, "learner=dagger", "policy=cnn", f"expert_from={tmp_path}/teacher"]
-    seen = "policy.observations=[observation.state,observation.images.top]"
-    train(tmp_path / "student", *task, *student, seen, "replay.updates_per_round=2")
-    assert "observation.truth" in load_snapshot(tmp_path / "teacher").inputs
-    assert load_snapshot(tmp_path / "student").inputs == (
-        "observation.images.top",
-        "observation.state",
-    )
+    (folder := tmp_path / "conf/exp").mkdir(parents=True)
+    (folder / "my_task.yaml").write_text(TASK)
+    page = (ROOT / "docs/cameras.md").read_text()
+    (folder / "student.yaml").write_text(re.search(r"# @package.*?(?=```)", page, re.DOTALL)[0])
+    words = ["stages.teacher.learner.minibatch_size=32", "replay.updates_per_round=2"]
+    train(run := tmp_path / "run", "+exp=student", *words)
+    assert load_snapshot(run / "stages/teacher").inputs == (STATE, "observation.truth")
+    assert load_snapshot(run).inputs == ("observation.images.top", STATE)
+
+
+def test_a_keypoint_policy_exports_as_it_acts(tmp_path):
+    train(tmp_path / "run", *SMALL, "total_steps=40")
+    assert cli.run(["export", f"checkpoint={tmp_path}/run", f"output={tmp_path}/p.onnx"]) == 0
+    policy, rng = greenroom.load_policy(tmp_path / "run"), np.random.default_rng(0)
+    seen = {f"observation.images.{name}": rng.integers(0, 256, (3, 32, 32, 3), np.uint8) for name in ("front", "wrist")}
+    seen[STATE] = rng.uniform(0, 30, (3, 6)).astype(np.float32)
+    (found, *_) = onnxruntime.InferenceSession(tmp_path / "p.onnx").run(None, seen)
+    assert found.reshape(3, 6) == pytest.approx(policy.act(seen), abs=1e-3)
+
+
+def test_the_expert_drives_the_first_rounds_only(tmp_path):
+    words = ["robot=so101_reach", "learner=dagger", "expert=so101_reach", "eval=none"]
+    words += ["rollout={envs:4,shard_size:4,steps:60,by_expert:2}", "replay.updates_per_round=1"]
+    train(tmp_path / "run", *words, "total_steps=720")
+    rates = [row["train/success_rate"] for row in metrics(tmp_path / "run", "train/success_rate")]
+    assert rates == [1, 1, 0]
+    with pytest.raises(InputError, match="only learner=dagger has an expert"):
+        train(tmp_path / "ppo", "robot=so101_reach", "rollout.by_expert=1")
 
 
 @pytest.mark.slow
