@@ -10,6 +10,7 @@ from policies.episode_loop import EpisodeLoop, Transition
 from policies.runner import PolicyRunner, without_plan
 from policies.snapshot import Snapshot
 from replay.rollout import LABEL, Outcome, Rollout
+from robots.allocator import keep_freed_memory
 from robots.episodes import Episodes
 from robots.errors import TaskError
 from robots.metrics import MetricSums, sum_metrics
@@ -37,6 +38,7 @@ class ShardPlan:
     weights: tuple[float, ...] | None = None  # of the tasks
     device: str = "cpu"  # of the policy and the expert
     by_expert: int = 0  # the first rollouts, in which the expert drives
+    episode_steps: int | None = None  # after which an episode is cut short
 
     def task_for(self, draw: int) -> int:
         """From 63 random bits."""
@@ -54,7 +56,10 @@ class Shard:
         self.plan, self.index = plan, index
         self.rollouts = 0  # made so far
         self.steps_taken = 0  # in this process; shows a watcher that it is not stuck
-        self._episodes = Episodes(plan.robot.build(Robot, plan.size), plan.tasks)
+        keep_freed_memory()
+        self._episodes = Episodes(
+            plan.robot.build(Robot, plan.size), plan.tasks, plan.episode_steps
+        )
         self._loop = EpisodeLoop(self._episodes, runner)
         self._expert = PolicyRunner(plan.expert, plan.device) if plan.expert else None
         self._expert_state = self._expert.initial_state(plan.size) if self._expert else {}

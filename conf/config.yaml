@@ -47,6 +47,7 @@ rollout:
   shard_size: 16
   steps: 128 # of each environment in a round
   on_error: stop # or reset: drop a step that raised or was not finite, and start a new episode
+  episode_steps: null # cuts training episodes short; evaluation plays them whole
   by_expert: 0 # with DAgger, the first rounds, in which the expert drives
   free_running: false # never wait for a slow shard; gives up repeatability
 

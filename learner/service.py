@@ -16,6 +16,7 @@ from replay.queue import Handle
 from replay.rollout import Rollout
 from replay.service import Served
 from replay.table import Batch
+from robots.allocator import keep_freed_memory
 from robots.errors import InputError, RunError, suggest
 from robots.seeds import derive_rng, derive_seed
 from robots.spec import Arrays
@@ -25,6 +26,7 @@ _POLICY = "policy."
 
 class Learner:
     def __init__(self, plan: LearnerPlan, state: LearnerState | None = None) -> None:
+        keep_freed_memory()
         self._plan = plan
         self._version = state.snapshot.version if state else 0
         self._idle_since: float | None = None

@@ -20,10 +20,12 @@ DEFAULT_TIME_LIMIT = 1000
 class Episodes:
     """Drives a robot. The caller starts a new episode in each row that ends."""
 
-    def __init__(self, robot: Robot, tasks: Sequence[Task]) -> None:
+    def __init__(self, robot: Robot, tasks: Sequence[Task], longest: int | None = None) -> None:
         self.robot = robot
         self.tasks = tasks
         self.time_limit = robot.time_limit or DEFAULT_TIME_LIMIT
+        if longest:
+            self.time_limit = min(longest, self.time_limit)
         self.observation: Arrays = {  # [B, ...] what the next action answers
             key: np.zeros((robot.size, *feature.shape), feature.dtype)
             for key, feature in robot.spec.observations.items()

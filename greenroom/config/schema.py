@@ -34,6 +34,7 @@ class RolloutSettings:
     on_error: Literal["stop", "reset"]
     free_running: bool
     by_expert: Annotated[int, Ge(0)] = 0
+    episode_steps: Count | None = None
 
     def __post_init__(self) -> None:
         if self.envs % self.shard_size:

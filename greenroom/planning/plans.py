@@ -101,6 +101,7 @@ def make_plans(config: Config, parent: SavedPolicy | None) -> Plans:
             weights=config.tasks.weights,
             device=config.actors.device,
             by_expert=rollout.by_expert,
+            episode_steps=rollout.episode_steps,
         )
     learner = LearnerPlan(
         config.algorithm,

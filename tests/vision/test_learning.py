@@ -13,12 +13,12 @@ from safetensors.torch import save_file
 
 import greenroom
 from greenroom import cli
-from robots.spec import STATE
 from greenroom.checkpoints.loading import load_snapshot
 from greenroom.commands import eval as eval_command
 from learner.augmentation import Augmentation
 from replay.table import VALIDATION, Batch
 from robots.errors import InputError
+from robots.spec import STATE
 from tests.mjcf.building import ARM
 from tests.running import QUIET, ROOT, kill_tree, launch, metrics, started, summary, train, wait_for
 
@@ -122,7 +122,9 @@ def test_a_video_is_large_and_shows_the_policys_own_views(tmp_path, capsys):
     assert min(frame[top : top + 2, -136:-10].mean() for top in (8, 138, 148, 278)) > 220
 
 
-def test_the_docs_experiment_trains_a_teacher_by_ppo_and_then_a_camera_student(tmp_path, monkeypatch):
+def test_the_docs_experiment_trains_a_teacher_by_ppo_and_then_a_camera_student(
+    tmp_path, monkeypatch
+):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "arm.xml").write_text(ARM)
     (folder := tmp_path / "conf/exp").mkdir(parents=True)
@@ -139,10 +141,19 @@ def test_a_keypoint_policy_exports_as_it_acts(tmp_path):
     train(tmp_path / "run", *SMALL, "total_steps=40")
     assert cli.run(["export", f"checkpoint={tmp_path}/run", f"output={tmp_path}/p.onnx"]) == 0
     policy, rng = greenroom.load_policy(tmp_path / "run"), np.random.default_rng(0)
-    seen = {f"observation.images.{name}": rng.integers(0, 256, (3, 32, 32, 3), np.uint8) for name in ("front", "wrist")}
+    seen = {
+        f"observation.images.{name}": rng.integers(0, 256, (3, 32, 32, 3), np.uint8)
+        for name in ("front", "wrist")
+    }
     seen[STATE] = rng.uniform(0, 30, (3, 6)).astype(np.float32)
     (found, *_) = onnxruntime.InferenceSession(tmp_path / "p.onnx").run(None, seen)
     assert found.reshape(3, 6) == pytest.approx(policy.act(seen), abs=1e-3)
+
+
+def test_training_episodes_can_be_cut_short_while_evaluation_plays_them_whole(tmp_path):
+    result = train(tmp_path, *SMALL, "rollout.episode_steps=3", "total_steps=40")
+    assert {row["train/length_mean"] for row in metrics(tmp_path, "train/length_mean")} == {3}
+    assert result["eval"]["length_mean"] == 7
 
 
 def test_the_expert_drives_the_first_rounds_only(tmp_path):

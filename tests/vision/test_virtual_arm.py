@@ -1,7 +1,5 @@
-import os
 import shlex
 import time
-from pathlib import Path
 
 import mujoco
 import numpy as np
@@ -23,7 +21,6 @@ from tests.running import metrics, started, train, wait_for
 from tests.vision.test_learning import SMALL
 
 SCENE = "so101_lift_camera"
-MAKERS = Path(os.environ.get("GREENROOM_SAMPLES", "absent"), "models/so101")
 
 
 def twin():
@@ -63,8 +60,7 @@ def test_its_cameras_are_mounted_a_centimetre_and_two_degrees_off():
         assert np.degrees(2 * np.arccos(abs(found.quat @ meant.quat))) == pytest.approx(2)
 
 
-@pytest.mark.skipif(not MAKERS.exists(), reason="GREENROOM_SAMPLES is not set")
-def test_the_makers_meshes_stand_where_the_twins_arm_does():
+def test_the_makers_meshes_stand_where_the_twins_arm_does(samples):
     def arm_in(meshes):
         model = room_model(twin(), meshes)
         camera, depth = Camera(model, 160, 120, endless=False), np.empty((120, 160), np.float32)
@@ -74,7 +70,7 @@ def test_the_makers_meshes_stand_where_the_twins_arm_does():
         camera.close()
         return depth < 0.4
 
-    makers, plain = arm_in(MAKERS), arm_in(None)
+    makers, plain = arm_in(samples / "models/so101"), arm_in(None)
     assert plain.sum() > 300 and 0.6 < (makers & plain).sum() / (makers | plain).sum() < 1
 
 
@@ -93,7 +89,12 @@ def test_the_judge_lays_the_cube_where_the_twin_would(arm):
 def test_check_saves_each_camera_beside_and_over_the_twins_view(arm, tmp_path, capsys):
     folder, words = arm
     ahead = twin()  # a seed that lays the cube where the twin's picture has it
-    lay(folder, min(range(2000), key=lambda n: np.abs(ahead.props(n, DEFAULT_TASK)[0][:2] - (0.2, 0)).max()))
+    lay(
+        folder,
+        min(
+            range(2000), key=lambda n: np.abs(ahead.props(n, DEFAULT_TASK)[0][:2] - (0.2, 0)).max()
+        ),
+    )
     assert cli.run(["check", *words, f"pictures={tmp_path}"]) == 0
     assert "front.png shows the camera front beside and over" in "".join(capsys.readouterr())
     sheet = np.asarray(Image.open(tmp_path / "front.png"))
@@ -107,7 +108,11 @@ def test_check_saves_each_camera_beside_and_over_the_twins_view(arm, tmp_path, c
 def test_a_camera_policy_plays_on_the_arm_from_pictures_of_its_own_size(tmp_path):
     train(tmp_path / "lift", *SMALL, "total_steps=20")
     arm = ",".join(["role=evaluate", f"scene={SCENE}", *PATIENT, "robot.safety.max_frame_age=30"])
-    words = [f"init_from={tmp_path}/lift", f"virtual_arm=[{arm}]", "eval={episodes:2,robot_episodes:2}"]
+    words = [
+        f"init_from={tmp_path}/lift",
+        f"virtual_arm=[{arm}]",
+        "eval={episodes:2,robot_episodes:2}",
+    ]
     result = train(tmp_path / "run", "+exp=so101_virtual_lift", *words)
     assert result["robot_eval"]["success_rate"] == 0 and len(result["robot_eval"]["returns"]) >= 2
     assert metrics(tmp_path / "run", "robot/freezes")[-1]["robot/freezes"] == 0
