@@ -6,5 +6,5 @@ defaults:
   - override /expert: so101_place
   - _self_
 
-total_steps: 700_000
+total_steps: 600_000
 rollout: { episode_steps: 100 }

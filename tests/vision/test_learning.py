@@ -122,9 +122,7 @@ def test_a_video_is_large_and_shows_the_policys_own_views(tmp_path, capsys):
     assert min(frame[top : top + 2, -136:-10].mean() for top in (8, 138, 148, 278)) > 220
 
 
-def test_the_docs_experiment_trains_a_teacher_by_ppo_and_then_a_camera_student(
-    tmp_path, monkeypatch
-):
+def test_the_docs_experiment_trains_a_ppo_teacher_and_a_camera_student(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "arm.xml").write_text(ARM)
     (folder := tmp_path / "conf/exp").mkdir(parents=True)
