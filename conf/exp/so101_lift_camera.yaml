@@ -8,7 +8,7 @@ defaults:
 
 expert: { pace: 0.6, tolerant: true } # pictures come late, and a fast hand would outrun them
 total_steps: 480_000
-# Most of a whole episode is holding the cube up, which teaches little.
+# One actor outruns the learner. Most of a whole episode is holding the cube up, which teaches little.
 rollout: { envs: 48, shard_size: 48, steps: 45, by_expert: 4, episode_steps: 56 }
 policy: { hidden: [256, 128], activation: relu, channels: [32], keypoints: 8, image_features: 48 }
 learner: { lag: 1, batch_size: 128, lr: 3e-3, muon: 5, loss: l1, noise: 0.06, weight_decay: 0.2 }

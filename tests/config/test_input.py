@@ -154,7 +154,8 @@ def test_every_experiment_composes_and_its_stored_config_reads_back(experiment):
     config = new_config([f"+exp={experiment}", "data.paths=[demonstrations]"])
     assert to_config(yaml.safe_load(yaml.safe_dump(to_values(config)))) == config
     if config.robot and config.link.port is None and not config.offline:
-        assert config.rollout.shards >= 2
+        # One actor already outruns a camera student's learner.
+        assert config.rollout.shards >= (1 if experiment.endswith("_camera") else 2)
 
 
 @pytest.mark.parametrize("word", cli.command_words())

@@ -80,10 +80,12 @@ def test_a_folder_without_the_makers_file_is_refused(tmp_path):
 
 
 def test_the_judge_lays_the_cube_where_the_twin_would(arm):
-    for seed in (3, 4):
+    own = twin()
+    places = {seed: own.props(seed, DEFAULT_TASK)[0][:2].copy() for seed in range(20)}
+    by_side = sorted(places, key=lambda seed: places[seed][1])
+    for seed in (by_side[0], by_side[-1]):  # clear of the resting jaws, which would push it
         assert not lay(arm[0], seed).judge({}).success
-        wanted = twin().props(seed, DEFAULT_TASK)[0][:2]
-        assert board(arm[0])["poses"][6:8] == pytest.approx(wanted, abs=1e-3)
+        assert board(arm[0])["poses"][6:8] == pytest.approx(places[seed], abs=1e-3)
 
 
 def test_check_saves_each_camera_beside_and_over_the_twins_view(arm, tmp_path, capsys):
