@@ -15,7 +15,7 @@ from robots.hardware.limits import Limits
 from robots.hardware.observer import JointObserver
 from robots.hardware.workspace import Workspace
 
-_BLOCKED_SECONDS = 0.1  # that a closing gripper stands before its squeeze is limited
+_BLOCKED_SECONDS = 0.1  # that a closing gripper barely moves before its squeeze is limited
 _STILL_SECONDS = 0.1  # that a robot stands before it counts as having arrived
 _LYING_SECONDS = 0.3  # and as lying
 _LYING_DEGREES = 20.0  # from the rest pose, within which it must come to lie
@@ -187,7 +187,7 @@ class Guard:
         """A gripper closes at full speed, but squeezes only with `max_squeeze`."""
         limits, observer = self.limits, self.observer
         blocked = limits.grips & (observer.sag < -0.8 * limits.max_squeeze)
-        blocked &= observer.still_for >= self._settings.periods(_BLOCKED_SECONDS)
+        blocked &= observer.slow_for >= self._settings.periods(_BLOCKED_SECONDS)
         return np.where(blocked, np.maximum(goal, self.measured - limits.max_squeeze), goal)
 
     def _reopen(self) -> None:

@@ -11,6 +11,7 @@ _MEMORY = 0.998  # of the fit, for each period in which it learns
 _PRIOR, _PRIOR_WEIGHTS = np.array([1.0, 0.0, 0.0]), np.array([20.0, 10.0, 2.0])
 _CONTACT_DEGREES = 5.0  # more than friction and a wrong softness together explain
 _SOFTNESS_RANGE = (0.0, 2.5)
+_CREEP = 0.5  # degrees in a period
 
 
 class JointObserver:
@@ -41,6 +42,7 @@ class JointObserver:
         self.free_sag = self.sag  # as it was when the joint last moved
         self.velocity = self.commanded_velocity = np.zeros_like(measured)  # in a period
         self.still_for = np.zeros_like(measured)  # periods
+        self.slow_for = np.zeros_like(measured)  # likewise, creeping at the most
 
     def update(self, goal: np.ndarray, measured: np.ndarray, periods: float = 1) -> None:
         """Take in a reading that followed `goal`, `periods` after the one before."""
@@ -54,6 +56,8 @@ class JointObserver:
         self._measured, self.sag = measured, self._weightless - measured
         moving = np.abs(self.velocity) > self._limits.flicker
         self.still_for = np.where(moving, 0, self.still_for + periods)
+        slow = np.abs(self.velocity) <= _CREEP * self._limits.degree
+        self.slow_for = np.where(slow, self.slow_for + periods, 0)
         self.free_sag = np.where(moving, self.sag, self.free_sag)
         # A joint in steady motion is touching nothing, unless another one is being held back.
         steady = moving & (np.abs(self.velocity - earlier) < 0.3 * np.abs(self.velocity))

@@ -266,6 +266,22 @@ def test_a_grasp_is_firm_but_no_fault_and_outlasts_a_freeze(any_arm):
     assert rig.run(script()) is None and rig.tally.freezes == 1
 
 
+def test_a_thing_that_slowly_gives_way_in_the_jaws_is_squeezed_gently_too(arm):
+    rig = Rig(*arm.overrides, ENDLESS)
+
+    def script():
+        yield from rig.under_way(1)
+        rig.source.policy = lambda state: [[*HOME[:5], 0]]
+        for opening in np.linspace(30, 27, 16):  # too fast to be still, and slow enough to stall
+            arm.cause(f"move gripper {opening}")
+            yield from rig.periods(3)
+        assert not rig.tally.frozen and -400 < arm.events("read")[-1]["load"][5] < -250
+        arm.cause("clear")
+        rig.press("p")
+
+    assert rig.run(script()) is None and rig.tally.freezes == 0
+
+
 @pytest.mark.parametrize(
     ("goal", "words"), [(100, ()), (0, ("robot.safety.max_squeeze=15",))], ids=["jam", "crush"]
 )
