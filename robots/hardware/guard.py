@@ -81,7 +81,7 @@ class Guard:
         pose = self.workspace.nearest(pose)
         way = pose + observer.gravity_sag(pose) - before
         wanted = (before + np.clip(way, -limits.slow_step, limits.slow_step)) * limits.holds
-        way = self._allowed(limits.apply(wanted, self.measured, before)) - before
+        way = self._allowed(limits.apply(wanted, self.measured, before), by_tool=False) - before
         # The workspace may have sped a joint up, to slide along a wall.
         haste = (limits.holds * np.abs(way) / limits.slow_step).max()
         goal = before + way / np.where(limits.holds, max(haste, 1), 1)
@@ -179,8 +179,8 @@ class Guard:
             self._send(np.where(forced, goal, self.limits.in_range(goal, self.goal)))
         return self._brake
 
-    def _allowed(self, asked: np.ndarray) -> np.ndarray:
-        goal = self.workspace.apply(asked, self.measured, self.goal, self.observer)
+    def _allowed(self, asked: np.ndarray, by_tool: bool = True) -> np.ndarray:
+        goal = self.workspace.apply(asked, self.measured, self.goal, self.observer, by_tool)
         return self._gently_gripping(goal)
 
     def _gently_gripping(self, goal: np.ndarray) -> np.ndarray:

@@ -15,6 +15,10 @@ _SLACK = 2.0  # degrees of a joint's way that friction and play can swallow
 _RECOVERY = 0.01  # metres by which a goal leads a point that is outside back in
 _TOLERANCE = 2e-4  # metres
 _UNEXPLAINED_SAG = 4.0  # degrees; more than this is an obstacle, which may give way at any time
+# Metres of a tool's way that count as much as a degree of a joint's. It is small, since a wall
+# that stopped each joint alike would push the tool aside, off what it is reaching for.
+_TOOL_PER_DEGREE = 0.0005
+_NEAR = 0.02  # metres beyond a wall. For a goal much further, keeping that line would fold the arm.
 _LINEARISATIONS = 5
 _NUDGE = 0.1  # degrees, for slopes by differences
 
@@ -46,6 +50,8 @@ class Workspace:
     def __init__(self, settings: HardwareSettings, limits: Limits) -> None:
         self._limits, self._braking_periods = limits, _BRAKING_SECONDS * settings.fps
         self.boxes = [Box(key, box, settings, prefix) for key, prefix, box in settings.boxes()]
+        firsts = np.cumsum([1, *(box.room(limits.rest[None]).size for box in self.boxes)])[:-1]
+        self._tool_walls = (firsts[:, None] + np.arange(3)).ravel()  # each tool's x, y and z
 
     def room(self, poses: np.ndarray) -> np.ndarray:
         """`[N, walls]` as `Box.room`, for poses `[N, motors]`."""
@@ -62,9 +68,17 @@ class Workspace:
         return pose if inside is None else inside
 
     def apply(
-        self, goal: np.ndarray, measured: np.ndarray, last: np.ndarray, observer: JointObserver
+        self,
+        goal: np.ndarray,
+        measured: np.ndarray,
+        last: np.ndarray,
+        observer: JointObserver,
+        by_tool: bool = True,
     ) -> np.ndarray:
-        """The nearest goal under which the robot, as it sags, will come to stand inside."""
+        """The nearest goal under which the robot, as it sags, will come to stand inside.
+
+        It is nearest for the tool, or else in degrees, which suits a way to a given pose.
+        """
         if not self.boxes:
             return goal
         limits = self._limits
@@ -73,7 +87,7 @@ class Workspace:
         wanted = self._wanted_room(measured, observer.velocity, last - sag - measured)
         low, high = (limits.apply(measured + far, measured, last) for far in (-np.inf, np.inf))
         here = np.where(limits.bears, measured, goal)
-        inside = self._project(goal - sag, here, wanted, low - sag, high - sag)
+        inside = self._project(goal - sag, here, wanted, low - sag, high - sag, by_tool)
         if inside is None:  # the limits leave no way along the wall, so the arm stays where it is
             inside = here
         return np.clip(inside + sag, low, high)
@@ -83,12 +97,16 @@ class Workspace:
     ) -> np.ndarray:
         """For each wall. `way` is how far each joint has yet to go."""
         slack = _SLACK * self._limits.degree
-        each_alone = measured + np.diag(np.clip(way, -slack, slack) * self._limits.bears)
-        room, soon, *helped = self.room(np.vstack([measured, measured + velocity, each_alone]))
-        kept = np.where(room > 0, _ROOM_KEPT * room, np.minimum(room + _RECOVERY, 0))
+        lags = np.array([np.clip(way, -slack, slack), velocity]) * self._limits.bears
+        each_alone = (measured + np.diag(lag) for lag in lags)
+        room, soon, *helped = self.room(np.vstack([measured, measured + velocity, *each_alone]))
         braking = self._braking_periods * np.maximum(room - soon, 0)
-        # Along a wall one joint makes up for another, but friction and play may make it late.
-        return kept + braking + np.maximum(np.array(helped) - room, 0).sum(axis=0)
+        # Along a wall one joint makes up for another, but it may be late: by its friction and
+        # play, and by a period of its speed.
+        late = np.maximum(np.array(helped) - room, 0).sum(axis=0)
+        # The larger serves for both. Their sum would bounce a descending hand off the table.
+        kept = np.maximum(_ROOM_KEPT * np.maximum(room, 0) + braking, late)
+        return kept + np.minimum(room + _RECOVERY, 0)
 
     def _project(
         self,
@@ -97,13 +115,16 @@ class Workspace:
         wanted: np.ndarray | float,
         low: np.ndarray,
         high: np.ndarray,
+        by_tool: bool = False,
     ) -> np.ndarray | None:
         """The nearest to `pose` with the `wanted` room, by sequential quadratic programming.
 
         So the robot slides along a wall. Only the arm gives way, never a gripper or a wheel.
         """
-        if (self.room(pose[None])[0] >= wanted - _TOLERANCE).all():
+        beyond = (wanted - self.room(pose[None])[0]).max()
+        if beyond <= _TOLERANCE:
             return pose
+        tool_weight = by_tool / (_TOOL_PER_DEGREE * (1 + (beyond / _NEAR) ** 2))
         free = self._limits.bears
         axes = np.diag(self._limits.degree)[free]  # [free, motors] one degree along each
         to_degrees = np.diag(1 / self._limits.degree)[free]
@@ -113,13 +134,15 @@ class Workspace:
             room, *nudged = self.room(np.vstack([guess, guess + _NUDGE * axes]))
             slopes = (np.array(nudged) - room).T / _NUDGE  # [walls, free]
             lacking = wanted - room + slopes @ (to_degrees @ (guess - pose))
+            moves = np.vstack([tool_weight * slopes[self._tool_walls], np.eye(len(axes))])
+            to_step = np.linalg.inv(np.linalg.qr(moves, mode="r"))
             step = _least_distance(
-                np.vstack([slopes / _TOLERANCE, bounds]),
+                np.vstack([slopes / _TOLERANCE, bounds]) @ to_step,
                 np.concatenate([lacking / _TOLERANCE, least]),
             )
             if step is None:
                 return None
-            before, guess = guess, pose + step @ axes
+            before, guess = guess, pose + to_step @ step @ axes
             if np.abs(to_degrees @ (guess - before)).max() < 1:
                 break
         return guess if (self.room(guess[None])[0] >= wanted - 10 * _TOLERANCE).all() else None

@@ -74,6 +74,19 @@ def test_no_sequence_of_requests_leaves_the_limits(requests):
         assert hull_points(goal[None])[..., 2].min() >= FLOOR - 0.002
 
 
+def test_the_table_brakes_a_descending_hand_without_pushing_it_aside():
+    limits = Limits(SETTINGS, {})
+    workspace, observer = Workspace(SETTINGS, limits), JointObserver(SETTINGS, limits)
+    observer.softness = 0
+    over, under = (
+        np.r_[kinematics.solve_arm(np.array([0.25, 0, height]), np.array(90.0))[0], 0, 30]
+        for height in (0.02, -0.01)
+    )
+    observer.restart(over, over)
+    tool = kinematics.tool_point(workspace.apply(under, over, over, observer))
+    assert tool[:2] == pytest.approx([0.25, 0], abs=0.002) and 0.011 < tool[2] < 0.018
+
+
 def test_the_hull_encloses_the_makers_meshes(samples):
     model = mujoco.MjModel.from_xml_path(str(samples / "models/so101/so101_new_calib.xml"))
     data, rng = mujoco.MjData(model), np.random.default_rng(0)
