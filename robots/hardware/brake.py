@@ -81,7 +81,7 @@ class Brake:
         most = np.minimum(
             limits.max_squeeze, np.where(blocked, _LOOSE_GRIP * limits.degree, np.inf)
         )
-        squeeze = np.clip(observer.sag, -most, 0) * (observer.still_for > 0)
+        squeeze = np.clip(observer.sag, -most, 0) * (observer.slow_for > 0)
         return np.where(limits.grips, squeeze, lead)
 
     def _notice_pressing(

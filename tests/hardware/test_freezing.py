@@ -276,10 +276,17 @@ def test_a_thing_that_slowly_gives_way_in_the_jaws_is_squeezed_gently_too(arm):
             arm.cause(f"move gripper {opening}")
             yield from rig.periods(3)
         assert not rig.tally.frozen and -400 < arm.events("read")[-1]["load"][5] < -250
+        for opening in np.linspace(27, 26, 4):
+            arm.cause(f"move gripper {opening}")
+            yield
+        rig.press(" ")
+        arm.cause("move gripper 25.7")
+        yield from rig.periods(20)
+        assert -400 < arm.events("read")[-1]["load"][5] < -200  # a freeze does not let it go
         arm.cause("clear")
         rig.press("p")
 
-    assert rig.run(script()) is None and rig.tally.freezes == 0
+    assert rig.run(script()) is None and rig.tally.freezes == 1
 
 
 @pytest.mark.parametrize(
