@@ -38,6 +38,8 @@ class Camera:
         quality.numslices, quality.numstacks, quality.numquads = *_FACETS, 1
         if endless:
             _make_floors_endless(model)
+        self._suns = model.light_type == mujoco.mjtLightType.mjLIGHT_DIRECTIONAL
+        self._suns &= model.light_bodyid + model.light_mode + model.light_pos.any(axis=1) == 0
         self.data = mujoco.MjData(model)
         self.view = mujoco.MjvCamera()
         mujoco.mjv_defaultFreeCamera(model, self.view)
@@ -74,10 +76,8 @@ class Camera:
         depth: np.ndarray | None = None,
     ) -> np.ndarray:
         """Of `data` as it stands. `depth` is filled with metres, and inf where there is nothing."""
-        model, data = self.model, self.data
+        model, data, suns = self.model, self.data, self._suns
         # MuJoCo casts no shadow of what lies behind a light's position, even if that is a sun's.
-        suns = model.light_type == mujoco.mjtLightType.mjLIGHT_DIRECTIONAL
-        suns &= model.light_bodyid + model.light_mode + model.light_pos.any(axis=1) == 0
         data.light_xpos[suns] = model.stat.center - model.stat.extent * data.light_xdir[suns]
         mujoco.mjv_updateCamera(model, data, self.view, self._scene)  # the floor is laid under it
         everything = mujoco.mjtCatBit.mjCAT_ALL

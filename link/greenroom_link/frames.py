@@ -34,21 +34,17 @@ def fit_frames(frames: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     height, width = cropped_size(shape, size)
     top, left = (shape[0] - height) // 2, (shape[1] - width) // 2
     part = frames[..., top : top + height, left : left + width, :]
-    columns = np.ascontiguousarray(_binned(part, size[0], np.int32).swapaxes(-3, -2))
-    sums = _binned(columns, size[1], np.int64).swapaxes(-3, -2)
+    sums = _binned(_binned(part, size[0]).swapaxes(-3, -2), size[1]).swapaxes(-3, -2)
     return ((sums + height * width // 2) // (height * width)).astype(np.uint8, order="C")
 
 
-def _binned(values: np.ndarray, count: int, kind: type) -> np.ndarray:
+def _binned(values: np.ndarray, count: int) -> np.ndarray:
     """Sums of `count` equal bins of rows, times `count`: a row on an edge is shared out."""
     length = values.shape[-3]
     rows, shares = np.divmod(np.arange(count + 1) * length, count)
-    sums: np.ndarray = np.empty((*values.shape[:-3], count, *values.shape[-2:]), kind)
-    narrow = np.uint16 if values.dtype == np.uint8 and length < 256 * count else kind  # for speed
-    for index, (first, last) in enumerate(pairwise(rows)):
-        sums[..., index, :, :] = values[..., first:last, :, :].sum(-3, narrow)
-    sums *= count
-    if shares.any():
-        edges = values[..., rows % length, :, :] * shares.astype(kind)[:, None, None]
-        sums += np.diff(edges, axis=-3)
-    return sums
+    kind = np.uint32 if values.dtype == np.uint8 else np.int64  # the narrower is much faster
+    bins = [values[..., a:b, :, :].sum(-3, kind) for a, b in pairwise(rows)]
+    sums = np.stack(bins, axis=-3).astype(np.int64) * count
+    if not shares.any():
+        return sums
+    return sums + np.diff(values[..., rows % length, :, :] * shares[:, None, None], axis=-3)

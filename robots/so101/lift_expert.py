@@ -40,24 +40,17 @@ class _Approach:
     clearance: float  # metres by which the open hand aims beside the cube
     funnel: tuple[float, float]  # metres aside at which it starts to descend, and is down
     twist: float  # metres aside that a degree of twist counts as
-    diagonal: float = 0.0  # percent by which a cube held at its corners keeps the jaws wider
-    room: tuple[float, float] | None = None  # the same as `funnel`, towards the moving jaw
-    # Metres above at which it starts to close, and does, lined up or not. So a hand that has come
-    # down on the cube's top shuts on nothing and starts over, where it would have stayed for good.
-    snatch: tuple[float, float] | None = None
+    diagonal: float  # percent by which a cube held at its corners keeps the jaws wider
 
 
-_EXACT = _Approach(open=36.0, clearance=0.007, funnel=(0.025, 0.007), twist=0.0003)
-_TOLERANT = _Approach(
-    open=50.0,
-    clearance=0.016,
-    funnel=(0.035, 0.014),
-    twist=0.0,
-    diagonal=10.5,
-    snatch=(0.027, 0.021),
-    room=(-0.017, -0.01),
-)
-_TURN = 6.0  # degrees, the most that a tolerant wrist turns in a step
+_EXACT = _Approach(open=36.0, clearance=0.007, funnel=(0.025, 0.007), twist=0.0003, diagonal=0.0)
+_TOLERANT = _Approach(open=50.0, clearance=0.016, funnel=(0.035, 0.014), twist=0.0, diagonal=10.5)
+# The rest is the tolerant expert's alone.
+_ROOM = (-0.017, -0.01)  # as `funnel`, towards the moving jaw
+# Metres above at which it starts to close, and does, lined up or not. So a hand that has come
+# down on the cube's top shuts on nothing and starts over, where it would have stayed for good.
+_SNATCH = (0.027, 0.021)
+_TURN = 6.0  # degrees, the most that the wrist turns in a step
 
 
 class LiftExpert(Expert):
@@ -76,14 +69,14 @@ class LiftExpert(Expert):
         nothing waits for the wrist to turn.
         """
         super().__init__(spec)
-        self._pace, self._approach = pace, _TOLERANT if tolerant else _EXACT
+        self._pace, self._tolerant = pace, tolerant
         # The thresholds are for the usual cube, so the readings are shifted to look like its.
         self._larger = (spec.setup or {}).get("cube_size", CUBE_SIZE) - CUBE_SIZE
         self._steering = Steering(spec, gain=1.5)
         self._aims = _STIFF if self._steering.stiff else _SOFT
 
     def act(self, observation: Arrays) -> np.ndarray:
-        aims, approach = self._aims, self._approach
+        aims, approach = self._aims, _TOLERANT if self._tolerant else _EXACT
         readings = observation[STATE].astype(float)
         environment = observation[ENVIRONMENT_STATE].astype(float)
         cube, tool, way = environment[:, CUBE], environment[:, TOOL], environment[:, TOOL_TO_CUBE]
@@ -99,15 +92,15 @@ class LiftExpert(Expert):
         risen = cube[:, 2] - CUBE_HALF_SIZE - self._larger / 2
         lifted = _ramp(risen, 0.005, 0.012) * _ramp(distance, 0.03, 0.024)
         closing = np.maximum(around, lifted)
-        if approach.snatch:
-            near = _ramp(above, *approach.snatch) * _ramp(aside, 0.04, 0.03)
-            closing = np.maximum(closing, near * _ramp(opening, 11, 14))
         gripped = opening - approach.diagonal * np.abs(np.sin(np.radians(2 * twist)))
         holding = np.maximum(around * _ramp(gripped, 21, 18.5), lifted)
         off = aside + approach.twist * np.abs(twist)
         lined_up = _ramp(off, *approach.funnel) * _ramp(opening, 20, 28)
-        if approach.room:  # or the fixed jaw would come down on the cube, and stick there
-            lined_up *= _ramp((way * across_jaws)[:, :2].sum(axis=1), *approach.room)
+        if self._tolerant:
+            # Or the fixed jaw would come down on the cube, and stick there.
+            lined_up *= _ramp((way * across_jaws)[:, :2].sum(axis=1), *_ROOM)
+            near = _ramp(above, *_SNATCH) * _ramp(aside, 0.04, 0.03)
+            closing = np.maximum(closing, near * _ramp(opening, 11, 14))
         descending = np.maximum(lined_up, around)
         # Beside the cube, the hand first goes up: moving across would push the cube away.
         crossing = np.maximum(_ramp(above, 0.012, 0.028), _ramp(aside, 0.02, 0.012))
@@ -117,12 +110,12 @@ class LiftExpert(Expert):
         height = cube[:, 2] + _HOVER * (1 - descending) - aims.depth * descending
         point[:, 2] = height + holding * (np.minimum(tool[:, 2] + aims.rise, aims.carry) - height)
         point, closing, holding = self._deliver(environment, point, closing, holding)
-        turn, is_apart = twist * (1 - holding), approach is _TOLERANT
+        turn = twist * (1 - holding)
         targets = _pose_for(point, roll=readings[:, 4] + turn)
-        apart = slice(4 if is_apart else 5, None)  # the joints that do not set the others' pace
+        apart = slice(4 if self._tolerant else 5, None)  # joints that do not set the others' pace
         targets[:, apart] = readings[:, apart]
         goals = self._steering.towards(targets, readings, self._pace)
-        if is_apart:  # with no jump at 45 degrees, where either way will do
+        if self._tolerant:  # with no jump at 45 degrees, where either way will do
             goals[:, 4] = readings[:, 4] + _TURN * np.clip(
                 2.5 * np.sin(np.radians(4 * turn)), -1, 1
             )
