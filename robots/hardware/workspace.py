@@ -10,7 +10,7 @@ from robots.hardware.settings import HardwareSettings, WorkspaceSettings, joint_
 # A goal may use up all but this share of the room that a point now has, so the robot slows as it
 # nears a wall and cannot swing through it (a control barrier function).
 _ROOM_KEPT = 0.4
-_BRAKING_SECONDS = 0.04  # of a point's speed towards a wall, which are kept as well
+_BRAKING_SECONDS = 0.05  # of a point's speed towards a wall, which are kept as well
 _SLACK = 2.0  # degrees of a joint's way that friction and play can swallow
 _RECOVERY = 0.01  # metres by which a goal leads a point that is outside back in
 _TOLERANCE = 2e-4  # metres
@@ -84,7 +84,7 @@ class Workspace:
         limits = self._limits
         gravity, margin = observer.gravity_sag(measured), _UNEXPLAINED_SAG * limits.degree
         sag = limits.bears * np.clip(observer.sag, gravity - margin, gravity + margin)
-        wanted = self._wanted_room(measured, observer.velocity, last - sag - measured)
+        wanted = self._wanted_room(goal - sag, measured, observer.velocity, last - sag - measured)
         low, high = (limits.apply(measured + far, measured, last) for far in (-np.inf, np.inf))
         here = np.where(limits.bears, measured, goal)
         inside = self._project(goal - sag, here, wanted, low - sag, high - sag, by_tool)
@@ -93,20 +93,23 @@ class Workspace:
         return np.clip(inside + sag, low, high)
 
     def _wanted_room(
-        self, measured: np.ndarray, velocity: np.ndarray, way: np.ndarray
+        self, asked: np.ndarray, measured: np.ndarray, velocity: np.ndarray, way: np.ndarray
     ) -> np.ndarray:
         """For each wall. `way` is how far each joint has yet to go."""
         slack = _SLACK * self._limits.degree
         lags = np.array([np.clip(way, -slack, slack), velocity]) * self._limits.bears
         each_alone = (measured + np.diag(lag) for lag in lags)
-        room, soon, *helped = self.room(np.vstack([measured, measured + velocity, *each_alone]))
+        poses = np.vstack([asked, measured, measured + velocity, *each_alone])
+        asked_room, room, soon, *helped = self.room(poses)
         braking = self._braking_periods * np.maximum(room - soon, 0)
         # Along a wall one joint makes up for another, but it may be late: by its friction and
         # play, and by a period of its speed.
         late = np.maximum(np.array(helped) - room, 0).sum(axis=0)
-        # The larger serves for both. Their sum would bounce a descending hand off the table.
-        kept = np.maximum(_ROOM_KEPT * np.maximum(room, 0) + braking, late)
-        return kept + np.minimum(room + _RECOVERY, 0)
+        # Both margins together would bounce a hand that comes down on purpose, so only a goal far
+        # beyond the wall gets both: under it the joints make up for each other the most.
+        smaller, larger = np.sort([_ROOM_KEPT * np.maximum(room, 0), late], axis=0)
+        kept = larger + smaller * np.clip(-asked_room / _NEAR - 1, 0, 1)
+        return kept + braking + np.minimum(room + _RECOVERY, 0)
 
     def _project(
         self,

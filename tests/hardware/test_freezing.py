@@ -239,6 +239,21 @@ def test_brisk_teleoperation_causes_no_freeze_and_never_meets_the_table(any_arm)
     assert 0 < rig.tally.changed_goals < rig.tally.steps
 
 
+def test_a_hand_that_swoops_in_from_full_stretch_stays_off_the_table(any_arm):
+    rig, goals, seen = Rig(*any_arm.overrides, ENDLESS), brisk_goals(72, seed=0)[-70:], []
+
+    def script():
+        rig.source.policy = lambda state: [HOME]
+        yield from rig.under_way(1)
+        start = any_arm.mark()
+        yield from drive(rig, [*np.linspace(HOME, goals[0], 40), *goals])
+        seen.extend(any_arm.positions(start))
+        rig.press("p")
+
+    assert rig.run(script()) is None and rig.tally.freezes == 0
+    assert 0.002 < hull_points(np.array(seen))[..., 2].min() < 0.012
+
+
 @pytest.mark.parametrize("reach", [0.16, 0.27])
 def test_the_jaws_get_low_enough_for_an_object_of_two_centimetres(reach, any_arm):
     rig = Rig(*any_arm.overrides, "episodes=1")
