@@ -42,9 +42,11 @@ def _binned(values: np.ndarray, count: int) -> np.ndarray:
     """Sums of `count` equal bins of rows, times `count`: a row on an edge is shared out."""
     length = values.shape[-3]
     rows, shares = np.divmod(np.arange(count + 1) * length, count)
-    kind = np.uint32 if values.dtype == np.uint8 else np.int64  # the narrower is much faster
-    bins = [values[..., a:b, :, :].sum(-3, kind) for a, b in pairwise(rows)]
-    sums = np.stack(bins, axis=-3).astype(np.int64) * count
+    narrow = values.dtype == np.uint8 and length // count < 257  # 16 bits are much faster
+    kind = np.uint16 if narrow else np.int64
     if not shares.any():
-        return sums
-    return sums + np.diff(values[..., rows % length, :, :] * shares[:, None, None], axis=-3)
+        bins = values.reshape(*values.shape[:-3], count, length // count, *values.shape[-2:])
+        return bins.sum(-3, kind).astype(np.int64) * count
+    sums = np.stack([values[..., a:b, :, :].sum(-3, kind) for a, b in pairwise(rows)], axis=-3)
+    edges = np.diff(values[..., rows % length, :, :] * shares[:, None, None], axis=-3)
+    return sums.astype(np.int64) * count + edges

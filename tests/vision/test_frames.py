@@ -36,6 +36,11 @@ def test_each_pixel_is_the_mean_of_the_area_that_it_covers(height, width, taller
     )
 
 
+@pytest.mark.parametrize("side", range(511, 519))
+def test_the_sums_of_a_white_frame_do_not_overflow(side):
+    assert (fit_frames(np.full((side, side, 3), 255, np.uint8), (2, 2)) == 255).all()
+
+
 def test_a_crop_is_told():
     assert describe_fit((480, 640, 3), (32, 32, 3)) == (
         "640x480 frames are cropped to the middle 480x480 and averaged down to 32x32"
