@@ -41,7 +41,9 @@ def test_two_leaders_drive_them_and_one_arms_stall_freezes_both(make_arm, tmp_pa
     )
 
     def script():
-        yield from rig.under_way()
+        # Off the table, along which the guard may turn any joint.
+        leaders["left"].cause("move elbow_flex 70")
+        yield from rig.under_way(20)
         arms["right"].cause("stall wrist_roll")
         leaders["left"].cause("move wrist_roll 30")
         leaders["right"].cause("move wrist_roll 30")
