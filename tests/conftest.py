@@ -29,6 +29,20 @@ def samples():
     return Path(os.environ["GREENROOM_SAMPLES"])
 
 
+@pytest.fixture(scope="session", autouse=True)
+def patient_disk():
+    """Runs in this process wait for the disk, so that its speed chooses none of their checkpoints.
+
+    Gives the real `CheckpointStore.busy`, which has them put off.
+    """
+    from greenroom.checkpoints.store import CheckpointStore
+
+    real = CheckpointStore.busy
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(CheckpointStore, "busy", property(lambda store: bool(store.finish())))
+        yield real
+
+
 @pytest.fixture(autouse=True)
 def ordinary_scheduling():
     """As root, LeRobot's AV1 encoder leaves the thread that called it at real-time priority."""

@@ -1,6 +1,7 @@
 import errno
 import json
 import shutil
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ import greenroom
 from greenroom.checkpoints.format import Checkpoint, DamagedCheckpoint
 from greenroom.checkpoints.loading import load_snapshot
 from greenroom.checkpoints.run_folder import RunFolder
+from greenroom.checkpoints.store import CheckpointStore
 from robots.errors import InputError, RunError
 from tests.running import metrics, summary, train
 
@@ -57,6 +59,28 @@ def history(run_dir):
 def test_only_the_newest_checkpoints_are_kept_and_none_holds_a_pickle(finished):
     assert [int(path.name[5:]) for path in checkpoints(finished)] == [384, 576, 640]
     assert {path.suffix for path in finished.glob("checkpoints/*/*")} == {".json", ".safetensors"}
+
+
+def test_a_disk_that_falls_behind_puts_checkpoints_off_and_the_run_ends_the_same(
+    finished, patient_disk, tmp_path, monkeypatch
+):
+    caught_up, write, save = threading.Event(), Checkpoint.write, CheckpointStore.save
+
+    def stalled_write(*arguments):
+        assert caught_up.wait(60), "the run waited for the disk"
+        return write(*arguments)
+
+    def save_and_catch_up_at_the_end(store, state, sync_logs):
+        save(store, state, sync_logs)
+        if state.step == 640:
+            caught_up.set()
+
+    monkeypatch.setattr(CheckpointStore, "busy", patient_disk)
+    monkeypatch.setattr(Checkpoint, "write", stalled_write)
+    monkeypatch.setattr(CheckpointStore, "save", save_and_catch_up_at_the_end)
+    result = train(tmp_path, *RUN, "eval.episodes=0")
+    assert [int(path.name[5:]) for path in checkpoints(tmp_path)] == [192, 384, 640]
+    assert result["weights_sha256"] == summary(finished)["weights_sha256"]
 
 
 @pytest.mark.parametrize("damage", ["torn", "flipped", "file missing", "manifest", "missing"])

@@ -89,7 +89,6 @@ def test_best_saves_keep_their_distance_yet_end_on_the_best(tmp_path, monkeypatc
     from greenroom.checkpoints.store import CheckpointStore
 
     saved, save = [], CheckpointStore.save_best
-    monkeypatch.setattr(CheckpointStore, "busy", False)
     monkeypatch.setattr(
         CheckpointStore,
         "save_best",
