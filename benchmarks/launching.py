@@ -25,12 +25,13 @@ class Launch:
         prefix: Sequence[str] = (),
         environment: Mapping[str, str] = {},
         program: Sequence[str] = (),
+        python: str = sys.executable,
     ) -> None:
         """`program` is a module and its arguments, to be run in place of Greenroom."""
         self.run_dir = run_dir
         self.log = run_dir.with_suffix(".log")
         program = program or ["launch", f"run_dir={run_dir}", *words]
-        command = [*prefix, sys.executable, "-m", *program]
+        command = [*prefix, python, "-m", *program]
         self.began = time.monotonic()
         with self.log.open("w") as log:
             self.process = subprocess.Popen(

@@ -57,6 +57,7 @@ learner:
   device: auto # or cpu, cuda
   threads: 1 # the weights depend on it
   keep_critic: false # init_from brings its run's critic and optimiser as well
+  offline_updates: 0 # SAC first makes this many on data.paths alone, as a stage; see docs/sac.md
   image_shift: 0 # each picture that is learned from moves by up to this many pixels
   colour_jitter: 0.0 # and its brightness, contrast and tint change by up to this share
 

@@ -57,13 +57,17 @@ class Adam(nn.Module):
             if norm > self.max_norm:
                 gradient.mul_(self.max_norm / norm)
         steps = int(self.steps.add_(1))
+        correction = math.sqrt(1 - beta2**steps)
+        size, kept = rate * correction / (1 - beta1**steps), 1 - rate * self.weight_decay
+        self._move(size, self.epsilon * correction, kept)
+
+    def _move(self, size: float, epsilon: float, kept: float) -> None:
+        gradient, (beta1, beta2) = self.gradient, self.betas
         self.mean.lerp_(gradient, 1 - beta1)
         self.square.mul_(beta2).addcmul_(gradient, gradient, value=1 - beta2)
         if self.weight_decay:  # decoupled, as in AdamW
-            self.weights.mul_(1 - rate * self.weight_decay)
-        correction = math.sqrt(1 - beta2**steps)
-        spread = self.square.sqrt().add_(self.epsilon * correction)
-        self.weights.addcdiv_(self.mean, spread, value=-rate * correction / (1 - beta1**steps))
+            self.weights.mul_(kept)
+        self.weights.addcdiv_(self.mean, self.square.sqrt().add_(epsilon), value=-size)
         gradient.zero_()
 
     def discard(self) -> None:

@@ -25,7 +25,7 @@ from policies.mlp import mlp
 from policies.network import NetworkPolicy
 from policies.network_settings import INPUT_CLIP, NetworkSettings
 from policies.policy import to_tensors
-from replay.step_table import batch_of, steps_of
+from replay.step_columns import batch_of, steps_of
 from replay.table import DEMONSTRATIONS, Batch, Draw
 from robots.errors import InputError, suggest
 from robots.spec import STATE, Arrays

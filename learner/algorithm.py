@@ -25,6 +25,7 @@ class Setup:
     spec: RobotSpec | None = None  # the run's, which may say more than an inherited policy's own
     rehearsal_share: float = 0.0  # above 0 when there is a table of earlier runs' data
     keeps_critic: bool = False  # the inherited policy's critics and optimisers come with it
+    augmented: bool = False  # pictures are changed at random, so none is seen twice
 
 
 @dataclass(frozen=True)

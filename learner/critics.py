@@ -21,7 +21,6 @@ from policies.policy import Policy, Tensors
 from robots.errors import InputError, suggest
 from robots.spec import MEMORY
 
-NORM_EPSILON = 1e-5
 _KEY = "learner.critic"
 
 
@@ -53,6 +52,11 @@ class CriticEncoder(Encoder):
         self.recall = None
         if policy.memory_size:
             self.recall = nn.Linear(policy.memory_size, self.core.memory_size)
+
+    def borrow(self, cameras: Iterable[str]) -> None:
+        """These will come as features, so it needs no encoders of its own for them."""
+        for key in cameras:
+            self.images[self.image_keys.index(key)] = nn.Identity()
 
     def unroll(
         self, steps: Tensors, rows: np.ndarray, burn_in: int = 0
@@ -151,7 +155,7 @@ class QEnsemble(nn.Module):
             )
         for depth, (weight, bias) in enumerate(self.layers):
             if depth:
-                x = layer_norm(x, x.shape[-1:], eps=NORM_EPSILON).relu()
+                x = layer_norm(x, x.shape[-1:]).relu()
             x = x @ weight[members].mT + bias[members].mT
         return x[..., 0] + (x[..., 1:] * actions).sum(-1)
 

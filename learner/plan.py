@@ -31,6 +31,10 @@ class LearnerPlan:
     keeps_critic: bool = False
     kept: Arrays | None = None  # `LearnerState.arrays` of `init_from`, until the run has its own
 
+    @property
+    def augmented(self) -> bool:
+        return bool(self.image_shift or self.colour_jitter)
+
 
 @dataclass(frozen=True)
 class LearnerState:

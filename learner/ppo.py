@@ -30,7 +30,7 @@ from policies.network import NetworkPolicy
 from policies.policy import StochasticPolicy, Tensors, evaluating, to_tensors
 from policies.residual import ResidualPolicy
 from replay.rollout import Rollout
-from replay.step_table import stored_memory
+from replay.step_columns import stored_memory
 from replay.table import Draw
 from robots.errors import InputError
 from robots.spec import HISTORY, MEMORY, Arrays

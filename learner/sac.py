@@ -18,16 +18,21 @@ from torch import nn
 
 from learner.adam import Adam
 from learner.algorithm import Algorithm, Result, Round, Setup
+from learner.compiled_adam import CompiledAdam
 from learner.critics import CriticEncoder, QEnsemble
 from learner.exploration import exploration_metrics
 from learner.finetuning import CriticWarmup
 from learner.hooks import Hooks, Metrics, Minibatch, mean_metrics
+from learner.iql import IQLLoss
 from learner.sac_kernel import SACKernel
-from learner.sequences import batch_tensors, policy_draw, unroll, unroll_next
+from learner.sac_loss import SACLoss
+from learner.sequences import batch_tensors, policy_draw, unroll
 from learner.settings import SACSettings
+from learner.shared_cameras import SharedCameras
+from policies.mlp import mlp
 from policies.network import NetworkPolicy
 from policies.network_settings import SQUASHED_POLICY
-from policies.policy import Tensors, build_policy, evaluating, to_tensors
+from policies.policy import Tensors, build_policy, evaluating
 from policies.squashed import SquashedPolicy
 from replay.table import DEMONSTRATIONS, Batch, Draw
 from robots.errors import InputError
@@ -55,24 +60,61 @@ class SAC(Algorithm):
         warmup = partial(CriticWarmup, steps=own.critic_warmup_updates)
         self.hooks = Hooks(replace(setup, policy=policy), own.extra_losses, warmup=warmup)
         self.inherited = setup.inherited
-        self._tables = [TRANSITIONS, *setup.tables & {DEMONSTRATIONS}]
+        offline = DEMONSTRATIONS in setup.tables and TRANSITIONS not in setup.tables
+        self._tables = [*[TRANSITIONS] * (not offline), *setup.tables & {DEMONSTRATIONS}]
+        self._draw = self._transitions_draw()
         # Of the critics and their targets alike, as in DrQ-v2.
         self.encoder = CriticEncoder(policy, own.critic_observations or policy.inputs)
         self._inputs = sorted({*self.encoder.inputs, *policy.inputs})
-        self.critics = QEnsemble(own, self.encoder.core.size, len(policy.log_std))
+        # A subclass of the policy may read the pictures itself.
+        shared = (
+            self.encoder.inputs if own.shared_encoder and type(policy) is SquashedPolicy else ()
+        )
+        self._cameras = SharedCameras(
+            policy, shared, own.feature_cache_bytes * (not setup.augmented)
+        )
+        self.encoder.borrow(self._cameras.encoders)
+        features = self.encoder.core.size
+        self.critics = QEnsemble(own, features, len(policy.log_std))
         self.target_critics = deepcopy(self.critics).requires_grad_(False)
+        self.state_values = None
+        if own.iql or offline:
+            self.state_values = mlp([features, *own.critic_hidden, 1], "relu", 1.0, layer_norm=True)
         self.log_temperature = nn.Parameter(torch.tensor(math.log(own.initial_temperature)))
         self.to(self.device)
-        self.policy_adam = Adam(
-            [*policy.parameters(), self.log_temperature, *self.hooks.trained_with_policy()]
-        )
-        self.critic_adam = Adam(
-            [*self.encoder.parameters(), *self.critics.parameters()], weight_decay=own.weight_decay
-        )
-        self._draw = replace(policy_draw(policy, own.batch_size, own), transitions=True)
-        networks = policy, self.encoder, self.critics, self.target_critics
-        by_hand = own.kernel and SACKernel.fits(policy, self.encoder, self.critics)
-        self.loss = SACKernel(*networks) if by_hand else SACLoss(*networks, self._draw)
+        self._build_optimisers()
+        self.loss = self._build_loss()
+
+    def _transitions_draw(self) -> Draw:
+        own, draw = self.settings, policy_draw(self.policy, self.settings.batch_size, self.settings)
+        if own.n_step > 1 and self.policy.memory_size:
+            raise InputError("A policy with memory needs learner.n_step=1.")
+        if own.n_step > 1 and type(self).rewards is not SAC.rewards:
+            raise InputError(
+                f"{type(self).__name__} has rewards of its own, and the table can sum only the "
+                "stored ones. Set learner.n_step=1."
+            )
+        return replace(draw, transitions=True, n_step=own.n_step, gamma=own.gamma)
+
+    def _build_optimisers(self) -> None:
+        adam, lent = CompiledAdam if self.device.type == "cpu" else Adam, self._cameras.parameters()
+        acting = [
+            *self.policy.parameters(),
+            self.log_temperature,
+            *self.hooks.trained_with_policy(),
+        ]
+        self.policy_adam = adam(each for each in acting if each not in set(lent))
+        judging = nn.ModuleList(filter(None, [self.encoder, self.critics, self.state_values]))
+        self.critic_adam = adam(judging.parameters(), weight_decay=self.settings.weight_decay)
+        self.camera_adam = adam(lent) if any(each.requires_grad for each in lent) else None
+
+    def _build_loss(self) -> SACLoss | SACKernel:
+        networks = self.policy, self.encoder, self.critics, self.target_critics
+        if self.state_values:
+            return IQLLoss(*networks, self._draw, self._cameras, self.state_values, self.settings)
+        if self.settings.kernel and SACKernel.fits(*networks[:3]):
+            return SACKernel(*networks)
+        return SACLoss(*networks, self._draw, self._cameras)
 
     def draws(self) -> Mapping[str, Draw]:
         return self.hooks.draws() | dict.fromkeys(self._tables, self._draw)
@@ -98,9 +140,13 @@ class SAC(Algorithm):
             held = self.hooks.hold_policy(round, int(self.critic_adam.steps))
             errors.append(self.loss.critics_backward(rows, self._targets(batch, rows, round.rng)))
             self.critic_adam.step(lr)
+            if self.camera_adam and held:  # it is part of the policy
+                self.camera_adam.discard()
+            elif self.camera_adam:
+                self.camera_adam.step(lr)
             if int(self.critic_adam.steps) % settings.policy_every == 0:
                 tau = 1 - (1 - (settings.target_rate or settings.tau)) ** settings.policy_every
-                self.target_critics.polyak_update(self.critics, tau)
+                self.loss.update_targets(tau)
                 if not held:
                     policy_metrics.append(self._policy_backward(rows, round.rng))
                     gather = partial(self._for_hooks, batch, slice(update * size, rows.stop))
@@ -112,7 +158,7 @@ class SAC(Algorithm):
         with evaluating(self.policy), torch.no_grad():
             seen, _ = self._for_hooks(batch, slice(0, size))
             metrics |= exploration_metrics(self.policy, seen)
-        if round.batches[TRANSITIONS].weights is None:
+        if round.batches[self._tables[0]].weights is None:
             return Result(metrics)
         by_sequence = td_errors.mean(1).reshape(updates, draw.sequence - draw.burn_in, -1).mean(1)
         return Result(metrics, {TRANSITIONS: by_sequence[:, : draw.sequences(1)].ravel()})
@@ -140,8 +186,11 @@ class SAC(Algorithm):
     def _load(self, batch: Batch, size: int) -> None:
         """Hand the round's steps to the loss, having taken `size` of them into the normalisers."""
         assert batch.next_observations is not None
-        observations = batch_tensors(batch, self._inputs, self.device)
-        following = to_tensors({k: batch.next_observations[k] for k in self._inputs}, self.device)
+        observations, following = (
+            self._cameras.tensors({key: seen[key] for key in self._inputs})
+            for seen in (batch.observations, batch.next_observations)
+        )
+        observations |= batch_tensors(batch, (), self.device)  # the memory
         sample = {key: value[:size] for key, value in observations.items()}
         self.encoder.update(sample)
         if not self.inherited:  # new statistics would change how a trained policy acts
@@ -164,13 +213,16 @@ class SAC(Algorithm):
         pair = rng.permutation(self.settings.critics)[:2]  # as in REDQ (Chen et al., 2021)
         values, log_probs = self.loss.next_values(rows, self._noise(rows, rng), pair)
         following = values.min(0) - self.settings.entropy_backup * self._temperature * log_probs
-        return batch.rewards[rows] + self.settings.gamma * following * ~batch.terminated[rows]
+        gamma = np.float32(self.settings.gamma)
+        discounts = gamma if batch.spans is None else gamma ** batch.spans[rows].astype(np.float32)
+        return batch.rewards[rows] + discounts * following * ~batch.terminated[rows]
 
     def _policy_backward(self, rows: slice, rng: np.random.Generator) -> Metrics:
         noise = self._noise(rows, rng)
         value, entropy = self.loss.policy_backward(rows, noise, self._temperature)
         assert self.log_temperature.grad is not None
-        self.log_temperature.grad += entropy - self.settings.target_entropy * noise.shape[1]
+        if not self.state_values:  # IQL has no use for it
+            self.log_temperature.grad += entropy - self.settings.target_entropy * noise.shape[1]
         return {"value": value, "entropy": entropy}
 
     def _noise(self, rows: slice, rng: np.random.Generator) -> np.ndarray:
@@ -180,72 +232,6 @@ class SAC(Algorithm):
     @property
     def _temperature(self) -> float:
         return float(np.exp(self.log_temperature.item()))
-
-
-class SACLoss:
-    """The losses under autograd. `noise` is standard normal, `[N, action]`.
-
-    `rows` are the steps that an update learns from. Those of its burn-in lie just before them.
-    """
-
-    def __init__(
-        self,
-        policy: SquashedPolicy,
-        encoder: CriticEncoder,
-        critics: QEnsemble,
-        targets: QEnsemble,
-        draw: Draw,
-    ) -> None:
-        self._policy, self._encoder, self._draw = policy, encoder, draw
-        self._critics, self._targets = critics, targets
-
-    def load(
-        self, observations: Tensors, actions: torch.Tensor, following: Tensors, weights: np.ndarray
-    ) -> None:
-        self._observations, self._following = observations, following
-        self._actions, self._weights = actions, actions.new_tensor(weights)
-
-    @torch.no_grad()
-    def next_values(
-        self, rows: slice, noise: np.ndarray, members: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Those targets' values of the policy's next actions, and the actions' log-densities."""
-        following = {key: value[rows] for key, value in self._following.items()}
-        policy_memory = critic_memory = None
-        if self._policy.memory_size:
-            _, policy_memory = unroll(self._policy, *self._sequences(rows))
-            _, critic_memory = self._encoder.unroll(*self._sequences(rows))
-        seen = unroll_next(self._policy, following, policy_memory)
-        actions, log_probs = self._policy.sample(seen, self._actions.new_tensor(noise))
-        features = self._encoder.unroll_next(following, critic_memory)
-        values = self._targets(features, actions, members.tolist())
-        return values.cpu().numpy(), log_probs.cpu().numpy()
-
-    def critics_backward(self, rows: slice, targets: np.ndarray) -> np.ndarray:
-        """Add the gradient of half of each critic's weighted mean square error; the errors."""
-        features, _ = self._encoder.unroll(*self._sequences(rows))
-        errors = self._critics(features, self._actions[rows]) - features.new_tensor(targets)
-        (0.5 * errors.square() * self._weights[rows]).mean(1).sum().backward()
-        return errors.detach().cpu().numpy()
-
-    def policy_backward(
-        self, rows: slice, noise: np.ndarray, temperature: float
-    ) -> tuple[float, float]:
-        """Add the gradient of -(value + temperature * entropy); those two, each a mean."""
-        seen, _ = unroll(self._policy, *self._sequences(rows))
-        actions, log_probs = self._policy.sample(seen, self._actions.new_tensor(noise))
-        with torch.no_grad():
-            features, _ = self._encoder.unroll(*self._sequences(rows))
-        value, entropy = self._critics(features, actions).mean(), -log_probs.mean()
-        trained = [parameter for parameter in self._policy.parameters() if parameter.requires_grad]
-        (-value - temperature * entropy).backward(inputs=trained)
-        return value.item(), entropy.item()
-
-    def _sequences(self, rows: slice) -> tuple[Tensors, np.ndarray, int]:
-        length, burn_in = self._draw.sequence, self._draw.burn_in
-        count = (rows.stop - rows.start) // (length - burn_in)
-        whole = np.arange(rows.stop - length * count, rows.stop).reshape(length, count)
-        return self._observations, whole, burn_in
 
 
 def _squashed(setup: Setup) -> SquashedPolicy:

@@ -1,89 +1,50 @@
-"""SAC's losses differentiated by hand, for MLPs on a CPU. `sac.SACLoss` is the reference."""
+"""SAC's losses differentiated by hand, for MLPs on a CPU. `SACLoss` is the reference."""
 
 import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from learner.critics import NORM_EPSILON, CriticEncoder, QEnsemble
-from learner.numpy_mlp import NumpyBackprop, shared
+from learner.compiled_mlp import (
+    CompiledMlp,
+    Gradients,
+    Layer,
+    Parameter,
+    Pass,
+    accumulate,
+    compiled,
+)
+from learner.critics import CriticEncoder, QEnsemble
+from learner.numpy_mlp import shared
 from policies.network_settings import LOG_STD_RANGE
 from policies.policy import Tensors
 from policies.squashed import SquashedPolicy
 
 
-class _Ensemble:
-    """`QEnsemble` on the module's own memory. Activations are `[members, features, N]`."""
+class _Draws(NamedTuple):
+    """`SquashedPolicy.sample`, with what its gradient needs."""
 
-    def __init__(self, ensemble: QEnsemble) -> None:
-        self._layers = [(shared(weight), shared(bias)) for weight, bias in ensemble.layers]
-        self._gradients = [
-            (shared(weight.grad), shared(bias.grad))
-            for weight, bias in ensemble.layers
-            if weight.requires_grad
-        ]
-
-    def forward(self, x: np.ndarray, members: np.ndarray | slice = slice(None)) -> np.ndarray:
-        self._inputs: list[np.ndarray] = []
-        self._norms: list[tuple[np.ndarray, np.ndarray]] = []  # the result, and 1 / spread
-        for weight, bias in self._layers:
-            if self._inputs:
-                x -= _mean(x)
-                precision = 1 / np.sqrt(_mean_product(x, x) + NORM_EPSILON)
-                x *= precision
-                self._norms.append((x, precision))
-                x = x * (x > 0)  # faster than np.maximum
-            self._inputs.append(x)
-            x = weight[members] @ x
-            x += bias[members]
-        self._outputs = x
-        self._factors = self._inputs[0][-x.shape[1] :].copy()  # 1, then the actions
-        self._factors[0] = 1
-        return (x * self._factors).sum(1)
-
-    def backward(self, delta: np.ndarray) -> None:
-        """Add to the parameters' gradients, given the loss's at the outputs, `[members, N]`."""
-        delta, ones = delta[:, None] * self._factors, np.ones((delta.shape[1], 1), np.float32)
-        for depth, (weight_gradient, bias_gradient) in reversed(list(enumerate(self._gradients))):
-            weight_gradient += delta @ self._inputs[depth].swapaxes(-1, -2)
-            bias_gradient += delta @ ones
-            if depth:
-                delta = self._through(depth, delta)
-
-    def input_grads(self, delta: np.ndarray, count: int) -> np.ndarray:
-        """The loss's gradient at the last `count` inputs, `[count, N]`."""
-        direct = delta[:, None] * self._outputs[:, 1:]
-        delta = delta[:, None] * self._factors
-        for depth in range(len(self._layers) - 1, 0, -1):
-            delta = self._through(depth, delta)
-        return (self._layers[0][0][..., -count:].swapaxes(1, 2) @ delta + direct).sum(0)
-
-    def _through(self, depth: int, delta: np.ndarray) -> np.ndarray:
-        """From the gradient at this layer's outputs to that at the outputs of the one before."""
-        delta = self._layers[depth][0].swapaxes(1, 2) @ delta
-        normed, precision = self._norms[depth - 1]
-        delta *= normed > 0
-        normed *= _mean_product(delta, normed)
-        normed += _mean(delta)
-        delta -= normed
-        delta *= precision
-        return delta
-
-
-def _mean(x: np.ndarray) -> np.ndarray:
-    return np.full((1, x.shape[1]), 1 / x.shape[1], np.float32) @ x
-
-
-def _mean_product(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    return np.einsum("mfn,mfn->mn", x, y)[:, None] / x.shape[1]
+    made: Pass
+    actions: np.ndarray
+    log_probs: np.ndarray
+    offsets: np.ndarray  # from the means, ahead of the tanh
+    unclipped: np.ndarray  # where the noise's size lies within its range
 
 
 class SACKernel:
-    """Has the methods of `SACLoss`, and gives its results to rounding."""
+    """Has the methods of `SACLoss`, and gives its results to rounding.
+
+    A batch is cut into one piece for each of torch's threads, and these are summed in order.
+    """
 
     @staticmethod
     def fits(policy: SquashedPolicy, encoder: CriticEncoder, critics: QEnsemble) -> bool:
-        plain = type(policy) is SquashedPolicy and NumpyBackprop.fits(policy.trunk)
+        plain = type(policy) is SquashedPolicy and CompiledMlp.fits(policy.trunk)
         return plain and not (
             policy.encoder.learns or policy.core.learns or encoder.learns or critics.bodies
         )
@@ -91,56 +52,134 @@ class SACKernel:
     def __init__(
         self, policy: SquashedPolicy, encoder: CriticEncoder, critics: QEnsemble, targets: QEnsemble
     ) -> None:
-        self._policy, self._encoder, self._mlp = policy, encoder, NumpyBackprop(policy.trunk)
+        self._policy, self._encoder, self._mlp = policy, encoder, CompiledMlp.of(policy.trunk)
         self._log_std, self._log_std_gradient = shared(policy.log_std), shared(policy.log_std.grad)
-        self._critics, self._targets = _Ensemble(critics), _Ensemble(targets)
+        self._critics, self._targets = _members(critics), _members(targets)
+        self._followers = [
+            (shared(target).reshape(-1), shared(online).reshape(-1))
+            for target, online in zip(targets.parameters(), critics.parameters(), strict=True)
+        ]
+        self._pieces = torch.get_num_threads()
+        self._helpers = ThreadPoolExecutor(max(1, self._pieces - 1))
 
     def load(
         self, observations: Tensors, actions: torch.Tensor, following: Tensors, weights: np.ndarray
     ) -> None:
         policy, both = self._policy, (observations, following)
-        self._seen, self._next_seen = (policy.encoder(each).numpy().T for each in both)
-        self._features, self._next_features = (self._encoder(each).numpy().T for each in both)
-        self._range, self._next_range = (torch.stack(policy.own_range(o)).mT.numpy() for o in both)
-        self._actions, self._weights = actions.numpy().T, weights
+        self._seen, self._next_seen = (policy.encoder(each).numpy() for each in both)
+        self._features, self._next_features = (self._encoder(each).numpy() for each in both)
+        self._range, self._next_range = (torch.stack(policy.own_range(o)).numpy() for o in both)
+        self._actions, self._weights = actions.numpy(), weights
 
     def next_values(
         self, rows: slice, noise: np.ndarray, members: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        actions, log_probs = self._sample(self._next_seen[:, rows], noise.T)
-        inputs = np.concatenate(
-            [self._next_features[:, rows], actions.clip(*self._next_range[..., rows])]
-        )
-        return self._targets.forward(inputs, members), log_probs
+        def piece(rows: slice, own: slice) -> tuple[np.ndarray, np.ndarray]:
+            draws = self._sample(self._next_seen[rows], noise[own])
+            executed = _within(draws.actions, self._next_range[:, rows])
+            inputs = np.concatenate([self._next_features[rows], executed], 1)
+            values = [_values(self._targets[n].forward(inputs).outputs, executed) for n in members]
+            return np.array(values), draws.log_probs
+
+        values, log_probs = zip(*self._in_pieces(piece, rows), strict=True)
+        return np.concatenate(values, 1), np.concatenate(log_probs)
 
     def critics_backward(self, rows: slice, targets: np.ndarray) -> np.ndarray:
-        inputs = np.concatenate([self._features[:, rows], self._actions[:, rows]])
-        errors = self._critics.forward(inputs) - targets
-        self._critics.backward(errors * (self._weights[rows] / len(targets)))
-        return errors
+        def piece(rows: slice, own: slice) -> tuple[np.ndarray, Gradients]:
+            actions, errors, gradients = self._actions[rows], [], []
+            inputs = np.concatenate([self._features[rows], actions], 1)
+            factors = _factors(actions) * (self._weights[rows, None] / len(targets))
+            for critic in self._critics:
+                made = critic.forward(inputs)
+                errors.append(_values(made.outputs, actions) - targets[own])
+                gradients += critic.gradients(made, errors[-1][:, None] * factors)
+            return np.array(errors), gradients
+
+        pieces = self._in_pieces(piece, rows)
+        for _, gradients in pieces:
+            accumulate(gradients)
+        return np.concatenate([errors for errors, _ in pieces], 1)
 
     def policy_backward(
         self, rows: slice, noise: np.ndarray, temperature: float
     ) -> tuple[float, float]:
-        actions, log_probs = self._sample(self._seen[:, rows], noise.T)
-        executed = actions.clip(*self._range[..., rows])
-        values = self._critics.forward(np.concatenate([self._features[:, rows], executed]))
-        grads = self._critics.input_grads(np.full_like(values, -1 / values.size), len(actions))
-        alpha = temperature / len(log_probs)
-        mean_grads = grads * (executed == actions) * (1 - np.square(actions)) + 2 * alpha * actions
-        log_std_grads = (mean_grads * self._offsets - alpha) * self._unclipped
-        self._log_std_gradient += log_std_grads.sum(1)
-        self._mlp.backward(np.concatenate([mean_grads, log_std_grads]))
-        return float(values.mean()), -float(log_probs.mean())
+        alpha, share = temperature / len(noise), 1 / (len(noise) * len(self._critics))
 
-    def _sample(self, seen: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """`SquashedPolicy.sample`, with arrays `[action, N]`."""
-        outputs, width = self._mlp.forward(seen), len(noise)
-        wanted = outputs[width:] + self._log_std[:, None]
-        log_std = np.minimum(np.maximum(wanted, LOG_STD_RANGE[0]), LOG_STD_RANGE[1])
-        self._unclipped, self._offsets = log_std == wanted, np.exp(log_std) * noise
-        raw = outputs[:width] + self._offsets
+        def piece(rows: slice, own: slice) -> tuple[float, float, Gradients]:
+            made, actions, log_probs, offsets, unclipped = self._sample(
+                self._seen[rows], noise[own]
+            )
+            executed = _within(actions, self._range[:, rows])
+            inputs = np.concatenate([self._features[rows], executed], 1)
+            value, slopes, factors = 0.0, np.zeros_like(actions), _factors(executed)
+            for critic in self._critics:
+                judged = critic.forward(inputs)
+                value += share * float(_values(judged.outputs, executed).sum())
+                slopes += critic.input_gradient(judged, factors, slice(-actions.shape[1], None))
+                slopes += judged.outputs[:, 1:]
+            at_means = 2 * alpha * actions - share * slopes * (executed == actions) * (
+                1 - actions**2
+            )
+            at_log_std = (at_means * offsets - alpha) * unclipped
+            gradients = self._mlp.gradients(made, np.concatenate([at_means, at_log_std], 1))
+            gradients.append((self._log_std_gradient, at_log_std.sum(0)))
+            return value, -float(log_probs.sum()) / len(noise), gradients
+
+        values, entropies, gradients = zip(*self._in_pieces(piece, rows), strict=True)
+        for some in gradients:
+            accumulate(some)
+        return sum(values), sum(entropies)
+
+    def update_targets(self, tau: float) -> None:
+        for target, online in self._followers:
+            _follow(target, online, np.float32(tau))
+
+    def _in_pieces[R](self, work: Callable[[slice, slice], R], rows: slice) -> list[R]:
+        """`work` is given a piece's rows among those loaded, and among those of this update."""
+        count = rows.stop - rows.start
+        edges = pairwise(count * piece // self._pieces for piece in range(self._pieces + 1))
+        first, *rest = ((slice(rows.start + a, rows.start + b), slice(a, b)) for a, b in edges)
+        # In the caller's context, which holds numpy's treatment of overflows.
+        others = [self._helpers.submit(copy_context().run, work, *piece) for piece in rest]
+        return [work(*first), *(other.result() for other in others)]
+
+    def _sample(self, seen: np.ndarray, noise: np.ndarray) -> _Draws:
+        made, width = self._mlp.forward(seen), noise.shape[1]
+        wanted = made.outputs[:, width:] + self._log_std
+        log_std = _within(wanted, LOG_STD_RANGE)
+        offsets = np.exp(log_std) * noise
+        raw = made.outputs[:, :width] + offsets
         size = np.abs(raw)
         log_jacobian = 2 * (math.log(2) - size - np.log(1 + np.exp(-2 * size)))
-        log_probs = -(0.5 * (np.square(noise) + math.log(math.tau)) + log_std + log_jacobian)
-        return np.tanh(raw), log_probs.sum(0)
+        log_probs = 0.5 * (np.square(noise) + math.log(math.tau)) + log_std + log_jacobian
+        minus = np.full(width, -1, np.float32)
+        return _Draws(made, np.tanh(raw), log_probs @ minus, offsets, log_std == wanted)
+
+
+def _members(ensemble: QEnsemble) -> list[CompiledMlp]:
+    def layer(member: int, weight: torch.Tensor, bias: torch.Tensor) -> Layer:
+        norm = (Parameter(np.full(weight.shape[1], value, np.float32)) for value in (1, 0))
+        own = Parameter.of(weight, (member,)), Parameter.of(bias, (member, slice(None), 0))
+        return Layer(*own, *norm)
+
+    members = range(len(ensemble.weights[0]))
+    return [CompiledMlp([layer(member, *pair) for pair in ensemble.layers]) for member in members]
+
+
+def _within(values: np.ndarray, bounds: np.ndarray | tuple[float, float]) -> np.ndarray:
+    return np.minimum(np.maximum(values, bounds[0]), bounds[1])  # at a third of np.clip's overhead
+
+
+def _factors(actions: np.ndarray) -> np.ndarray:
+    """What a critic's outputs are multiplied by: 1, then the actions."""
+    return np.concatenate([np.ones((len(actions), 1), np.float32), actions], 1)
+
+
+def _values(outputs: np.ndarray, actions: np.ndarray) -> np.ndarray:
+    return outputs[:, 0] + np.einsum("na,na->n", outputs[:, 1:], actions)
+
+
+@compiled
+def _follow(target: np.ndarray, online: np.ndarray, tau: np.float32) -> None:
+    for i in range(len(target)):
+        target[i] += tau * (online[i] - target[i])

@@ -38,7 +38,7 @@ class Learner:
         self._gains_from_gpu = gains_from_gpu(policy)
         device = choose_device(plan.device, plan.gpu_reserved and self._gains_from_gpu)
         given = plan.inherited, plan.tables, plan.data, plan.spec, plan.rehearsal_share
-        setup = Setup(policy.to(device), device, *given, plan.keeps_critic)
+        setup = Setup(policy.to(device), device, *given, plan.keeps_critic, plan.augmented)
         self.algorithm: Algorithm = plan.algorithm.build(Algorithm, setup)
         for table in self.algorithm.draws().keys() - plan.tables:
             raise InputError(
@@ -132,7 +132,7 @@ class Learner:
     ) -> Result:
         self._pin("update", index)
         rng = derive_rng(self._plan.seed, "update", index)
-        if self._plan.image_shift or self._plan.colour_jitter:
+        if self._plan.augmented:
             from learner.augmentation import Augmentation  # numba is slow to load
 
             chance = derive_rng(self._plan.seed, "augment", index)

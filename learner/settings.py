@@ -6,7 +6,7 @@ The files under `conf/learner` and `conf/discriminator` hold the defaults and ex
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from annotated_types import Ge, Gt, Le
+from annotated_types import Ge, Gt, Le, Lt
 
 from robots.errors import InputError
 from robots.settings.types import Count, Positive, Share
@@ -106,6 +106,12 @@ class SACSettings(ActorCriticSettings):
     kernel: bool
     tau: Rate = 0.01
     target_rate: Rate | None = None
+    n_step: Annotated[int, Ge(1), Le(1000)] = 1
+    shared_encoder: bool = False
+    feature_cache_bytes: Annotated[int, Ge(0)] = 1 << 30
+    iql: bool = False
+    expectile: Annotated[float, Gt(0), Lt(1)] = 0.7
+    advantage_gain: Annotated[float, Ge(0)] = 3.0
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from policies.focus import Focus
 from policies.image_encoders import image_encoder
 from policies.mlp import mlp
 from policies.network_settings import CONSTANT_VARIANCE, INPUT_CLIP, NetworkSettings, is_plain
@@ -86,10 +87,8 @@ class Encoder(nn.Module):
         columns = sum(features[key].shape[0] for key in self.vector_keys)
         self.adapts = settings.normalise
         self.normaliser = Normaliser(columns, INPUT_CLIP if settings.normalise else math.inf)
-        self._errors, self._others = settings.focused(features[key] for key in self.vector_keys)
-        self._gain = settings.unfocused_gain
-        if self._errors:
-            columns = len(self._errors) * (1 + len(self._others))
+        self._focus = Focus.of(settings, (features[key] for key in self.vector_keys))
+        columns = self._focus.size if self._focus else columns
         self.images = nn.ModuleList(
             image_encoder(features[key].shape, settings) for key in self.image_keys
         )
@@ -100,8 +99,9 @@ class Encoder(nn.Module):
         self.learns = bool(self.image_keys or layout)  # else it has no parameters
 
     def forward(self, observation: Mapping[str, Tensor]) -> Tensor:
-        pairs = zip(self.images, self.image_keys, strict=True)
-        parts = [encode(observation[key]) for encode, key in pairs]
+        """In place of a camera's pictures there may be their features, `[B, image_features]`."""
+        pairs = zip(self.images, (observation[key] for key in self.image_keys), strict=True)
+        parts = [seen if seen.dim() == 2 else encode(seen) for encode, seen in pairs]
         if self.vector_keys:
             parts.insert(0, self._encoded(self._vectors(observation)).flatten(1))
         if self.context:
@@ -124,18 +124,11 @@ class Encoder(nn.Module):
             self.context.fit(statistics[TASK])
 
     def _encoded(self, vectors: Tensor) -> Tensor:
-        """With a focus, the other inputs only schedule the gains on the errors.
-
-        So they cannot shift the point at which the errors are 0, which is what a network does when
-        it learns a few hundred goals by heart.
-        """
         standard = self.normaliser(vectors)
-        if not self._errors:
+        if not self._focus:
             return standard
-        errors = self.normaliser(vectors + self.normaliser.mean)[..., self._errors]  # not centred
-        others = self._gain * standard[..., self._others]
-        return torch.cat(
-            [errors, (errors.tanh()[..., None] * others[..., None, :]).flatten(-2)], -1
+        return self._focus.features(
+            standard, self.normaliser(vectors + self.normaliser.mean), torch
         )
 
     def _vectors(self, observation: Mapping[str, Tensor]) -> Tensor:

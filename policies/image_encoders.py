@@ -117,7 +117,7 @@ class PretrainedEncoder(nn.Module):
         for name in ("mean", "std"):
             self.register_buffer(name, 255 * torch.tensor(known[name])[:, None, None], False)
         with torch.no_grad():
-            width = self._features(torch.zeros(1, settings.history, *shape)).shape[1]
+            width = self.features(torch.zeros(1, settings.history, *shape)).shape[1]
         size = settings.image_features
         self.head = nn.Sequential(nn.Linear(width, size), nn.LayerNorm(size), nn.Tanh())
 
@@ -133,9 +133,10 @@ class PretrainedEncoder(nn.Module):
         return self
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.head(self._features(images))
+        return self.head(self.features(images))
 
-    def _features(self, images: Tensor) -> Tensor:
+    def features(self, images: Tensor) -> Tensor:
+        """The backbone's. Those of a history are its frames', end to end."""
         planes = (images.movedim(-1, -3).flatten(0, -4).float() - self.mean) / self.std
         if self._size:
             planes = functional.interpolate(planes, self._size, mode="bilinear")

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from policies.action_map import ActionMap
+from policies.focus import Focus
 from policies.network_settings import (
     BASE_ACTION,
     CONSTANT_VARIANCE,
@@ -50,9 +51,7 @@ class NumpyNetwork:
             (weights[f"core.gru.weight_{side}"].T.copy(), weights[f"core.gru.bias_{side}"])
             for side in (("ih", "hh") if settings.memory else ())
         ]
-        features = [snapshot.spec.observations[key] for key in self._inputs]
-        self._errors, self._others = settings.focused(features)
-        self._gain = settings.unfocused_gain
+        self._focus = Focus.of(settings, (snapshot.spec.observations[key] for key in self._inputs))
 
     def __call__(self, observation: Arrays) -> tuple[np.ndarray, np.ndarray | None]:
         x = np.concatenate([observation[key] for key in self._inputs], -1, dtype=np.float32)
@@ -79,11 +78,9 @@ class NumpyNetwork:
 
     def _encoded(self, vectors: np.ndarray) -> np.ndarray:
         standard = self._scaled(vectors - self._mean)
-        if not self._errors:
-            return standard
-        errors = self._scaled(vectors)[..., self._errors]
-        products = np.tanh(errors)[..., None] * (self._gain * standard[..., None, self._others])
-        return np.concatenate([errors, products.reshape(*errors.shape[:-1], -1)], -1)
+        return (
+            self._focus.features(standard, self._scaled(vectors), np) if self._focus else standard
+        )
 
     def _scaled(self, vectors: np.ndarray) -> np.ndarray:
         return np.minimum(np.maximum(vectors * self._scale, self._least), self._most)

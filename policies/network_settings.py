@@ -88,7 +88,7 @@ class NetworkSettings:
                 )
         if not chosen:
             raise InputError(f"The policy would see nothing of {spec.name}.")
-        names = _names(spec.observations[key] for key in chosen)
+        names = element_names(spec.observations[key] for key in chosen)
         for pattern in self.focus:
             if not matching(names, pattern):
                 raise InputError(
@@ -96,13 +96,6 @@ class NetworkSettings:
                     f"{suggest(pattern, filter(None, names))}"
                 )
         return tuple(sorted(chosen))
-
-    def focused(self, features: Iterable[Feature]) -> tuple[list[int], list[int]]:
-        """The positions in these vectors of the elements that `focus` names, and of the others."""
-        names = _names(features)
-        chosen = {name for pattern in self.focus for name in matching(names, pattern)}
-        errors = [position for position, name in enumerate(names) if name in chosen]
-        return errors, [position for position in range(len(names)) if position not in errors]
 
 
 @dataclass(frozen=True)
@@ -135,6 +128,6 @@ def is_plain(feature: Feature) -> bool:
     return not (feature.is_image or SketchLayout.of(feature))
 
 
-def _names(features: Iterable[Feature]) -> list[str]:
+def element_names(features: Iterable[Feature]) -> list[str]:
     vectors = [feature for feature in features if is_plain(feature)]
     return [name for vector in vectors for name in vector.names or [""] * vector.shape[0]]

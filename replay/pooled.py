@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from replay.step_table import StepTable, subset
+from replay.step_columns import subset
+from replay.step_table import StepTable
 from replay.table import Batch, Draw, StepSource, TableSettings
 from robots.errors import InputError
 from robots.spec import Arrays

@@ -1,15 +1,25 @@
 """The replay service: every table of a run, behind one call a round."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from replay.pooled import Pooled, TaskTables
 from replay.queue import Queue, RolloutRef
 from replay.rollout import Rollout
-from replay.step_table import StepTable, steps_of, subset
-from replay.table import DEMONSTRATIONS, REHEARSAL, Batch, Draw, ReplaySettings, StepSource
+from replay.step_columns import steps_of, subset
+from replay.step_table import StepTable
+from replay.table import (
+    DEMONSTRATIONS,
+    REHEARSAL,
+    Batch,
+    Draw,
+    Hindsight,
+    ReplaySettings,
+    StepSource,
+)
+from robots.goals import Goals
 from robots.seeds import derive_rng
 from robots.spec import Arrays
 from robots.state import nest, unnest
@@ -41,12 +51,15 @@ class ReplayService:
         state: ReplayState | None = None,
         task_weights: Sequence[float] = (1,),
         rehearsal_share: float = 0,
+        goals: Goals | None = None,
     ) -> None:
         """`sources` are tables that are full from the start, such as demonstrations.
 
-        A table in `settings` that has the name of one adds its steps to it.
+        A table in `settings` that has the name of one adds its steps to it. With `goals`,
+        transitions are relabelled in hindsight.
         """
         self._settings, self._seed = settings, seed
+        self._hindsight = goals and Hindsight(goals, settings.hindsight_share)
         self._queues: dict[str, Queue] = {}
         self._rehearsal_share = rehearsal_share
         self._tables: dict[str, StepTable | TaskTables] = {}
@@ -75,6 +88,7 @@ class ReplayService:
 
         Asking for the same round again, after a rollout was lost, inserts no step twice.
         """
+        draws = self._with_hindsight(draws)
         if self._tables and round_index != self._round:
             rollouts = [ref.rollout.open() for ref in refs]  # all, or none if one is lost
             self._inserted_before = {name: t.inserted for name, t in self._tables.items()}
@@ -101,7 +115,7 @@ class ReplayService:
         """
         index, first = divmod(updates.start, block)
         served: Served = {}
-        for name, draw in draws.items():
+        for name, draw in self._with_hindsight(draws).items():
             batch = self._sample(name, self._source(name, draws), draw, block, index)
             rows = slice(first * draw.size, (first + len(updates)) * draw.size)
             served[name] = batch if draw.every else batch[rows]
@@ -130,6 +144,12 @@ class ReplayService:
     def close(self) -> None:
         for source in self._sources.values():
             source.close()
+
+    def _with_hindsight(self, draws: Mapping[str, Draw]) -> dict[str, Draw]:
+        return {
+            name: replace(draw, hindsight=self._hindsight) if draw.transitions else draw
+            for name, draw in draws.items()
+        }
 
     def _insert(self, rollout: Rollout, draws: Mapping[str, Draw]) -> None:
         for name, table in self._tables.items():

@@ -9,6 +9,7 @@ import numpy as np
 from annotated_types import Ge, Gt, Le
 
 from robots.errors import InputError
+from robots.goals import Goals
 from robots.spec import Arrays
 
 # The tables that `data` gives a run: its training episodes, and those held out.
@@ -28,6 +29,7 @@ class TableSettings:
     samples_per_insert: Annotated[float, Gt(0)] | None = None
     min_steps: Annotated[int, Ge(0)] = 0  # inserted before any is sampled
     per_task: bool = True  # each training task has its own share of the capacity and the samples
+    shares_frames: bool = False  # a camera's frame is held once, though two steps show it
     # Alpha and beta of Schaul et al., "Prioritized experience replay".
     priority_exponent: Annotated[float, Ge(0)] = 0.6
     weight_exponent: Annotated[float, Ge(0), Le(1)] = 0.4
@@ -44,6 +46,14 @@ class ReplaySettings:
     tables: Mapping[str, TableSettings]  # each receives every rollout
     updates_per_round: Annotated[int, Gt(0)]  # with a rate limit, the most
     round_bytes: Annotated[int, Gt(0)] = 1 << 28  # of a round's batches; it cuts the updates short
+    hindsight: bool = False
+    hindsight_share: Annotated[float, Gt(0), Le(1)] = 0.8  # of the steps drawn, given another goal
+
+
+@dataclass(frozen=True)
+class Hindsight:
+    goals: Goals
+    share: float
 
 
 @dataclass(frozen=True)
@@ -60,6 +70,14 @@ class Draw:
     sequence: int = 1
     burn_in: int = 0  # the steps at the start of each that only warm the memory up
     memory_size: int = 0  # above 0, a batch has `memory` and `first`
+    # A transition spans up to this many steps, whose rewards are discounted by `gamma`.
+    n_step: int = 1
+    gamma: float = 1.0
+    hindsight: Hindsight | None = None  # set by the replay service
+
+    @property
+    def looks_ahead(self) -> bool:
+        return self.n_step > 1 or self.hindsight is not None
 
     def sequences(self, updates: int) -> int:
         return -(-updates * self.size // self.sequence)
@@ -85,6 +103,7 @@ class Batch:
     next_observations: Arrays | None = None  # as `observations`
     memory: np.ndarray | None = None  # [N, memory_size] that the step was taken with; else zeros
     first: np.ndarray | None = None  # [N] it starts a sequence, or does not follow the row before
+    spans: np.ndarray | None = None  # [N] steps to the next observations, where that may be over 1
 
     def __len__(self) -> int:
         return len(self.ids)

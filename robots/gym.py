@@ -14,12 +14,15 @@ from robots.gym_attributes import set_attribute
 from robots.gym_info import InfoReader
 from robots.gym_wrappers import RewardTap, statistics_notes, wrapped
 from robots.opengl import draw_without_screen, prepare_for_opengl, recover_from_opengl
+from robots.recipe import Recipe
 from robots.robot import Robot, Step
 from robots.spaces.space_map import SpaceMap
 from robots.spec import Arrays
 from robots.task import Task
 
 __all__ = ["GymRobot", "make_environment"]
+
+_GOALS = {"observation.achieved_goal", "observation.desired_goal"}
 
 
 class GymRobot(Robot):
@@ -53,6 +56,9 @@ class GymRobot(Robot):
         self.notes = statistics_notes(first)
         self.time_limit = first.spec.max_episode_steps if first.spec else None
         self.spec = self._map.spec(id.rpartition(":")[2], fps or _rate(first, version), privileged)
+        if first.has_wrapper_attr("compute_reward") and self.spec.observations.keys() >= _GOALS:
+            task = {"id": id, "kwargs": dict(kwargs), "wrappers": list(wrappers)}
+            self.goals = Recipe("robots.gym_goals.GymGoals", task)
 
     def reset(self, rows: np.ndarray, seeds: Sequence[int], tasks: Sequence[Task]) -> Arrays:
         observations = []

@@ -43,7 +43,7 @@ class RemoteRobot(Robot):
         else:
             model = GymRobot(1, id, kwargs, fps=fps, version=version)
             model.stop()
-            self.spec = model.spec
+            self.spec, self.goals = model.spec, model.goals
 
     def reset(self, rows: np.ndarray, seeds: Sequence[int], tasks: Sequence[Task]) -> Arrays:
         raise InputError(_NOT_HERE)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from robots.errors import InputError
+from robots.recipe import Recipe
 from robots.spec import Arrays, RobotSpec
 from robots.task import Task
 
@@ -38,6 +39,7 @@ class Robot(ABC):
     simulated = True  # False: it only declares a spec, and its steps come over the link
     notes: tuple[str, ...] = ()  # warnings about its settings, shown once before a run starts
     findings: tuple[str, ...] = ()  # what it worked out for itself, shown likewise
+    goals: Recipe | None = None  # of a `Goals`, if its steps can be relabelled in hindsight
 
     def __init__(self, size: int) -> None:
         self.size = size

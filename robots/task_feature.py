@@ -75,7 +75,7 @@ class ShowingTask(Robot):
             raise InputError(f"tasks.condition must be null for {spec.name}, which {why}.")
         self.spec = replace(spec, observations={**spec.observations, TASK: self._feature})
         self.time_limit, self.notes = self.inner.time_limit, self.inner.notes
-        self.findings = self.inner.findings
+        self.findings, self.goals = self.inner.findings, self.inner.goals
         self._codes = np.zeros((size, *self._feature.shape), np.float32)
 
     @property

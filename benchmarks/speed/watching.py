@@ -14,7 +14,6 @@ from benchmarks.launching import Launch
 
 _POLL_SECONDS = 0.05
 _MEMORY_SECONDS = 4.0  # a reading takes tens of milliseconds from the trainer
-_PATIENCE_SECONDS = 180.0
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,9 @@ class Figures:
     megabytes: float  # the largest sum of the processes' proportional set sizes
 
 
-def watch(run: Launch, seconds: float, target: float | None, episodes: int) -> Figures:
+def watch(
+    run: Launch, seconds: float, target: float | None, episodes: int, patience: float = 180.0
+) -> Figures:
     """Until it has trained for `seconds` and its last `episodes` have met the target, or ended."""
     metrics, finished = _Tail(run.run_dir / "metrics.jsonl"), _Tail(run.run_dir / "episodes.jsonl")
     updates: list[tuple[float, int]] = []
@@ -43,7 +44,7 @@ def watch(run: Launch, seconds: float, target: float | None, episodes: int) -> F
         if updates and now - weighed > _MEMORY_SECONDS:
             memory, weighed = max(memory, _memory(run)), now
         long_enough = len(updates) > 1 and updates[-1][0] - updates[0][0] >= seconds
-        if ended or (long_enough and (target is None or reached <= now or now > _PATIENCE_SECONDS)):
+        if ended or (long_enough and (target is None or reached <= now or now > patience)):
             break
         time.sleep(_POLL_SECONDS)
     if run.process.poll():

@@ -10,6 +10,7 @@ lr: 1e-3
 schedule: constant # or linear, falling to 0
 weight_decay: 0.0 # of the critics
 gamma: 0.99
+n_step: 1 # a target sums the rewards of up to this many steps before it asks the critics
 critics: 2 # with more, each target takes the lower value of two drawn at random
 critic: null # a body of your own ahead of critic_hidden, {_target_: ...}; see docs/extending.md
 critic_hidden: [64, 64]
@@ -21,6 +22,12 @@ initial_temperature: 0.1
 target_entropy: -1.0 # for each element of the action
 entropy_backup: true # count future entropy as reward; false suits sparse rewards
 critic_warmup_updates: 2000 # after init_from, only the critics learn for this long
+shared_encoder: true # the critics read pictures through the policy's encoder, and alone train it
+image_shift: null # pixels; null is a 21st of the smallest picture's side, or 0 for a frozen backbone
+feature_cache_bytes: 1e9 # of a frozen backbone's features, kept so that a frame is encoded once
+iql: false # implicit Q-learning's losses; always so offline, and after learner.offline_updates
+expectile: 0.7 # IQL: 0.5 values the data's usual action, and nearer 1 its best
+advantage_gain: 3.0 # IQL: how much more the better actions are cloned; 0 clones all alike
 kernel: true # hand-written gradients where there are no images or memory and the device is a CPU
 # A policy with memory learns from sequences, which share out batch_size; see docs/memory.md.
 sequence_length: 8

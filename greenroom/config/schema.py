@@ -61,8 +61,9 @@ class LearnerSettings:
     device: Literal["auto", "cpu", "cuda"]
     threads: Annotated[int, Gt(0), Le(4096)]
     keep_critic: bool = False
-    image_shift: Annotated[int, Ge(0), Le(1024)] = 0
+    image_shift: Annotated[int, Ge(0), Le(1024)] | None = 0
     colour_jitter: Annotated[float, Ge(0), Le(1)] = 0.0
+    offline_updates: Whole = 0
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from robots.errors import InputError
 
 # Where a stage runs and who watches: the experiment's at that time, since a resume may change them.
 INHERITED = ("cluster", "actors", "faults", "wandb", "tensorboard", "experience")
+OFFLINE = "offline"
 
 
 def with_stages(values: Mapping[str, Any], config_dirs: Sequence[Path]) -> dict[str, Any]:
@@ -26,6 +27,40 @@ def with_stages(values: Mapping[str, Any], config_dirs: Sequence[Path]) -> dict[
             with in_stage(name):
                 stages[name] = _completed(values, str(name), settings, config_dirs)
     return dict(values) | {"stages": stages}
+
+
+def with_offline_stage(values: dict[str, Any]) -> dict[str, Any]:
+    """`learner.offline_updates` as a last stage, whose policy and critics the run takes over."""
+    config = to_config(values)
+    if not (updates := config.learner.offline_updates):
+        return values
+    if "iql" not in config.algorithm.settings or config.offline or not config.data.paths:
+        raise InputError(
+            "learner.offline_updates needs learner=sac, rewarded demonstrations in data.paths, and "
+            "a run that goes on online. To stay offline, give replay=offline total_updates=N."
+        )
+    if OFFLINE in config.stages:
+        raise InputError(f"learner.offline_updates makes the stage '{OFFLINE}'. Rename yours.")
+    run_dir, learner = f"{values['run_dir']}/stages/{OFFLINE}", values["learner"] | {"iql": True}
+    stage = values | {
+        "experiment": f"{values['experiment'] or 'run'}_{OFFLINE}",
+        "run_dir": run_dir,
+        "total_updates": updates,
+        "learner": learner | {"offline_updates": 0},
+        "replay": values["replay"] | {"tables": {}, "updates_per_round": 100},
+        "eval": values["eval"] | {"target": None},
+        "link": {},
+        "virtual_arm": None,
+        "stages": {},
+    }
+    whole = {
+        key: value for key, value in to_values(to_config(stage)).items() if key not in INHERITED
+    }
+    return values | {
+        "stages": values["stages"] | {OFFLINE: whole},
+        "init_from": run_dir,
+        "learner": learner | {"keep_critic": True},
+    }
 
 
 def stage_configs(config: Config) -> dict[str, Config | RecordConfig]:

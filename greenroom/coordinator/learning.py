@@ -19,6 +19,7 @@ from replay.queue import RolloutRef
 from replay.service import ReplayService, ReplayState
 from replay.table import DEMONSTRATIONS, REHEARSAL, VALIDATION, Draw, StepSource
 from robots.errors import InputError, RunError
+from robots.goals import Goals
 from robots.spec import Feature
 
 log = logging.getLogger(__name__)
@@ -152,4 +153,5 @@ def _build_replay(config: Config, plans: Plans, state: ReplayState | None) -> Re
     if plans.rehearsal:
         sources[REHEARSAL] = plans.rehearsal.load().train
     weights, share = tasks.weights or [1.0] * len(tasks.trained), plans.learner.rehearsal_share
-    return ReplayService(config.replay, config.seed, sources, state, weights, share)
+    goals = plans.goals.build(Goals) if plans.goals else None
+    return ReplayService(config.replay, config.seed, sources, state, weights, share, goals)

@@ -16,6 +16,7 @@ from greenroom_link.address import KEY_VARIABLE
 from policies.snapshot import Snapshot
 from robots.episodes import DEFAULT_TIME_LIMIT, Episodes
 from robots.errors import InputError
+from robots.goals import Goals
 from robots.recipe import Recipe
 from robots.robot import Robot
 from robots.seeds import derive_seed
@@ -39,6 +40,8 @@ def check_robot(config: Config) -> Robot | None:
     if recipe and config.curriculum and not config.offline:
         check_curriculum(config, recipe)
     _check_labelling(config, robot)
+    if config.replay.hindsight:
+        _check_hindsight(config, robot)
     if config.tasks.few_shot:
         _check_few_shot(config, robot)
     return robot
@@ -115,6 +118,22 @@ def _check_labelling(config: Config, robot: Robot | None) -> None:
         raise InputError("DAgger labels the steps of simulated actors only, not those of a link.")
     if config.policy.settings.get("chunk", 1) != 1:
         raise InputError("DAgger's labels are for single steps, so policy.chunk must be 1.")
+
+
+def _check_hindsight(config: Config, robot: Robot | None) -> None:
+    if not (robot and robot.goals):
+        raise InputError(
+            "replay.hindsight needs a robot with goals: the SO-101's reach, a Gymnasium task with "
+            "achieved_goal, desired_goal and compute_reward, or one that sets Robot.goals."
+        )
+    if "n_step" not in config.algorithm.settings:
+        raise InputError("replay.hindsight is for learner=sac.")
+    if config.policy.settings.get("memory") or config.tasks.condition:
+        raise InputError(
+            "replay.hindsight changes each step's goal, which a memory or a shown task would "
+            "contradict. Set policy.memory=0 and tasks.condition=null."
+        )
+    robot.goals.build(Goals).check()
 
 
 def _check_few_shot(config: Config, robot: Robot | None) -> None:

@@ -46,6 +46,7 @@ class Plans:
     data: DataSummary | None = None  # its `sources` have each dataset's path and fingerprint
     rehearsal: RehearsalPlan | None = None
     start: tuple[float, ...] | None = None  # where the policy's episodes start, if that is known
+    goals: Recipe | None = None  # of a `Goals`, with `replay.hindsight`
 
     @property
     def fingerprints(self) -> dict[str, str]:
@@ -115,19 +116,30 @@ def make_plans(config: Config, parent: SavedPolicy | None) -> Plans:
         inherited=config.init_from is not None,
         data=data,
         kept=read_critic(parent.path) if parent and config.learner.keep_critic else None,
-        image_shift=config.learner.image_shift,
+        image_shift=_image_shift(config, shown),
         colour_jitter=config.learner.colour_jitter,
         keeps_critic=config.learner.keep_critic,
     )
     evaluation = _evaluation_plan(config, shown, simulated, data)
     start = _start(config, simulated, data, parent)
-    return Plans(spec, learner, shards, evaluation, data, start=start)
+    goals = robot.goals if robot and config.replay.hindsight else None
+    return Plans(spec, learner, shards, evaluation, data, start=start, goals=goals)
 
 
 def saved_expert(path: Path, spec: RobotSpec) -> Snapshot:
     snapshot = load_snapshot(path)
     require_fit(snapshot, spec, str(path))
     return snapshot
+
+
+def _image_shift(config: Config, spec: RobotSpec) -> int:
+    """Unless given, a 21st of the picture as in DrQ, or 0 so that frozen features can be kept."""
+    if config.learner.image_shift is not None:
+        return config.learner.image_shift
+    policy = config.policy.settings
+    frozen = policy.get("backbone") and policy.get("freeze_backbone", True)
+    sides = [min(feature.shape[:2]) for feature in spec.observations.values() if feature.is_image]
+    return 0 if frozen else min(sides, default=0) // 21
 
 
 def _expert(config: Config, robot: Recipe, spec: RobotSpec, task: Task) -> Snapshot | None:

@@ -18,7 +18,7 @@ from greenroom.config.recipes import takes
 from greenroom.config.recording import RecordConfig
 from greenroom.config.resuming import resumed_config
 from greenroom.config.schema import Config
-from greenroom.config.stages import in_stage, stage_configs, with_stages
+from greenroom.config.stages import in_stage, stage_configs, with_offline_stage, with_stages
 from greenroom.config.typed import to_config, to_values
 from greenroom.planning.checks import check_robot, require_updates
 from greenroom.planning.inputs import UnusableData, require_unchanged
@@ -72,13 +72,13 @@ def _composed_config(overrides: Sequence[str], config_dirs: Sequence[Path]) -> C
     values["run_dir"] = str(values.get("run_dir") or default_run_dir(values["experiment"]))
     # Absolute before the rest is resolved: stages are found as ${run_dir}/stages/NAME.
     values["run_dir"] = str(user_path(resolved(values)["run_dir"]).resolve())
-    return to_config(with_stages(resolved(values), config_dirs))
+    return to_config(with_offline_stage(with_stages(resolved(values), config_dirs)))
 
 
 def new_run(config: Config, overrides: Sequence[str], train_stage: TrainStage) -> PreparedRun:
     require_unused(config.run_dir)
     require_updates(config)
-    for word in overrides if config.init_from else ():
+    for word in overrides if config.init_from and not config.learner.offline_updates else ():
         if _key(word).split(".")[0] == "policy":
             raise InputError(f"{word} cannot apply: init_from brings its own policy.")
     if config.stages:

@@ -13,7 +13,8 @@ import numpy as np
 from replay.datasets.clips import Clip
 from replay.datasets.dataset import Dataset
 from replay.episode import Episode
-from replay.table import Batch, Draw, StepSource
+from replay.table import Batch, Draw
+from replay.transitions import NONE, Trajectories, with_outcomes
 from robots.errors import InputError
 from robots.spec import Arrays
 
@@ -126,18 +127,26 @@ class StepStore:
         rewards = [episode.rewards for episode in episodes if episode.rewards is not None]
         complete = len(rewards) == len(episodes)
         self.rewards = np.concatenate(rewards, dtype=np.float32) if complete else None
+        self.lasts = self.starts + self.lengths - 1
+        # An episode that was cut short with no final observation has a step that leads nowhere.
+        self.dead_ends = self.lasts[~(self.has_final | self.terminated)]
+        by_person = np.concatenate([_by_person(episode) for episode in episodes])
+        self.continued = by_person == np.roll(by_person, -1)
+        self.continued[self.lasts] = self.continued[self.dead_ends - 1] = False
         # [steps + episodes, n]
         self.vectors = {
             key: np.concatenate([part for episode in episodes for part in _with_end(episode, key)])
             for key in vectors
         }
 
-    def observations(self, episodes: np.ndarray, offsets: np.ndarray) -> Arrays:
+    def observations(
+        self, episodes: np.ndarray, offsets: np.ndarray, keys: Iterable[str]
+    ) -> Arrays:
         """Those at `offsets` from the start of `episodes`; the two have the same shape."""
         rows = self.starts[episodes] + episodes + offsets
         gathered = {}
-        for key, feature in self.features.items():
-            if feature.is_image:
+        for key in keys:
+            if (feature := self.features[key]).is_image:
                 pictures = self.cache.get(self._places(key, episodes, offsets))
                 gathered[key] = pictures.reshape(*rows.shape, *feature.shape)
             else:
@@ -162,7 +171,7 @@ class StepStore:
         return places
 
 
-class DemonstrationSteps(StepSource):
+class DemonstrationSteps(Trajectories):
     """Some episodes of a store. `Batch.ids` number the steps of the whole store."""
 
     def __init__(
@@ -194,13 +203,14 @@ class DemonstrationSteps(StepSource):
         return dataset.episode(position)
 
     def sample(self, draw: Draw, updates: int, rng: np.random.Generator) -> Batch:
-        return self.gather(self._choose(draw, updates, rng), draw)
+        batch = self.gather(self._choose(draw, updates, rng), draw)
+        return with_outcomes(self, batch, draw, rng) if draw.transitions else batch
 
     def gather(self, ids: np.ndarray, draw: Draw) -> Batch:
-        """The steps `ids`. Rewards are None unless every episode of the data has them."""
+        """The steps `ids`, without what they led to."""
         store = self._store
         episodes = store.episodes[ids]
-        last = (store.starts[episodes] + store.lengths[episodes] - 1)[:, None]
+        last = store.lasts[episodes, None]
         ahead = ids[:, None] + np.arange(draw.horizon)
         optional: dict = {}
         if draw.memory_size:  # none was stored, so a sequence in mid-episode needs its burn-in
@@ -210,20 +220,25 @@ class DemonstrationSteps(StepSource):
                 "first": first,
                 "memory": np.zeros((len(ids), draw.memory_size), np.float32),
             }
-        if draw.transitions:
-            optional |= {
-                "rewards": None if store.rewards is None else store.rewards[ids],
-                "terminated": store.terminated[episodes] & (ids == last[:, 0]),
-                "next_observations": store.observations(*self._window(ids, draw.history, 1)),
-            }
         return Batch(
-            observations=store.observations(*self._window(ids, draw.history, 0)),
+            observations=store.observations(*self._window(ids, draw.history, 0), store.features),
             actions=store.actions.take(np.minimum(ahead, last), axis=0),
             padding=ahead > last,
             tasks=store.tasks[episodes],
             ids=ids,
             **optional,
         )
+
+    def successors(self, ids: np.ndarray) -> np.ndarray:
+        return np.where(self._store.continued[ids], ids + 1, NONE)
+
+    def outcomes(self, ids: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:
+        store, episodes = self._store, self._store.episodes[ids]
+        terminated = store.terminated[episodes] & (ids == store.lasts[episodes])
+        return None if store.rewards is None else store.rewards[ids], terminated
+
+    def seen_after(self, ids: np.ndarray, keys: Iterable[str], history: int) -> Arrays:
+        return self._store.observations(*self._window(ids, history, 1), keys)
 
     def prefetch(self, draw: Draw, updates: int, rng: np.random.Generator) -> None:
         if len(self._store.vectors) < len(self._store.features):
@@ -263,10 +278,7 @@ class DemonstrationSteps(StepSource):
 
     @cached_property
     def _transitions(self) -> tuple[np.ndarray, np.ndarray]:
-        """Without the last step of an episode that was cut short with no final observation."""
-        store = self._store
-        unknown = (store.starts + store.lengths - 1)[~(store.has_final | store.terminated)]
-        ids = np.setdiff1d(self.ids, unknown, assume_unique=True)
+        ids = np.setdiff1d(self.ids, self._store.dead_ends, assume_unique=True)
         if not len(ids):
             raise InputError("The demonstrations hold no transition: each has a single frame.")
         return self._by_dataset(ids)
@@ -281,6 +293,10 @@ def _has_final(dataset: Dataset, number: int, vectors: Sequence[str]) -> bool:
     final = dataset.vector_episodes[number].final_observation or {}
     pictured = all(camera.finals[number] for camera in dataset.cameras.values())
     return pictured and all(key in final for key in vectors)
+
+
+def _by_person(episode: Episode) -> np.ndarray:
+    return np.zeros(len(episode), bool) if episode.interventions is None else episode.interventions
 
 
 def _with_end(episode: Episode, key: str) -> tuple[np.ndarray, np.ndarray]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from types import MappingProxyType
 
 from robots.errors import InputError
+from robots.recipe import Recipe
 from robots.spec import Arrays, Feature
 from robots.task import Task
 
@@ -25,6 +26,7 @@ class Judge(ABC):
     """
 
     features: Mapping[str, Feature] = MappingProxyType({})  # those that `observe` adds
+    goals: Recipe | None = None  # as `Robot.goals`
 
     def begin(self, seed: int, task: Task) -> None:  # noqa: B027
         """An episode starts."""

@@ -28,7 +28,8 @@ class RealRobot(Robot):
             hardware = TypeAdapter(HardwareSettings).validate_python(settings)
         except ValidationError as error:
             raise InputError(f"The robot's settings cannot be used: {error}") from error
-        self.spec = describe(hardware, build_judge(hardware))
+        judge = build_judge(hardware)
+        self.spec, self.goals = describe(hardware, judge), judge.goals
         self.time_limit = hardware.time_limit
 
     def reset(self, rows: np.ndarray, seeds: Sequence[int], tasks: Sequence[Task]) -> Arrays:

@@ -5,6 +5,7 @@ import numpy as np
 from robots.hardware.judges import Judge, Verdict
 from robots.so101 import kinematics, reach_task
 from robots.so101.hull import hull_points
+from robots.so101.reach_goals import REACH_GOALS
 from robots.so101.servo import TYPICAL_STIFFNESS
 from robots.spec import ENVIRONMENT_STATE, STATE, Arrays
 from robots.task import Task
@@ -36,6 +37,8 @@ def guarded_points(readings: np.ndarray) -> np.ndarray:
 
 class ReachJudge(Judge):
     """The twin's reach task, from the joint readings alone."""
+
+    goals = REACH_GOALS
 
     def __init__(self) -> None:
         self.features = {ENVIRONMENT_STATE: reach_task.ENVIRONMENT}

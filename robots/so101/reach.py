@@ -12,6 +12,7 @@ from robots.so101 import reach_task
 from robots.so101.appearance import dress
 from robots.so101.kinematics import FPS, HOME, READINGS, solve_arm
 from robots.so101.model import arm_spec
+from robots.so101.reach_goals import REACH_GOALS
 from robots.so101.steering import Steering
 from robots.so101.twin import Twin
 from robots.spec import ENVIRONMENT_STATE, STATE, Arrays, RobotSpec
@@ -22,6 +23,7 @@ class Reach(Twin):
     """Bring the tool point to a goal and be within 2 cm of it when the episode ends."""
 
     time_limit = reach_task.EPISODE_STEPS
+    goals = REACH_GOALS
 
     def __init__(self, size: int, hide_goal: bool = False, **variation: Any) -> None:
         super().__init__(size, arm_spec, **variation)

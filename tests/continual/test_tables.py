@@ -6,7 +6,8 @@ import pytest
 from replay.queue import RolloutRef
 from replay.rollout import Rollout
 from replay.service import ReplayService, ReplayState
-from replay.step_table import StepTable, steps_of
+from replay.step_columns import steps_of
+from replay.step_table import StepTable
 from replay.table import DEMONSTRATIONS, REHEARSAL, Draw, ReplaySettings, TableSettings
 from robots.errors import InputError
 

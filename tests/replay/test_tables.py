@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 
 from replay.queue import Queue, RolloutRef
 from replay.service import ReplayService, ReplayState
-from replay.step_table import StepTable, steps_of
+from replay.step_columns import steps_of
+from replay.step_table import StepTable
 from replay.table import Draw, ReplaySettings, TableSettings
 from robots.errors import InputError
 from robots.spec import STATE

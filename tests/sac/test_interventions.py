@@ -8,7 +8,8 @@ import pytest
 from greenroom.run.request import new_config
 from replay.queue import RolloutRef
 from replay.service import ReplayService
-from replay.step_table import StepTable, steps_of
+from replay.step_columns import steps_of
+from replay.step_table import StepTable
 from replay.table import Draw, TableSettings
 from tests.rollouts import numbered_rollout
 

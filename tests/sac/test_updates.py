@@ -9,6 +9,7 @@ from torch.distributions import Normal, TanhTransform, TransformedDistribution
 
 from greenroom.run.request import new_config
 from learner.algorithm import Round, Setup
+from learner.reach_sac import ReachSAC
 from learner.sac import SAC
 from policies.network_settings import SQUASHED_POLICY
 from policies.policy import build_policy, to_tensors
@@ -22,6 +23,8 @@ JOINTS = ("pan", "lift")
 GOALS = Feature((2,), names=JOINTS, low=(-10, -10), high=(10, 10), max_step=(2, 4))
 ARM = RobotSpec("arm", {STATE: Feature((2,), names=JOINTS)}, GOALS)
 CAMERA = "observation.images.front"
+SEEING = replace(ARM, observations={**ARM.observations, CAMERA: Feature((8, 8, 3), "uint8")})
+TABLES = frozenset({"transitions", "demonstrations"})
 DEFAULTS = new_config(["+exp=pendulum_sac"]).algorithm.settings
 SIZE = 32
 
@@ -31,9 +34,8 @@ def new_policy(spec=ARM, **settings):
     return build_policy(Recipe(SQUASHED_POLICY, {"hidden": [16], **settings}), spec)
 
 
-def new_sac(kind=SAC, spec=ARM, inherited=False, **settings):
-    tables = frozenset({"transitions", "demonstrations"})
-    setup = Setup(new_policy(spec), torch.device("cpu"), inherited, tables)
+def new_sac(kind=SAC, spec=ARM, inherited=False, tables=TABLES, policy=(), **settings):
+    setup = Setup(new_policy(spec, **dict(policy)), torch.device("cpu"), inherited, tables)
     small = {"batch_size": SIZE, "critic_hidden": (16, 16), "lr": 1e-2}
     return kind(setup, **DEFAULTS | small | settings)
 
@@ -102,8 +104,16 @@ def test_with_a_focus_other_inputs_count_only_while_there_is_an_error():
         new_policy(focus=["lifft"])
 
 
-@pytest.mark.parametrize("critics", [2, 5])
-def test_the_hand_written_gradients_are_autograds(critics):
+@pytest.fixture
+def threads(request):
+    before = torch.get_num_threads()
+    torch.set_num_threads(request.param)
+    yield
+    torch.set_num_threads(before)
+
+
+@pytest.mark.parametrize(("critics", "threads"), [(2, 1), (5, 1), (2, 3)], indirect=["threads"])
+def test_the_hand_written_gradients_are_autograds(critics, threads):
     steps = batch(4, lambda steps: steps[:, 0], terminated=False, spread=10)
     steps = replace(steps, weights=np.linspace(0.2, 1, len(steps)))
     learners = [new_sac(critics=critics, kernel=kernel, lr=1e-6) for kernel in (True, False)]
@@ -120,6 +130,18 @@ def test_a_constant_reward_is_worth_its_geometric_sum_unless_the_episode_ends(te
     sac = new_sac(gamma=0.5, entropy_backup=False, tau=0.2)
     update(sac, batch(150, terminated=terminated))
     assert value(sac) == pytest.approx(wanted, abs=0.1)
+
+
+def test_a_transition_of_several_steps_discounts_what_follows_by_each_of_them():
+    sac = new_sac(gamma=0.5, n_step=2, entropy_backup=False, tau=0.2)
+    steps = batch(150, lambda steps: np.full(len(steps), 1 + 0.5), terminated=False)
+    update(sac, replace(steps, spans=np.full(len(steps), 2)))
+    assert value(sac) == pytest.approx(1 / (1 - 0.5), abs=0.1)
+
+
+def test_several_steps_are_refused_where_the_table_cannot_know_their_rewards():
+    with pytest.raises(InputError, match="ReachSAC has rewards of its own"):
+        new_sac(ReachSAC, n_step=3)
 
 
 def test_half_of_each_batch_is_demonstrations():
@@ -157,20 +179,26 @@ def test_a_subclass_can_supply_the_rewards_that_demonstrations_lack():
     assert value(sac) == pytest.approx(-2, abs=0.1)
 
 
-def test_an_inherited_policy_stays_as_it_is_while_the_critics_warm_up():
-    sac = new_sac(inherited=True, critic_warmup_updates=10)
+@pytest.mark.parametrize("spec", [ARM, SEEING])
+def test_an_inherited_policy_stays_as_it_is_while_the_critics_warm_up(spec):
+    sac = new_sac(spec=spec, inherited=True, critic_warmup_updates=10)
     before = sac.policy.snapshot(0).sha256()
-    update(sac, batch(10))
+    update(sac, pictured(10))
     assert sac.policy.snapshot(0).sha256() == before
-    update(sac, batch(2))
+    update(sac, pictured(2))
     assert sac.policy.snapshot(0).sha256() != before
 
 
-def test_the_policy_and_the_critics_each_learn_an_image_encoder():
-    spec = replace(ARM, observations={**ARM.observations, CAMERA: Feature((8, 8, 3), "uint8")})
-    sac, steps = new_sac(spec=spec), batch(2)
-    pictures = np.random.default_rng(0).integers(0, 256, (len(steps), 8, 8, 3), np.uint8)
-    steps.observations[CAMERA] = steps.next_observations[CAMERA] = pictures
+def pictured(updates, distinct=1000):
+    steps, rng = batch(updates), np.random.default_rng(0)
+    pictures = rng.integers(0, 256, (distinct, 8, 8, 3), np.uint8)
+    for seen in (steps.observations, steps.next_observations):
+        seen[CAMERA] = pictures[rng.integers(distinct, size=len(steps))]
+    return steps
+
+
+def test_unshared_the_policy_and_the_critics_each_learn_an_image_encoder():
+    sac, steps = new_sac(spec=SEEING, shared_encoder=False), pictured(2)
     kernels = [encoder.images[0].layers[0].weight for encoder in (sac.encoder, sac.policy.encoder)]
     before = [kernel.clone() for kernel in kernels]
     update(sac, steps)
@@ -178,6 +206,44 @@ def test_the_policy_and_the_critics_each_learn_an_image_encoder():
     seen = {key: rows[:3] for key, rows in steps.observations.items()}
     acted = PolicyRunner(sac.policy.snapshot(0)).predict(seen, None).actions
     assert acted == pytest.approx(sac.policy(to_tensors(seen)).detach().numpy(), abs=1e-5)
+
+
+def test_there_is_one_image_encoder_and_the_critics_alone_train_it():
+    often, never = (new_sac(spec=SEEING, policy_every=every) for every in (1, 2))
+    before = often.camera_adam.weights.clone()
+    for sac in (often, never):
+        update(sac, pictured(1))
+    assert not list(often.encoder.parameters()) and not often.camera_adam.gradient.any()
+    assert not torch.equal(often.policy.trunk[0].weight, never.policy.trunk[0].weight)
+    kernels = [sac.policy.encoder.images[0].layers[0].weight for sac in (often, never)]
+    assert torch.equal(*kernels) and not torch.equal(often.camera_adam.weights, before)
+
+
+def test_a_frozen_backbone_encodes_a_frame_once_and_its_cache_changes_no_weight():
+    def learn(cache_bytes):
+        policy = {"backbone": "test_resnet", "history": 1}
+        sac, frames = new_sac(spec=SEEING, policy=policy, feature_cache_bytes=cache_bytes), []
+        first = sac.policy.encoder.images[0].backbone.conv1
+        first.register_forward_hook(lambda _, given, made: frames.append(len(made)))
+        for _ in range(2):
+            update(sac, pictured(2, distinct=5))
+        return sum(frames) - 2 * SIZE, sac.policy.snapshot(0).sha256()  # less those for the logs
+
+    (few, kept), (many, forgotten) = learn(10**8), learn(1)
+    assert (few, many) == (5, 8 * SIZE) and kept == forgotten
+
+
+@pytest.mark.parametrize(("gain", "step"), [(0, 0), (3, 2 * (1 / np.tanh(4.5) - 1 / 4.5))])
+def test_iql_clones_the_better_actions_and_values_a_state_by_them(gain, step):
+    """Rewards are uniform from -1 to 1. Their 0.8-expectile is 1/3, and they lie 2/3 about it."""
+    tables, at = frozenset({"demonstrations"}), {STATE: torch.linspace(-3, 3, 20).view(10, 2)}
+    sac = new_sac(tables=tables, advantage_gain=gain, expectile=0.8, tau=0.1, schedule="linear")
+    assert sac.draws().keys() == tables
+    steps = {"demonstrations": batch(250, lambda steps: steps[:, 0] / 2)}
+    for progress in (0.5, 0.98):
+        sac.update(Round(0, progress, np.random.default_rng(1), 250, {}, steps))
+    assert sac.state_values(sac.encoder(at)).mean().item() == pytest.approx(1 / 3, abs=0.05)
+    assert (sac.policy(at)[:, 0] - at[STATE])[:, 0].mean().item() == pytest.approx(step, abs=0.2)
 
 
 def test_each_critic_has_a_users_body_of_its_own_whose_target_follows_it():

@@ -1,0 +1,22 @@
+# @package _global_
+# One setting for Gymnasium's MuJoCo tasks: choose one with robot.id.
+defaults:
+  - override /robot: gym
+  - override /learner: sac
+
+robot:
+  id: HalfCheetah-v5
+total_steps: 100_000
+rollout: { envs: 2, shard_size: 2, steps: 50 }
+policy: { hidden: [128, 128], layer_norm: true }
+learner:
+  batch_size: 256
+  critic_hidden: [128, 128]
+  lr: 1e-3
+  n_step: 3
+  tau: 0.02
+  initial_temperature: 0.05
+  target_entropy: -0.5
+replay: { tables: { transitions: { samples_per_insert: 256, min_steps: 2_000 } } }
+eval: { every: 20_000, episodes: 10 }
+checkpoint: { every: 25_000 }

@@ -1,0 +1,36 @@
+"""Adam's step on a CPU as one compiled pass, where torch makes seven."""
+
+import numpy as np
+
+from learner.adam import Adam
+from learner.compiled_mlp import compiled
+
+_NEGLIGIBLE = np.float32(1e-30)  # a dead unit's moments would end as subnormals, which are slow
+
+
+class CompiledAdam(Adam):
+    def _move(self, size: float, epsilon: float, kept: float) -> None:
+        arrays = (each.numpy() for each in (self.weights, self.gradient, self.mean, self.square))
+        shares = (1 - beta for beta in self.betas)
+        _move(*arrays, *map(np.float32, (*shares, size, epsilon, kept)))
+
+
+@compiled
+def _move(
+    weights: np.ndarray,
+    gradient: np.ndarray,
+    mean: np.ndarray,
+    square: np.ndarray,
+    mean_share: np.float32,
+    square_share: np.float32,
+    size: np.float32,
+    epsilon: np.float32,
+    kept: np.float32,
+) -> None:
+    for i in range(len(weights)):
+        first = mean[i] + mean_share * (gradient[i] - mean[i])
+        second = square[i] + square_share * (gradient[i] * gradient[i] - square[i])
+        weights[i] = kept * weights[i] - size * first / (np.sqrt(second) + epsilon)
+        mean[i] = np.float32(0) if abs(first) < _NEGLIGIBLE else first
+        square[i] = np.float32(0) if second < _NEGLIGIBLE else second
+        gradient[i] = 0

@@ -1,0 +1,57 @@
+"""The compiled passes and Adam's compiled step, against torch's."""
+
+from copy import deepcopy
+
+import numpy as np
+import pytest
+import torch
+
+from learner.adam import Adam
+from learner.compiled_adam import CompiledAdam
+from learner.compiled_mlp import CompiledMlp, accumulate
+from policies.mlp import mlp
+
+
+@pytest.mark.parametrize("activation", ["relu", "tanh", "elu"])
+@pytest.mark.parametrize("layer_norm", [False, True])
+@pytest.mark.parametrize("sizes", [(5, 3), (7, 33, 1), (4, 64, 19, 6)])
+def test_outputs_and_gradients_are_autograds(activation, layer_norm, sizes):
+    torch.manual_seed(0)
+    network = mlp(sizes, activation, 1.0, layer_norm)
+    adam = Adam(network.parameters())
+    adam.weights += 0.3 * torch.randn_like(adam.weights)
+    x, delta = (5 * torch.randn(37, sizes[0])).requires_grad_(), torch.randn(37, sizes[-1])
+    (outputs := network(x)).backward(delta)
+    wanted = adam.gradient.clone()
+
+    assert CompiledMlp.fits(network)
+    compiled = CompiledMlp.of(network)
+    made = compiled.forward(x.detach().numpy())
+    accumulate(compiled.gradients(made, delta.numpy()))
+    at_inputs = compiled.input_gradient(made, delta.numpy(), slice(1, None))
+    pairs = (made.outputs, outputs), (adam.gradient - wanted, wanted), (at_inputs, x.grad[:, 1:])
+    for found, known in pairs:
+        known = known.detach().numpy()
+        assert np.abs(np.asarray(found) - known).max() < 1e-5 * np.abs(known).max()
+
+
+def test_other_networks_are_left_to_autograd():
+    mixed = mlp((3, 4, 4, 2), "relu", 1.0)
+    mixed[1] = torch.nn.Tanh()
+    assert not any(map(CompiledMlp.fits, (mixed, mlp((3, 4, 2), "silu", 1.0), mixed[0])))
+
+
+@pytest.mark.parametrize("weight_decay", [0.0, 0.5])
+def test_the_compiled_adam_is_torchs(weight_decay):
+    torch.manual_seed(0)
+    ours = mlp((3, 20, 2), "tanh", 1.0)
+    theirs = deepcopy(ours)
+    adam = CompiledAdam(ours.parameters(), weight_decay=weight_decay)
+    reference = torch.optim.AdamW(theirs.parameters(), 0.01, weight_decay=weight_decay)
+    for x in torch.randn(20, 8, 3):
+        for network in (ours, theirs):
+            network(x).square().mean().backward()
+        adam.step(0.01)
+        reference.step()
+        reference.zero_grad()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), atol=1e-5, rtol=0)
