@@ -111,7 +111,7 @@ class SACSettings(ActorCriticSettings):
     feature_cache_bytes: Annotated[int, Ge(0)] = 1 << 30
     iql: bool = False
     expectile: Annotated[float, Gt(0), Lt(1)] = 0.7
-    advantage_gain: Annotated[float, Ge(0)] = 3.0
+    advantage_gain: Annotated[float, Ge(0)] = 1.0
 
 
 @dataclass(frozen=True)

@@ -48,14 +48,12 @@ class ReplaySettings:
     round_bytes: Annotated[int, Gt(0)] = 1 << 28  # of a round's batches; it cuts the updates short
     hindsight: bool = False
     hindsight_share: Annotated[float, Gt(0), Le(1)] = 0.8  # of the steps drawn, given another goal
-    random_goal_share: Annotated[float, Ge(0), Le(1)] = 0.0  # of those: any episode achieved it
 
 
 @dataclass(frozen=True)
 class Hindsight:
     goals: Goals
     share: float
-    random_share: float = 0.0
 
 
 @dataclass(frozen=True)

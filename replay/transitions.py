@@ -79,8 +79,6 @@ class _Relabelling:
         self._task: Goals = draw.hindsight.goals
         self._chosen = rng.random(len(batch)) < draw.hindsight.share
         self._goals = self._task.achieved(self._seen_after(_later(source, batch.ids, rng)))
-        foreign = rng.random(len(batch)) < draw.hindsight.random_share
-        self._goals = np.where(foreign[:, None], np.roll(self._goals, 1, axis=0), self._goals)
 
     def outcomes(
         self, rows: np.ndarray, ids: np.ndarray, rewards: np.ndarray | None, terminated: np.ndarray

@@ -17,7 +17,7 @@ data:
 total_steps: 20_000
 rollout: { envs: 4, shard_size: 4, steps: 50 }
 policy: { hidden: [128, 128] }
-learner: { offline_updates: 3_000, gamma: 0.95, tau: 0.02, policy_every: 1 }
+learner: { offline_updates: 1_500, schedule: linear, gamma: 0.95, tau: 0.02, policy_every: 1 }
 replay: { tables: { transitions: { samples_per_insert: 32 } } }
 eval: { every: 2_000, episodes: 200, block_size: 100, metric: success_rate }
 checkpoint: { every: 10_000 }

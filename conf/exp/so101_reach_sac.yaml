@@ -17,18 +17,19 @@ data:
 
 total_steps: 18_000 # 10 minutes at 30 Hz
 rollout: { envs: 6, shard_size: 3, steps: 10 }
-# A few hundred goals are too few to find out that the way to the goal is what matters.
-policy: { focus: ["way.*"] }
 learner:
   _target_: learner.reach_sac.ReachSAC # also rewards where each goal pulls the arm
   batch_size: 64
   lr: 3e-3
   schedule: linear
   weight_decay: 0.1
-  gamma: 0.8
+  gamma: 0.7
   tau: 0.02
-  target_entropy: -0.3
+  target_entropy: -0.6
   entropy_backup: false
-replay: { tables: { transitions: { samples_per_insert: 128, min_steps: 300 } } }
+replay:
+  hindsight: true # else the networks learn a few hundred goals by heart
+  hindsight_share: 0.4 # the goals that the arm fails at occur only as real ones
+  tables: { transitions: { samples_per_insert: 128, min_steps: 300 } }
 eval: { every: 3_000, episodes: 200, block_size: 100, metric: success_rate }
 checkpoint: { every: 3_000 }

@@ -27,7 +27,7 @@ image_shift: null # pixels; null is a 21st of the smallest picture's side, or 0 
 feature_cache_bytes: 1e9 # of a frozen backbone's features, kept so that a frame is encoded once
 iql: false # implicit Q-learning's losses; always so offline, and after learner.offline_updates
 expectile: 0.7 # IQL: 0.5 values the data's usual action, and nearer 1 its best
-advantage_gain: 3.0 # IQL: how much more the better actions are cloned; 0 clones all alike
+advantage_gain: 1.0 # IQL: how much more the better actions are cloned; 0 clones all alike
 kernel: true # hand-written gradients where there are no images or memory and the device is a CPU
 # A policy with memory learns from sequences, which share out batch_size; see docs/memory.md.
 sequence_length: 8

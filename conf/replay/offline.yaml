@@ -2,5 +2,4 @@
 updates_per_round: 100 # at most; fewer where they would not fit in round_bytes
 hindsight: false # for SAC; see docs/sac.md
 hindsight_share: 0.8
-random_goal_share: 0.0
 tables: {}

@@ -2,7 +2,6 @@
 updates_per_round: 1024 # at most; the rate limit sets the number
 hindsight: false # give drawn steps goals that their episode went on to achieve; see docs/sac.md
 hindsight_share: 0.8 # of the steps
-random_goal_share: 0.0 # of those, given a goal that some other episode achieved; for dense rewards
 tables:
   transitions:
     sampler: uniform
