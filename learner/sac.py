@@ -176,8 +176,8 @@ class SAC(Algorithm):
             weights = np.ones(len(batch)) if batch.weights is None else batch.weights
             # With a mean of 1, so that priorities do not tilt the balance between the tables.
             weights = (weights / weights.mean()).astype(np.float32)
-            rewards = self.rewards(batch.newest(self._draw)).astype(np.float32)
-            batch = replace(batch, rewards=rewards, weights=weights)
+            rewards = self.rewards(batch.newest(self._draw)) * self.settings.reward_scale
+            batch = replace(batch, rewards=rewards.astype(np.float32), weights=weights)
             shares.append(
                 batch.map(lambda rows: rows.reshape(*layout, *rows.shape[1:]).swapaxes(1, 2))
             )
@@ -212,7 +212,8 @@ class SAC(Algorithm):
         assert batch.rewards is not None and batch.terminated is not None
         pair = rng.permutation(self.settings.critics)[:2]  # as in REDQ (Chen et al., 2021)
         values, log_probs = self.loss.next_values(rows, self._noise(rows, rng), pair)
-        following = values.min(0) - self.settings.entropy_backup * self._temperature * log_probs
+        following = values.min(0) + (1 - self.settings.pessimism) * np.ptp(values, axis=0) / 2
+        following -= self.settings.entropy_backup * self._temperature * log_probs
         gamma = np.float32(self.settings.gamma)
         discounts = gamma if batch.spans is None else gamma ** batch.spans[rows].astype(np.float32)
         return batch.rewards[rows] + discounts * following * ~batch.terminated[rows]

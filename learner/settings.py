@@ -107,6 +107,8 @@ class SACSettings(ActorCriticSettings):
     tau: Rate = 0.01
     target_rate: Rate | None = None
     n_step: Annotated[int, Ge(1), Le(1000)] = 1
+    pessimism: Annotated[float, Ge(0), Le(1)] = 1.0
+    reward_scale: Positive = 1.0
     shared_encoder: bool = False
     feature_cache_bytes: Annotated[int, Ge(0)] = 1 << 30
     iql: bool = False
