@@ -76,8 +76,9 @@ class CompiledMlp:
         layers = [Layer(*map(Parameter.of, block.parameters())) for block in blocks]
         return cls(layers, type(module[-2]) if layers[1:] else nn.ReLU)
 
-    def forward(self, x: np.ndarray) -> Pass:
-        inputs, norms = [x], []
+    def forward(self, x: np.ndarray, wanted: int | None = None) -> Pass:
+        """Of the first `wanted` rows. Only a batch norm would read the others."""
+        inputs, norms = [x := x[:wanted]], []
         for weight, bias, gain, shift in self._layers[:-1]:
             sums = x @ weight.value.T
             x, precisions = _activated(sums, bias.value, gain.value, shift.value, self._activation)
@@ -105,8 +106,11 @@ class CompiledMlp:
     def _through(self, depth: int, made: Pass, delta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """From the gradient at this layer's product to that at the product of the one before."""
         delta = np.dot(delta, self._layers[depth].weight.value)  # matmul skips BLAS for one output
-        gain, norm = self._layers[depth - 1].gain.value, made.norms[depth - 1]
-        return delta, _deactivate(delta, made.inputs[depth], *norm, gain, self._activation)
+        return delta, self._back(depth - 1, made, delta)
+
+    def _back(self, depth: int, made: Pass, delta: np.ndarray) -> np.ndarray:
+        gain, norm = self._layers[depth].gain.value, made.norms[depth]
+        return _deactivate(delta, made.inputs[depth + 1], *norm, gain, self._activation)
 
 
 def accumulate(gradients: Gradients) -> None:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm
 
+from learner.batch_norm import JointBatchNorm
 from learner.sequences import FIRST, take
 from learner.settings import PPOSettings, SACSettings
 from policies.core import Core
@@ -118,9 +119,9 @@ class Critic(nn.Module):
 
 
 class QEnsemble(nn.Module):
-    """SAC's action values: several layer-normed networks, computed as one.
+    """SAC's action values: several normed networks, computed as one.
 
-    The norm bounds the values of actions that were never tried (Ball et al., 2023).
+    A layer norm bounds the values of actions that were never tried (Ball et al., 2023).
     """
 
     def __init__(self, settings: SACSettings, features: int, actions: int) -> None:
@@ -143,20 +144,34 @@ class QEnsemble(nn.Module):
             self.weights.append(torch.empty(members, after, before).uniform_(-bound, bound))
             self.biases.append(torch.empty(members, after, 1).uniform_(-bound, bound))
         self.layers = list(zip(self.weights, self.biases, strict=True))
+        by_batch = hidden if settings.critic_norm == "batch" else ()
+        self.batch_norms = nn.ModuleList(JointBatchNorm(members, width) for width in by_batch)
 
     def forward(
-        self, features: Tensor, actions: Tensor, members: list[int] | slice = slice(None)
+        self,
+        features: Tensor,
+        actions: Tensor,
+        members: list[int] | slice = slice(None),
+        beside: Tensor | None = None,
     ) -> Tensor:
-        """`[members, N]`."""
-        x = torch.cat([features, actions], -1)
+        """`[members, N]`. A batch norm measures these steps and those `beside`, if there are any.
+
+        Those are features and actions side by side.
+        """
+        x, wanted = torch.cat([features, actions], -1), None
+        if self.batch_norms and beside is not None:
+            x, wanted = torch.cat([x, beside.detach()]), len(x)
         if self.bodies:
             x = torch.stack(
                 [self.bodies[i](x) for i in np.arange(len(self.bodies))[members].tolist()]
             )
-        for depth, (weight, bias) in enumerate(self.layers):
-            if depth:
-                x = layer_norm(x, x.shape[-1:]).relu()
-            x = x @ weight[members].mT + bias[members].mT
+        for depth, (weight, bias) in enumerate(self.layers[:-1]):
+            x = x @ weight[members].mT
+            if self.batch_norms:
+                x = (self.batch_norms[depth](x, members, wanted) + bias[members].mT).relu()
+            else:
+                x = layer_norm(x + bias[members].mT, x.shape[-1:]).relu()
+        x = x[..., :wanted, :] @ self.weights[-1][members].mT + self.biases[-1][members].mT
         return x[..., 0] + (x[..., 1:] * actions).sum(-1)
 
     @torch.no_grad()

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from learner.compiled_batch_norm import BatchNormMlp
 from learner.compiled_mlp import (
     CompiledMlp,
     Gradients,
@@ -39,7 +40,7 @@ class _Draws(NamedTuple):
 class SACKernel:
     """Has the methods of `SACLoss`, and gives its results to rounding.
 
-    A batch is cut into one piece for each of torch's threads, and these are summed in order.
+    As many threads as torch has share out the critics, and the rows of the policy's passes.
     """
 
     @staticmethod
@@ -76,29 +77,29 @@ class SACKernel:
     ) -> tuple[np.ndarray, np.ndarray]:
         def piece(rows: slice, own: slice) -> tuple[np.ndarray, np.ndarray]:
             draws = self._sample(self._next_seen[rows], noise[own])
-            executed = _within(draws.actions, self._next_range[:, rows])
-            inputs = np.concatenate([self._next_features[rows], executed], 1)
-            values = [_values(self._targets[n].forward(inputs).outputs, executed) for n in members]
-            return np.array(values), draws.log_probs
+            return _within(draws.actions, self._next_range[:, rows]), draws.log_probs
 
-        values, log_probs = zip(*self._in_pieces(piece, rows), strict=True)
-        return np.concatenate(values, 1), np.concatenate(log_probs)
+        executed, log_probs = map(np.concatenate, zip(*self._in_pieces(piece, rows), strict=True))
+        self._stored = np.concatenate([self._features[rows], self._actions[rows]], 1)
+        self._successors = np.concatenate([self._next_features[rows], executed], 1)
+        inputs = np.concatenate([self._successors, self._stored])
+
+        def judge(member: int) -> np.ndarray:
+            return _values(self._targets[member].forward(inputs, len(noise)).outputs, executed)
+
+        return np.array(self._in_threads(judge, members.tolist())), log_probs
 
     def critics_backward(self, rows: slice, targets: np.ndarray) -> np.ndarray:
-        def piece(rows: slice, own: slice) -> tuple[np.ndarray, Gradients]:
-            actions, errors, gradients = self._actions[rows], [], []
-            inputs = np.concatenate([self._features[rows], actions], 1)
-            factors = _factors(actions) * (self._weights[rows, None] / len(targets))
-            for critic in self._critics:
-                made = critic.forward(inputs)
-                errors.append(_values(made.outputs, actions) - targets[own])
-                gradients += critic.gradients(made, errors[-1][:, None] * factors)
-            return np.array(errors), gradients
+        actions, inputs = self._actions[rows], np.concatenate([self._stored, self._successors])
+        factors = _factors(actions) * (self._weights[rows, None] / len(targets))
 
-        pieces = self._in_pieces(piece, rows)
-        for _, gradients in pieces:
-            accumulate(gradients)
-        return np.concatenate([errors for errors, _ in pieces], 1)
+        def learn(critic: CompiledMlp) -> np.ndarray:
+            made = critic.forward(inputs, len(targets))
+            errors = _values(made.outputs, actions) - targets
+            accumulate(critic.gradients(made, errors[:, None] * factors))
+            return errors
+
+        return np.array(self._in_threads(learn, self._critics))
 
     def policy_backward(
         self, rows: slice, noise: np.ndarray, temperature: float
@@ -138,10 +139,14 @@ class SACKernel:
         """`work` is given a piece's rows among those loaded, and among those of this update."""
         count = rows.stop - rows.start
         edges = pairwise(count * piece // self._pieces for piece in range(self._pieces + 1))
-        first, *rest = ((slice(rows.start + a, rows.start + b), slice(a, b)) for a, b in edges)
+        pieces = [(slice(rows.start + a, rows.start + b), slice(a, b)) for a, b in edges]
+        return self._in_threads(lambda piece: work(*piece), pieces)
+
+    def _in_threads[T, R](self, work: Callable[[T], R], items: list[T]) -> list[R]:
+        own = math.ceil(len(items) / self._pieces)
         # In the caller's context, which holds numpy's treatment of overflows.
-        others = [self._helpers.submit(copy_context().run, work, *piece) for piece in rest]
-        return [work(*first), *(other.result() for other in others)]
+        others = [self._helpers.submit(copy_context().run, work, item) for item in items[own:]]
+        return [*map(work, items[:own]), *(other.result() for other in others)]
 
     def _sample(self, seen: np.ndarray, noise: np.ndarray) -> _Draws:
         made, width = self._mlp.forward(seen), noise.shape[1]
@@ -162,8 +167,12 @@ def _members(ensemble: QEnsemble) -> list[CompiledMlp]:
         own = Parameter.of(weight, (member,)), Parameter.of(bias, (member, slice(None), 0))
         return Layer(*own, *norm)
 
-    members = range(len(ensemble.weights[0]))
-    return [CompiledMlp([layer(member, *pair) for pair in ensemble.layers]) for member in members]
+    def network(member: int) -> CompiledMlp:
+        layers = [layer(member, *pair) for pair in ensemble.layers]
+        moments = [shared(each)[member] for each in ensemble.batch_norms.buffers()]
+        return BatchNormMlp(layers, moments) if moments else CompiledMlp(layers)
+
+    return [network(member) for member in range(len(ensemble.weights[0]))]
 
 
 def _within(values: np.ndarray, bounds: np.ndarray | tuple[float, float]) -> np.ndarray:

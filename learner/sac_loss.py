@@ -16,6 +16,7 @@ class SACLoss:
     """`noise` is standard normal, `[N, action]`.
 
     `rows` are the steps that an update learns from. Those of its burn-in lie just before them.
+    An update calls the methods in their order here.
     """
 
     def __init__(
@@ -36,6 +37,7 @@ class SACLoss:
         self._observations, self._following = observations, following
         self._actions, self._weights = actions, actions.new_tensor(weights)
         self._encoded: tuple[slice, Tensors] | None = None
+        self._successors: Tensor | None = None
 
     @torch.no_grad()
     def next_values(
@@ -48,13 +50,19 @@ class SACLoss:
         )
         seen = unroll_next(self._policy, following, memory)
         actions, log_probs = self._policy.sample(seen, self._actions.new_tensor(noise))
-        values = self._targets(features, actions, members.tolist())
+        stored = None
+        if self._critics.batch_norms:
+            self._successors = torch.cat([features, actions], -1)
+            own, _ = self._encoder.unroll(*self._sequences(rows))
+            stored = torch.cat([own, self._actions[rows]], -1)
+        values = self._targets(features, actions, members.tolist(), stored)
         return values.cpu().numpy(), log_probs.cpu().numpy()
 
     def critics_backward(self, rows: slice, targets: np.ndarray) -> np.ndarray:
         """Add the gradient of half of each critic's weighted mean square error; the errors."""
         features, _ = self._encoder.unroll(*self._sequences(rows, trains_cameras=True))
-        errors = self._critics(features, self._actions[rows]) - features.new_tensor(targets)
+        values = self._critics(features, self._actions[rows], beside=self._successors)
+        errors = values - features.new_tensor(targets)
         losses = 0.5 * errors.square().sum(0) + self._further_losses(rows, features)
         (losses * self._weights[rows]).mean().backward()
         return errors.detach().cpu().numpy()

@@ -107,6 +107,7 @@ class SACSettings(ActorCriticSettings):
     tau: Rate = 0.01
     target_rate: Rate | None = None
     n_step: Annotated[int, Ge(1), Le(1000)] = 1
+    critic_norm: Literal["layer", "batch"] = "layer"
     pessimism: Annotated[float, Ge(0), Le(1)] = 1.0
     reward_scale: Positive = 1.0
     shared_encoder: bool = False

@@ -16,6 +16,7 @@ pessimism: 1.0 # how far from the mean of those two towards the lower
 reward_scale: 1.0 # the critics learn values of about 10 fastest; the temperature is in their units
 critic: null # a body of your own ahead of critic_hidden, {_target_: ...}; see docs/extending.md
 critic_hidden: [64, 64]
+critic_norm: layer # or batch, which learns dense rewards from fewer steps; see docs/sac.md
 critic_observations: null # as the policy's; may name privileged ones
 tau: 0.01 # of Polyak averaging: how far the target critics follow in each update
 target_rate: null # another name for tau, which counts if it is given

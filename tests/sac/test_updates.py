@@ -112,11 +112,13 @@ def threads(request):
     torch.set_num_threads(before)
 
 
-@pytest.mark.parametrize(("critics", "threads"), [(2, 1), (5, 1), (2, 3)], indirect=["threads"])
-def test_the_hand_written_gradients_are_autograds(critics, threads):
+@pytest.mark.parametrize("norm", ["layer", "batch"])
+@pytest.mark.parametrize(("critics", "threads"), [(2, 1), (5, 2), (2, 3)], indirect=["threads"])
+def test_the_hand_written_gradients_are_autograds(critics, threads, norm):
     steps = batch(4, lambda steps: steps[:, 0], terminated=False, spread=10)
     steps = replace(steps, weights=np.linspace(0.2, 1, len(steps)))
-    learners = [new_sac(critics=critics, kernel=kernel, lr=1e-6) for kernel in (True, False)]
+    settings = {"critics": critics, "critic_norm": norm, "lr": 1e-6}
+    learners = [new_sac(kernel=kernel, **settings) for kernel in (True, False)]
     assert type(learners[0].loss) is not type(learners[1].loss)
     by_hand, by_torch = (update(sac, steps, demonstrations=batch(4)) for sac in learners)
     assert by_hand.metrics == pytest.approx(by_torch.metrics, abs=1e-4)
