@@ -138,8 +138,11 @@ class QEnsemble(nn.Module):
                     "actions. Its critics get their memory with the policy's: see policy=gru."
                 )
             self.bodies, size = nn.ModuleList(bodies), bodies[0].size
+        # The last layer gives a value, and a slope for this many elements of the action. Under a
+        # batch norm nothing bounds the slopes, and the policy would exploit them.
+        self.slopes = actions if settings.critic_norm == "layer" else 0
         self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
-        for before, after in pairwise([size, *hidden, 1 + actions]):
+        for before, after in pairwise([size, *hidden, 1 + self.slopes]):
             bound = before**-0.5  # as nn.Linear starts
             self.weights.append(torch.empty(members, after, before).uniform_(-bound, bound))
             self.biases.append(torch.empty(members, after, 1).uniform_(-bound, bound))
@@ -172,7 +175,7 @@ class QEnsemble(nn.Module):
             else:
                 x = layer_norm(x + bias[members].mT, x.shape[-1:]).relu()
         x = x[..., :wanted, :] @ self.weights[-1][members].mT + self.biases[-1][members].mT
-        return x[..., 0] + (x[..., 1:] * actions).sum(-1)
+        return x[..., 0] + (x[..., 1:] * actions[..., : self.slopes]).sum(-1)
 
     @torch.no_grad()
     def polyak_update(self, online: "QEnsemble", tau: float) -> None:

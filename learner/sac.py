@@ -79,6 +79,11 @@ class SAC(Algorithm):
         self.target_critics = deepcopy(self.critics).requires_grad_(False)
         self.state_values = None
         if own.iql or offline:
+            if own.critic_norm == "batch":
+                raise InputError(
+                    "IQL, which learns from recorded data, judges no successor's action, so it "
+                    "has none for a batch norm to measure. Set learner.critic_norm=layer."
+                )
             self.state_values = mlp([features, *own.critic_hidden, 1], "relu", 1.0, layer_norm=True)
         self.log_temperature = nn.Parameter(torch.tensor(math.log(own.initial_temperature)))
         self.to(self.device)

@@ -60,7 +60,7 @@ class SACKernel:
             (shared(target).reshape(-1), shared(online).reshape(-1))
             for target, online in zip(targets.parameters(), critics.parameters(), strict=True)
         ]
-        self._pieces = torch.get_num_threads()
+        self._slopes, self._pieces = critics.slopes, torch.get_num_threads()
         self._helpers = ThreadPoolExecutor(max(1, self._pieces - 1))
 
     def load(
@@ -83,20 +83,22 @@ class SACKernel:
         self._stored = np.concatenate([self._features[rows], self._actions[rows]], 1)
         self._successors = np.concatenate([self._next_features[rows], executed], 1)
         inputs = np.concatenate([self._successors, self._stored])
+        factors = self._factors(executed)
 
         def judge(member: int) -> np.ndarray:
-            return _values(self._targets[member].forward(inputs, len(noise)).outputs, executed)
+            return _values(self._targets[member].forward(inputs, len(noise)), factors)
 
         return np.array(self._in_threads(judge, members.tolist())), log_probs
 
     def critics_backward(self, rows: slice, targets: np.ndarray) -> np.ndarray:
-        actions, inputs = self._actions[rows], np.concatenate([self._stored, self._successors])
-        factors = _factors(actions) * (self._weights[rows, None] / len(targets))
+        inputs = np.concatenate([self._stored, self._successors])
+        factors = self._factors(self._actions[rows])
+        weighted = factors * (self._weights[rows, None] / len(targets))
 
         def learn(critic: CompiledMlp) -> np.ndarray:
             made = critic.forward(inputs, len(targets))
-            errors = _values(made.outputs, actions) - targets
-            accumulate(critic.gradients(made, errors[:, None] * factors))
+            errors = _values(made, factors) - targets
+            accumulate(critic.gradients(made, errors[:, None] * weighted))
             return errors
 
         return np.array(self._in_threads(learn, self._critics))
@@ -112,12 +114,12 @@ class SACKernel:
             )
             executed = _within(actions, self._range[:, rows])
             inputs = np.concatenate([self._features[rows], executed], 1)
-            value, slopes, factors = 0.0, np.zeros_like(actions), _factors(executed)
+            value, slopes, factors = 0.0, np.zeros_like(actions), self._factors(executed)
             for critic in self._critics:
                 judged = critic.forward(inputs)
-                value += share * float(_values(judged.outputs, executed).sum())
+                value += share * float(_values(judged, factors).sum())
                 slopes += critic.input_gradient(judged, factors, slice(-actions.shape[1], None))
-                slopes += judged.outputs[:, 1:]
+                slopes[:, : self._slopes] += judged.outputs[:, 1:]
             at_means = 2 * alpha * actions - share * slopes * (executed == actions) * (
                 1 - actions**2
             )
@@ -134,6 +136,11 @@ class SACKernel:
     def update_targets(self, tau: float) -> None:
         for target, online in self._followers:
             _follow(target, online, np.float32(tau))
+
+    def _factors(self, actions: np.ndarray) -> np.ndarray:
+        """What a critic's outputs are multiplied by, and summed: 1, then the sloped actions."""
+        ones = np.ones((len(actions), 1), np.float32)
+        return np.concatenate([ones, actions[:, : self._slopes]], 1)
 
     def _in_pieces[R](self, work: Callable[[slice, slice], R], rows: slice) -> list[R]:
         """`work` is given a piece's rows among those loaded, and among those of this update."""
@@ -179,13 +186,8 @@ def _within(values: np.ndarray, bounds: np.ndarray | tuple[float, float]) -> np.
     return np.minimum(np.maximum(values, bounds[0]), bounds[1])  # at a third of np.clip's overhead
 
 
-def _factors(actions: np.ndarray) -> np.ndarray:
-    """What a critic's outputs are multiplied by: 1, then the actions."""
-    return np.concatenate([np.ones((len(actions), 1), np.float32), actions], 1)
-
-
-def _values(outputs: np.ndarray, actions: np.ndarray) -> np.ndarray:
-    return outputs[:, 0] + np.einsum("na,na->n", outputs[:, 1:], actions)
+def _values(made: Pass, factors: np.ndarray) -> np.ndarray:
+    return np.einsum("nf,nf->n", made.outputs, factors)
 
 
 @compiled

@@ -134,6 +134,25 @@ def test_a_constant_reward_is_worth_its_geometric_sum_unless_the_episode_ends(te
     assert value(sac) == pytest.approx(wanted, abs=0.1)
 
 
+def test_batch_normed_critics_learn_scaled_rewards():
+    sac = new_sac(critic_norm="batch", reward_scale=0.1, gamma=0.5, entropy_backup=False, tau=0.2)
+    update(sac, batch(200, lambda steps: np.full(len(steps), 10.0), terminated=False))
+    assert value(sac) == pytest.approx(1 / (1 - 0.5), abs=0.1)
+    with pytest.raises(InputError, match=r"IQL.*critic_norm=layer"):
+        new_sac(critic_norm="batch", iql=True)
+
+
+@pytest.mark.parametrize(("pessimism", "following"), [(0, 4), (0.5, 3), (1, 2)])
+def test_pessimism_moves_a_target_from_the_critics_mean_to_the_lower(pessimism, following):
+    sac = new_sac(pessimism=pessimism, gamma=0.5, entropy_backup=False)
+    with torch.no_grad():
+        for critics, values in ((sac.critics, [0.0, 0.0]), (sac.target_critics, [2.0, 6.0])):
+            critics.weights[-1].zero_()
+            critics.biases[-1].zero_()[:, 0, 0] = torch.tensor(values)
+    result = update(sac, replace(batch(1, terminated=False), weights=np.ones(SIZE)))
+    assert result.priorities["transitions"] == pytest.approx(1 + 0.5 * following)
+
+
 def test_a_transition_of_several_steps_discounts_what_follows_by_each_of_them():
     sac = new_sac(gamma=0.5, n_step=2, entropy_backup=False, tau=0.2)
     steps = batch(150, lambda steps: np.full(len(steps), 1 + 0.5), terminated=False)
