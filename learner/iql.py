@@ -43,7 +43,7 @@ class IQLLoss(SACLoss):
         return values, np.zeros_like(values[0])
 
     def policy_backward(
-        self, rows: slice, noise: np.ndarray, temperature: float
+        self, rows: slice, noise: np.ndarray, temperature: float, pessimism: float
     ) -> tuple[float, float]:
         """Clones the batch's actions, each weighted by how much better than usual it was."""
         # In units of their spread, so that one gain suits any scale of rewards.

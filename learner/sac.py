@@ -224,8 +224,8 @@ class SAC(Algorithm):
         return batch.rewards[rows] + discounts * following * ~batch.terminated[rows]
 
     def _policy_backward(self, rows: slice, rng: np.random.Generator) -> Metrics:
-        noise = self._noise(rows, rng)
-        value, entropy = self.loss.policy_backward(rows, noise, self._temperature)
+        noise, pessimism = self._noise(rows, rng), self.settings.policy_pessimism
+        value, entropy = self.loss.policy_backward(rows, noise, self._temperature, pessimism)
         assert self.log_temperature.grad is not None
         if not self.state_values:  # IQL has no use for it
             self.log_temperature.grad += entropy - self.settings.target_entropy * noise.shape[1]

@@ -104,9 +104,10 @@ class SACKernel:
         return np.array(self._in_threads(learn, self._critics))
 
     def policy_backward(
-        self, rows: slice, noise: np.ndarray, temperature: float
+        self, rows: slice, noise: np.ndarray, temperature: float, pessimism: float
     ) -> tuple[float, float]:
-        alpha, share = temperature / len(noise), 1 / (len(noise) * len(self._critics))
+        alpha, count = temperature / len(noise), len(self._critics)
+        at_actions = slice(-noise.shape[1], None)
 
         def piece(rows: slice, own: slice) -> tuple[float, float, Gradients]:
             made, actions, log_probs, offsets, unclipped = self._sample(
@@ -114,15 +115,16 @@ class SACKernel:
             )
             executed = _within(actions, self._range[:, rows])
             inputs = np.concatenate([self._features[rows], executed], 1)
-            value, slopes, factors = 0.0, np.zeros_like(actions), self._factors(executed)
-            for critic in self._critics:
-                judged = critic.forward(inputs)
-                value += share * float(_values(judged, factors).sum())
-                slopes += critic.input_gradient(judged, factors, slice(-actions.shape[1], None))
-                slopes[:, : self._slopes] += judged.outputs[:, 1:]
-            at_means = 2 * alpha * actions - share * slopes * (executed == actions) * (
-                1 - actions**2
-            )
+            slopes, factors = np.zeros_like(actions), self._factors(executed)
+            passes = [critic.forward(inputs) for critic in self._critics]
+            values = np.array([_values(judged, factors) for judged in passes])
+            lowest = np.eye(count, dtype=np.float32)[:, values.argmin(0)]
+            shares = (pessimism * lowest + (1 - pessimism) / count)[..., None] / len(noise)
+            for critic, judged, share in zip(self._critics, passes, shares, strict=True):
+                slopes += critic.input_gradient(judged, share * factors, at_actions)
+                slopes[:, : self._slopes] += share * judged.outputs[:, 1:]
+            value = float((shares[..., 0] * values).sum())
+            at_means = 2 * alpha * actions - slopes * (executed == actions) * (1 - actions**2)
             at_log_std = (at_means * offsets - alpha) * unclipped
             gradients = self._mlp.gradients(made, np.concatenate([at_means, at_log_std], 1))
             gradients.append((self._log_std_gradient, at_log_std.sum(0)))

@@ -68,14 +68,15 @@ class SACLoss:
         return errors.detach().cpu().numpy()
 
     def policy_backward(
-        self, rows: slice, noise: np.ndarray, temperature: float
+        self, rows: slice, noise: np.ndarray, temperature: float, pessimism: float
     ) -> tuple[float, float]:
         """Add the gradient of -(value + temperature * entropy); those two, each a mean."""
         seen, _ = unroll(self._policy, *self._sequences(rows))
         actions, log_probs = self._policy.sample(seen, self._actions.new_tensor(noise))
         with torch.no_grad():
             features, _ = self._encoder.unroll(*self._sequences(rows))
-        value, entropy = self._critics(features, actions).mean(), -log_probs.mean()
+        values = self._critics(features, actions)
+        value, entropy = values.mean(0).lerp(values.amin(0), pessimism).mean(), -log_probs.mean()
         trained = [parameter for parameter in self._policy.parameters() if parameter.requires_grad]
         (-value - temperature * entropy).backward(inputs=trained)
         return value.item(), entropy.item()

@@ -109,6 +109,7 @@ class SACSettings(ActorCriticSettings):
     n_step: Annotated[int, Ge(1), Le(1000)] = 1
     critic_norm: Literal["layer", "batch"] = "layer"
     pessimism: Annotated[float, Ge(0), Le(1)] = 1.0
+    policy_pessimism: Annotated[float, Ge(0), Le(1)] = 0.0
     reward_scale: Positive = 1.0
     shared_encoder: bool = False
     feature_cache_bytes: Annotated[int, Ge(0)] = 1 << 30

@@ -13,6 +13,7 @@ gamma: 0.99
 n_step: 1 # a target sums the rewards of up to this many steps before it asks the critics
 critics: 2 # with more, each target takes the lower value of two drawn at random
 pessimism: 1.0 # how far from the mean of those two towards the lower
+policy_pessimism: 0.0 # likewise for the value that the policy climbs, among all critics
 reward_scale: 1.0 # the critics learn values of about 10 fastest; the temperature is in their units
 critic: null # a body of your own ahead of critic_hidden, {_target_: ...}; see docs/extending.md
 critic_hidden: [64, 64]

@@ -117,7 +117,7 @@ def threads(request):
 def test_the_hand_written_gradients_are_autograds(critics, threads, norm):
     steps = batch(4, lambda steps: steps[:, 0], terminated=False, spread=10)
     steps = replace(steps, weights=np.linspace(0.2, 1, len(steps)))
-    settings = {"critics": critics, "critic_norm": norm, "lr": 1e-6}
+    settings = {"critics": critics, "critic_norm": norm, "policy_pessimism": 0.7, "lr": 1e-6}
     learners = [new_sac(kernel=kernel, **settings) for kernel in (True, False)]
     assert type(learners[0].loss) is not type(learners[1].loss)
     by_hand, by_torch = (update(sac, steps, demonstrations=batch(4)) for sac in learners)
