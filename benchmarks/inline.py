@@ -19,4 +19,4 @@ def chosen_seeds(words: list[str]) -> list[str]:
 def curve(run_dir: Path, metric: str) -> str:
     rows = map(json.loads, (run_dir / "metrics.jsonl").read_text().splitlines())
     name = f"eval/{metric}"
-    return ", ".join(f"{row[name]:.3g} at {row['step']}" for row in rows if name in row)
+    return ", ".join(f"{row[name]:.4g} at {row['step']}" for row in rows if name in row)

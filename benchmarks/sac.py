@@ -1,6 +1,6 @@
 """SAC's learning curves over 3 seeds, and the CPU time of a step with all its updates.
 
-usage: python -m benchmarks.sac [pendulum_sac] [so101_reach_sac] [seed=N] [key=value ...]
+usage: python -m benchmarks.sac [EXPERIMENT ...] [seed=N] [key=value ...]
 """
 
 import sys
@@ -10,7 +10,14 @@ from pathlib import Path
 
 from benchmarks.inline import chosen_seeds, curve, train_here
 
-METRICS = {"pendulum_sac": "return_mean", "so101_reach_sac": "success_rate"}
+METRICS = {
+    "pendulum_sac": "return_mean",
+    "sac_mujoco": "return_mean",
+    "so101_reach_sac": "success_rate",
+    "sparse_reach_sac": "success_rate",
+    "pixel_reach_sac": "success_rate",
+    "so101_lift_offline": "success_rate",
+}
 
 
 def main(words: list[str]) -> None:

@@ -10,13 +10,17 @@ total_steps: 100_000
 rollout: { envs: 2, shard_size: 2, steps: 50 }
 policy: { hidden: [128, 128], layer_norm: true }
 learner:
-  batch_size: 256
   critic_hidden: [128, 128]
-  lr: 1e-3
+  critic_norm: batch
+  lr: 1.5e-3
+  schedule: linear
+  weight_decay: 0.05
   n_step: 3
-  tau: 0.02
-  initial_temperature: 0.05
-  target_entropy: -0.5
+  reward_scale: 0.03
+  pessimism: 0.5
+  policy_pessimism: 1.0
+  initial_temperature: 0.01
+  target_entropy: -0.25
 replay: { tables: { transitions: { samples_per_insert: 256, min_steps: 2_000 } } }
 eval: { every: 20_000, episodes: 10 }
 checkpoint: { every: 25_000 }

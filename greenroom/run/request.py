@@ -18,7 +18,13 @@ from greenroom.config.recipes import takes
 from greenroom.config.recording import RecordConfig
 from greenroom.config.resuming import resumed_config
 from greenroom.config.schema import Config
-from greenroom.config.stages import in_stage, stage_configs, with_offline_stage, with_stages
+from greenroom.config.stages import (
+    OFFLINE,
+    in_stage,
+    stage_configs,
+    with_offline_stage,
+    with_stages,
+)
 from greenroom.config.typed import to_config, to_values
 from greenroom.planning.checks import check_robot, require_updates
 from greenroom.planning.inputs import UnusableData, require_unchanged
@@ -78,7 +84,9 @@ def _composed_config(overrides: Sequence[str], config_dirs: Sequence[Path]) -> C
 def new_run(config: Config, overrides: Sequence[str], train_stage: TrainStage) -> PreparedRun:
     require_unused(config.run_dir)
     require_updates(config)
-    for word in overrides if config.init_from and not config.learner.offline_updates else ():
+    offline = config.learner.offline_updates  # then the run itself starts from that stage
+    inherits = config.stages[OFFLINE]["init_from"] if offline else config.init_from
+    for word in overrides if inherits else ():
         if _key(word).split(".")[0] == "policy":
             raise InputError(f"{word} cannot apply: init_from brings its own policy.")
     if config.stages:

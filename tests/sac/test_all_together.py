@@ -94,3 +94,8 @@ def test_ray_gives_the_same_weights(words, finished, tmp_path):
 def test_an_offline_start_needs_sac_and_demonstrations(given, tmp_path):
     with pytest.raises(InputError, match="needs learner=sac, rewarded demonstrations"):
         train(tmp_path, *given)
+
+
+def test_an_offline_start_from_a_policy_refuses_settings_for_a_new_one(words, finished, tmp_path):
+    with pytest.raises(InputError, match="init_from brings its own policy"):
+        train(tmp_path, *words, f"init_from={finished}")
