@@ -15,7 +15,7 @@ learner:
   lr: 1.5e-3
   schedule: linear
   weight_decay: 0.05
-  n_step: 3
+  n_step: 2
   reward_scale: 0.03
   pessimism: 0.5
   policy_pessimism: 1.0
