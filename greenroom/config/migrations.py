@@ -20,7 +20,16 @@ def migrated(config: Any, format_version: int) -> Any:
     """`format_version` is that of the run folder or the checkpoint that holds `config`."""
     if format_version > 1:
         return config
-    return _with_infinities(_with_the_first_reader(_on_the_first_robots(config)))
+    config = _with_the_first_reader(_on_the_first_robots(config))
+    return _with_infinities(_with_the_first_sac(config))
+
+
+def _with_the_first_sac(config: Any) -> Any:
+    """Its policy and its critics each had a camera's encoder, and no picture was shifted."""
+    learner = config.get("learner") or {}
+    if learner.get("_target_") not in ("learner.sac.SAC", "learner.adversarial.AdversarialSAC"):
+        return config
+    return config | {"learner": {"shared_encoder": False, "image_shift": 0} | learner}
 
 
 def _with_infinities(config: Any) -> Any:

@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 
 import greenroom
+from greenroom.checkpoints.run_folder import RunFolder
+from greenroom.config.resuming import resumed_config
+from greenroom.run.resumable import stored_config
 from tests.running import metrics
 
 # What each policy did, when it was stored, for an observation running evenly from -1 to 1.
@@ -24,3 +27,13 @@ def test_a_format_1_run_still_acts_the_same_and_resumes(name, tmp_path):
     summary = greenroom.train([f"resume={run_dir}"])
     assert (summary["resumed_from_step"], summary["status"]) == (32, "success")
     assert [row["step"] for row in metrics(run_dir, "lag/max")] == [16, 32, 48, 64]
+
+
+def test_a_format_1_sac_run_goes_on_without_what_came_later(tmp_path):
+    run_dir = shutil.copytree(Path(__file__).with_name("format_1") / "sac", tmp_path / "sac")
+    with RunFolder.open(run_dir).closed_on_error() as folder:
+        config = resumed_config(stored_config(folder), run_dir, (), ())
+        folder.close()
+    own = config.algorithm.settings
+    assert (own["shared_encoder"], own["n_step"], own["critic_norm"]) == (False, 1, "layer")
+    assert (config.learner.image_shift, config.replay.hindsight) == (0, False)
