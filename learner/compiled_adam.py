@@ -10,9 +10,9 @@ _NEGLIGIBLE = np.float32(1e-30)  # a dead unit's moments would end as subnormals
 
 class CompiledAdam(Adam):
     def _move(self, size: float, epsilon: float, kept: float) -> None:
-        arrays = (each.numpy() for each in (self.weights, self.gradient, self.mean, self.square))
-        shares = (1 - beta for beta in self.betas)
-        _move(*arrays, *map(np.float32, (*shares, size, epsilon, kept)))
+        weights, gradient, mean, square = self.weights, self.gradient, self.mean, self.square
+        rates = map(np.float32, (*(1 - beta for beta in self.betas), size, epsilon, kept))
+        _move(weights.numpy(), gradient.numpy(), mean.numpy(), square.numpy(), *rates)
 
 
 @compiled

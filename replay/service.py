@@ -59,7 +59,7 @@ class ReplayService:
         transitions are relabelled in hindsight.
         """
         self._settings, self._seed = settings, seed
-        self._hindsight = goals and Hindsight(goals, settings.hindsight_share)
+        self._hindsight = Hindsight(goals, settings.hindsight_share) if goals else None
         self._queues: dict[str, Queue] = {}
         self._rehearsal_share = rehearsal_share
         self._tables: dict[str, StepTable | TaskTables] = {}

@@ -42,7 +42,7 @@ def with_offline_stage(values: dict[str, Any]) -> dict[str, Any]:
     if OFFLINE in config.stages:
         raise InputError(f"learner.offline_updates makes the stage '{OFFLINE}'. Rename yours.")
     run_dir, learner = f"{values['run_dir']}/stages/{OFFLINE}", values["learner"] | {"iql": True}
-    stage = values | {
+    stage: dict[str, Any] = values | {
         "experiment": f"{values['experiment'] or 'run'}_{OFFLINE}",
         "run_dir": run_dir,
         "total_updates": updates,
