@@ -3,7 +3,7 @@
 usage: python -m benchmarks.sac_speed PEERS_PYTHON [seed=N]
 
 `PEERS_PYTHON` has `sbx-rl` and `gymnasium[mujoco]`. Each peer runs in the fastest of a few ways.
-In the race to 5,000 on HalfCheetah, the peer is stopped once it has taken three times as long.
+In the race to 5,000 on HalfCheetah, the peer is stopped once it has taken twice as long.
 """
 
 import sys
@@ -79,7 +79,7 @@ def main(python: str, *words: str) -> None:
         with ours(seed) as run:
             own = watch(run, 0, TARGET, EPISODES, patience=float("inf")).to_target
         with theirs(*fastest, int(seed.removeprefix("seed="))) as run:
-            other = watch(run, 0, TARGET, EPISODES, patience=3 * own).to_target
+            other = watch(run, 0, TARGET, EPISODES, patience=2 * own).to_target
             reached = run.rows("learner/updates")[-1]["step"]
         show(f"to {TARGET}, {seed}: {own:.0f} s; {fastest[0]} {other:.0f} s, at step {reached}")
 
