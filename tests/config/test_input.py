@@ -154,8 +154,9 @@ def test_every_experiment_composes_and_its_stored_config_reads_back(experiment):
     config = new_config([f"+exp={experiment}", "data.paths=[demonstrations]"])
     assert to_config(yaml.safe_load(yaml.safe_dump(to_values(config)))) == config
     if config.robot and config.link.port is None and not config.offline:
-        # One actor already outruns a camera student's learner.
-        assert config.rollout.shards >= (1 if experiment.endswith("_camera") else 2)
+        # One actor already outruns SAC, and a camera student's learner.
+        is_slow = experiment.endswith("_camera") or config.algorithm.target == "learner.sac.SAC"
+        assert config.rollout.shards >= (1 if is_slow else 2)
 
 
 @pytest.mark.parametrize("word", cli.command_words())
