@@ -31,6 +31,7 @@ def test_the_benchmark_has_the_default_settings(name):
 
 @pytest.mark.slow
 def test_the_gpus_tests_need_no_cluster_config_or_simulator():
-    code = "import sys, tests.gpu.test_learner, learner.sac, learner.ppo; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
-    assert not {"greenroom", "ray", "hydra", "mujoco", "pyarrow", "av", "yaml"} & set(loaded)
+    absent = ["greenroom", "ray", "hydra", "mujoco", "pyarrow", "av", "yaml"]
+    code = f"import sys; sys.modules |= dict.fromkeys({absent}); "  # so importing one fails
+    code += "import tests.gpu.test_learner, learner.sac, learner.ppo"
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)
