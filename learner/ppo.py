@@ -15,14 +15,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from learner.adam import Adam
 from learner.advantages import advantages as gae
 from learner.algorithm import Algorithm, Result, Round, Setup
 from learner.critics import Critic
 from learner.exploration import exploration_metrics
 from learner.finetuning import Cloning, CriticWarmup, Rehearsal, WarmStart
 from learner.hooks import Hooks, Metrics, Minibatch, mean_metrics
-from learner.ppo_kernel import MAX_LOG_RATIO, METRICS, PPOKernel
+from learner.kernel.adam import adam_for
+from learner.kernel.ppo import MAX_LOG_RATIO, METRICS, PPOKernel
 from learner.sequences import FIRST, cut_into_sequences, unroll
 from learner.settings import PPOSettings
 from learner.symmetry import Symmetry
@@ -76,8 +76,9 @@ class PPO(Algorithm):
             )
         self.policy, self.critic = policy, Critic(policy, own).to(self.device)
         trained = [*policy.parameters(), *self.hooks.trained_with_policy()]
-        self.policy_adam = Adam(trained, own.max_grad_norm, epsilon=1e-5)
-        self.critic_adam = Adam(self.critic.parameters(), own.max_grad_norm, epsilon=1e-5)
+        adam = adam_for(self.device)
+        self.policy_adam = adam(trained, own.max_grad_norm, epsilon=1e-5)
+        self.critic_adam = adam(self.critic.parameters(), own.max_grad_norm, epsilon=1e-5)
         self.register_buffer("adaptive_lr", torch.tensor(own.lr, dtype=torch.float64))
         self.kernel = PPOKernel.of(policy, self.critic, own)
         # A user's layers may have dropout, whose noise would pass for a step that went too far.

@@ -16,15 +16,14 @@ import numpy as np
 import torch
 from torch import nn
 
-from learner.adam import Adam
 from learner.algorithm import Algorithm, Result, Round, Setup
-from learner.compiled_adam import CompiledAdam
 from learner.critics import CriticEncoder, QEnsemble
 from learner.exploration import exploration_metrics
 from learner.finetuning import CriticWarmup
 from learner.hooks import Hooks, Metrics, Minibatch, mean_metrics
 from learner.iql import IQLLoss
-from learner.sac_kernel import SACKernel
+from learner.kernel.adam import adam_for
+from learner.kernel.sac import SACKernel
 from learner.sac_loss import SACLoss
 from learner.sequences import batch_tensors, policy_draw, unroll
 from learner.settings import SACSettings
@@ -102,7 +101,7 @@ class SAC(Algorithm):
         return replace(draw, transitions=True, n_step=own.n_step, gamma=own.gamma)
 
     def _build_optimisers(self) -> None:
-        adam, lent = CompiledAdam if self.device.type == "cpu" else Adam, self._cameras.parameters()
+        adam, lent = adam_for(self.device), self._cameras.parameters()
         acting = [
             *self.policy.parameters(),
             self.log_temperature,

@@ -1,9 +1,10 @@
 """Adam's step on a CPU as one compiled pass, where torch makes seven."""
 
 import numpy as np
+import torch
 
 from learner.adam import Adam
-from learner.compiled_mlp import compiled
+from learner.kernel.lanes import compiled
 
 _NEGLIGIBLE = np.float32(1e-30)  # a dead unit's moments would end as subnormals, which are slow
 
@@ -13,6 +14,10 @@ class CompiledAdam(Adam):
         weights, gradient, mean, square = self.weights, self.gradient, self.mean, self.square
         rates = map(np.float32, (*(1 - beta for beta in self.betas), size, epsilon, kept))
         _move(weights.numpy(), gradient.numpy(), mean.numpy(), square.numpy(), *rates)
+
+
+def adam_for(device: torch.device) -> type[Adam]:
+    return CompiledAdam if device.type == "cpu" else Adam
 
 
 @compiled

@@ -7,9 +7,14 @@ import pytest
 import torch
 
 from learner.adam import Adam
-from learner.compiled_adam import CompiledAdam
-from learner.compiled_mlp import CompiledMlp, accumulate
+from learner.kernel.adam import CompiledAdam
+from learner.kernel.blocks import in_blocks
+from learner.kernel.mlp import CompiledMlp, accumulate
 from policies.mlp import mlp
+
+
+def rows(blocks):
+    return blocks.swapaxes(1, 2).reshape(-1, blocks.shape[1])[:137]
 
 
 @pytest.mark.parametrize("activation", ["relu", "tanh", "elu"])
@@ -20,16 +25,21 @@ def test_outputs_and_gradients_are_autograds(activation, layer_norm, sizes):
     network = mlp(sizes, activation, 1.0, layer_norm)
     adam = Adam(network.parameters())
     adam.weights += 0.3 * torch.randn_like(adam.weights)
-    x, delta = (5 * torch.randn(37, sizes[0])).requires_grad_(), torch.randn(37, sizes[-1])
+    x, delta = (5 * torch.randn(137, sizes[0])).requires_grad_(), torch.randn(137, sizes[-1])
     (outputs := network(x)).backward(delta)
     wanted = adam.gradient.clone()
 
     assert CompiledMlp.fits(network)
     compiled = CompiledMlp.of(network)
-    made = compiled.forward(x.detach().numpy())
-    accumulate(compiled.gradients(made, delta.numpy()))
-    at_inputs = compiled.input_gradient(made, delta.numpy(), slice(1, None))
-    pairs = (made.outputs, outputs), (adam.gradient - wanted, wanted), (at_inputs, x.grad[:, 1:])
+    inputs, deltas = (in_blocks(each.detach().numpy(), np.arange(137)) for each in (x, delta))
+    made = compiled.forward(inputs)
+    accumulate(compiled.gradients(made, deltas))
+    at_inputs = rows(compiled.input_gradient(made, deltas, slice(1, None)))
+    pairs = (
+        (rows(made.outputs), outputs),
+        (adam.gradient - wanted, wanted),
+        (at_inputs, x.grad[:, 1:]),
+    )
     for found, known in pairs:
         known = known.detach().numpy()
         assert np.abs(np.asarray(found) - known).max() < 1e-5 * np.abs(known).max()
