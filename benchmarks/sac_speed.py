@@ -29,6 +29,7 @@ _WAYS = [  # with the steps between two bursts of updates, and torch's threads
 _AS_THE_PEERS = [
     "policy={hidden:[256,256],layer_norm:false}",
     "learner={critic_hidden:[256,256],batch_size:256,policy_every:1,n_step:1,threads:2}",
+    "learner.precision=bfloat16",
     "learner.critic_norm=layer",  # a batch norm would double the rows
     "replay.tables.transitions.samples_per_insert=256",
 ]

@@ -23,6 +23,7 @@ from learner.finetuning import CriticWarmup
 from learner.hooks import Hooks, Metrics, Minibatch, mean_metrics
 from learner.iql import IQLLoss
 from learner.kernel.adam import adam_for
+from learner.kernel.bfloat16 import is_halved
 from learner.kernel.sac import SACKernel
 from learner.sac_loss import SACLoss
 from learner.sequences import batch_tensors, policy_draw, unroll
@@ -117,7 +118,7 @@ class SAC(Algorithm):
         if self.state_values:
             return IQLLoss(*networks, self._draw, self._cameras, self.state_values, self.settings)
         if self.settings.kernel and SACKernel.fits(*networks[:3]):
-            return SACKernel(*networks)
+            return SACKernel(*networks, is_halved(self.settings.precision))
         return SACLoss(*networks, self._draw, self._cameras)
 
     def draws(self) -> Mapping[str, Draw]:

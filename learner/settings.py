@@ -28,6 +28,7 @@ class SharedSettings:
 @dataclass(frozen=True, kw_only=True)
 class ActorCriticSettings(SharedSettings):
     critic: dict[str, Any] | None = None
+    precision: Literal["float32", "bfloat16"] = "float32"
 
     def __post_init__(self) -> None:
         super().__post_init__()

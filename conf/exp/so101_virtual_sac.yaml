@@ -6,10 +6,14 @@ defaults:
   - override /robot: so101_real
   - _self_
 
+robot:
+  motors: # the ranges of this arm's calibration, so that SAC asks its critics about no goal beyond
+    shoulder_lift: { low: -100, high: 100 }
+    elbow_flex: { low: -96.8, high: 96.8 }
+    wrist_flex: { low: -95, high: 95 }
 stages:
   demonstrations:
     robot: ${eval.robot}
-total_steps: 12_900 # with the way home after each episode, about 15 minutes
 rollout: { envs: 1, shard_size: 1, steps: 60 } # an update for every episode
 eval:
   every: 2_000

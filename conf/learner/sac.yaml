@@ -33,6 +33,7 @@ iql: false # implicit Q-learning's losses; always so offline, and after learner.
 expectile: 0.7 # IQL: 0.5 values the data's usual action, and nearer 1 its best
 advantage_gain: 1.0 # IQL: how much more the better actions are cloned; 0 clones all alike
 kernel: true # hand-written gradients where there are no images or memory and the device is a CPU
+precision: float32 # or bfloat16, for the kernel's large products, where the processor has it
 # A policy with memory learns from sequences, which share out batch_size; see docs/memory.md.
 sequence_length: 8
 burn_in: 8 # further steps before each, which only warm the memory up

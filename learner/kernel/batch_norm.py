@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from learner.batch_norm import EPSILON
-from learner.kernel.blocks import empty, product, summed
+from learner.kernel.blocks import empty, summed
 from learner.kernel.lanes import compiled, lanes, total
 from learner.kernel.mlp import CompiledMlp, Layer, Pass, deactivate
 
@@ -14,28 +14,28 @@ from learner.kernel.mlp import CompiledMlp, Layer, Pass, deactivate
 class BatchNormMlp(CompiledMlp):
     """Each hidden layer adds its bias after the norm, and ends in a ReLU."""
 
-    def __init__(self, layers: Sequence[Layer], moments: Sequence[np.ndarray]) -> None:
-        super().__init__(layers)
+    def __init__(
+        self, layers: Sequence[Layer], halved: bool, moments: Sequence[np.ndarray]
+    ) -> None:
+        super().__init__(layers, halved)
         self._hidden = list(zip(layers[:-1], moments, strict=True))
 
     def forward(self, x: np.ndarray) -> Pass:
         inputs, norms = [x], list[tuple[np.ndarray, ...]]()
-        for layer, moments in self._hidden:
-            inputs.append(
-                x := _activated(product(layer.weight.value, x), moments, layer.bias.value)
-            )
+        for depth, (layer, moments) in enumerate(self._hidden):
+            inputs.append(x := _activated(self._product(depth, x), moments, layer.bias.value))
             norms.append(())
         return self._end(inputs, norms)
 
     def measure(self, x: np.ndarray, beside: np.ndarray, present: np.ndarray) -> Pass:
         """`present` is `[blocks, 1, BLOCK]`: 0 in the filler rows of either batch, and else 1."""
         inputs, norms = [x], list[tuple[np.ndarray, ...]]()
-        for layer, moments in self._hidden:
-            sums, beside = product(layer.weight.value, x), product(layer.weight.value, beside)
+        for depth, (layer, moments) in enumerate(self._hidden):
+            sums, beside = self._product(depth, x), self._product(depth, beside)
             _measure(sums, beside, present, moments)
             inputs.append(x := _activated(sums, moments, layer.bias.value))
             norms.append((sums, present))
-            if len(norms) < len(self._hidden):
+            if depth < len(self._hidden) - 1:
                 beside = _activated(beside, moments, layer.bias.value)
         return self._end(inputs, norms)
 

@@ -10,6 +10,7 @@ import math
 import operator
 from collections.abc import Callable
 from functools import partial
+from itertools import batched
 from typing import Any
 
 import numba
@@ -31,8 +32,9 @@ from numba.extending import (
 from numba.np.arrayobj import populate_array
 
 # The floats in a register, and the rows in a block: four sums of a block take half the registers.
-_WIDE = "+avx512f" in (numba.config.CPU_FEATURES or get_host_cpu_features())
-REGISTER, BLOCK = (16, 64) if _WIDE else (8, 16)
+_FEATURES = (numba.config.CPU_FEATURES or get_host_cpu_features()).split(",")
+REGISTER, BLOCK = (16, 64) if "+avx512f" in _FEATURES else (8, 16)
+HAS_BFLOAT16 = "+avx512bf16" in _FEATURES
 
 compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
 inlined = register_jitable(forceinline=True, error_model="numpy")
@@ -58,7 +60,7 @@ class _LanesModel(models.PrimitiveModel):
 
 @lower_cast(types.Number, Lanes)
 def _broadcast(context: Any, builder: Any, given: Any, lanes: Lanes, value: ir.Value) -> ir.Value:
-    value, zeros = context.cast(builder, value, given, types.float32), _integers(lanes.count, 0)
+    value, zeros = context.cast(builder, value, given, types.float32), integers(lanes.count, 0)
     one = builder.insert_element(context.get_constant_null(lanes), value, ir.IntType(32)(0))
     return builder.shuffle_vector(one, one, zeros)
 
@@ -89,20 +91,44 @@ registers = _view(REGISTER)  # as `[..., BLOCK // REGISTER]`
 
 
 @intrinsic
-def total(_: Any, lanes: Lanes) -> Any:
-    """The sum over the lanes, by halves."""
+def totals(_: Any, several: types.UniTuple) -> Any:
+    """The sum over the lanes of each of 1, 2 or 4. Together they take fewer shuffles."""
 
     def emit(context: Any, builder: Any, signature: Any, given: Any) -> ir.Value:
-        (value,) = given
-        while half := value.type.count // 2:
-            parts = (_integers(half, [*range(first, first + half)]) for first in (0, half))
-            value = builder.fadd(*(builder.shuffle_vector(value, value, part) for part in parts))
-        return builder.extract_element(value, ir.IntType(32)(0))
+        values, width = cgutils.unpack_tuple(builder, given[0]), several.dtype.count
+        while width := width // 2:  # each sum's halves are added, side by side with the others'
+            pairs = list(batched(values, 2))
+            count = values[0].type.count * len(pairs[0])
+            masks = [[n for n in range(count) if n // width % 2 == half] for half in (0, 1)]
+            values = [
+                builder.fadd(
+                    *(builder.shuffle_vector(p[0], p[-1], integers(len(m), m)) for m in masks)
+                )
+                for p in pairs
+            ]
+        sums = [builder.extract_element(values[0], ir.IntType(32)(n)) for n in range(len(several))]
+        return context.make_tuple(builder, signature.return_type, sums)
 
-    return types.float32(lanes), emit
+    return types.UniTuple(types.float32, len(several))(several), emit
 
 
-def _integers(count: int, values: int | list[int]) -> ir.Constant:
+def total(value: Any) -> Any:
+    """The sum over the lanes."""
+    raise NotImplementedError("only in compiled code")
+
+
+@overload(total, jit_options={"forceinline": True})
+def _total(value: Any) -> Any:
+    def of_lanes(value: Any) -> Any:
+        return totals((value,))[0]
+
+    def of_number(value: Any) -> Any:  # a sum from 0, until its type is settled
+        return np.float32(value)
+
+    return of_lanes if isinstance(value, Lanes) else of_number
+
+
+def integers(count: int, values: int | list[int]) -> ir.Constant:
     return ir.VectorType(ir.IntType(32), count)(values)
 
 
@@ -143,7 +169,7 @@ def _function(name: str, builder: Any, a: ir.Value) -> ir.Value:
 
 
 def _ldexp(builder: Any, a: ir.Value, power: ir.Value) -> ir.Value:
-    bias, shift = (_integers(a.type.count, value) for value in (127, 23))
+    bias, shift = (integers(a.type.count, value) for value in (127, 23))
     exponent = builder.shl(builder.add(builder.fptosi(power, bias.type), bias), shift)
     return builder.fmul(a, builder.bitcast(exponent, a.type))
 

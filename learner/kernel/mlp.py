@@ -8,8 +8,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from torch import Tensor, nn
 
-from learner.kernel.blocks import empty, outer_product, product, summed
+from learner.kernel.blocks import empty, summed
 from learner.kernel.lanes import compiled, lanes
+from learner.kernel.products import outer_product, product, transposed_product
 
 _NORM_EPSILON = 1e-5  # torch's
 _RELU, _TANH, _ELU, _NONE = range(4)
@@ -51,8 +52,13 @@ class Pass(NamedTuple):
 class CompiledMlp:
     """It keeps nothing between calls, so several threads can each pass some rows through it."""
 
-    def __init__(self, layers: Sequence[Layer], activation: type = nn.ReLU) -> None:
+    def __init__(self, layers: Sequence[Layer], halved: bool, activation: type = nn.ReLU) -> None:
+        """With `halved`, the products between two hidden layers are in bfloat16.
+
+        Those of the inputs and the outputs are small, and gain most from being exact.
+        """
         self._layers, self._activation = layers, _ACTIVATIONS[activation]
+        self._halved = [halved and 0 < depth < len(layers) - 1 for depth in range(len(layers))]
 
     @staticmethod
     def fits(module: nn.Module) -> bool:
@@ -63,16 +69,16 @@ class CompiledMlp:
         return type(module) is nn.Sequential and known and next(module.parameters()).is_cpu
 
     @classmethod
-    def of(cls, module: nn.Sequential) -> Self:
+    def of(cls, module: nn.Sequential, halved: bool) -> Self:
         starts = [index for index, part in enumerate(module) if isinstance(part, nn.Linear)]
         blocks = (module[first:end] for first, end in pairwise([*starts, len(module)]))
         layers = [Layer(*map(Parameter.of, block.parameters())) for block in blocks]
-        return cls(layers, type(module[-2]) if layers[1:] else nn.ReLU)
+        return cls(layers, halved, type(module[-2]) if layers[1:] else nn.ReLU)
 
     def forward(self, x: np.ndarray) -> Pass:
         inputs, norms = [x], list[tuple[np.ndarray, ...]]()
-        for weight, bias, gain, shift in self._layers[:-1]:
-            x = product(weight.value, x)
+        for depth, (_, bias, gain, shift) in enumerate(self._layers[:-1]):
+            x = self._product(depth, x)
             if gain and shift:
                 standard, (x, precisions) = x, _normalise(x, bias.value, gain.value)
                 norms.append((standard, precisions))
@@ -89,22 +95,30 @@ class CompiledMlp:
         found: Gradients = []
         others = [summed(delta)]
         for depth, layer in reversed(list(enumerate(self._layers))):
-            pairs = zip(layer, (outer_product(delta, made.inputs[depth]), *others), strict=False)
+            at_weight = outer_product(delta, made.inputs[depth], self._halved[depth])
+            pairs = zip(layer, (at_weight, *others), strict=False)
             found += [(p.gradient, more) for p, more in pairs if p and p.gradient is not None]
             if depth:
-                delta, others = self._back(depth - 1, made, product(layer.weight.value.T, delta))
+                delta, others = self._through(depth, made, delta)
         return found
 
     def input_gradient(self, made: Pass, delta: np.ndarray, columns: slice) -> np.ndarray:
         for depth in range(len(self._layers) - 1, 0, -1):
-            at_inputs = product(self._layers[depth].weight.value.T, delta)
-            delta, _ = self._back(depth - 1, made, at_inputs)
-        return product(self._layers[0].weight.value.T[columns].copy(), delta)
+            delta, _ = self._through(depth, made, delta)
+        return transposed_product(self._layers[0].weight.value[:, columns].copy(), delta, False)
+
+    def _product(self, depth: int, x: np.ndarray) -> np.ndarray:
+        return product(self._layers[depth].weight.value, x, self._halved[depth])
 
     def _end(self, inputs: list[np.ndarray], norms: list[tuple[np.ndarray, ...]]) -> Pass:
-        outputs = product(self._layers[-1].weight.value, inputs[-1])
-        activate(outputs, self._layers[-1].bias.value, _NONE)
+        activate(outputs := self._product(-1, inputs[-1]), self._layers[-1].bias.value, _NONE)
         return Pass(outputs, inputs, norms)
+
+    def _through(
+        self, depth: int, made: Pass, delta: np.ndarray
+    ) -> tuple[np.ndarray, list[np.ndarray]]:
+        weight, halved = self._layers[depth].weight.value, self._halved[depth]
+        return self._back(depth - 1, made, transposed_product(weight, delta, halved))
 
     def _back(
         self, depth: int, made: Pass, delta: np.ndarray

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from learner.critics import Critic
+from learner.kernel.bfloat16 import is_halved
 from learner.kernel.blocks import empty, in_blocks
 from learner.kernel.lanes import compiled, lanes, total
 from learner.kernel.mlp import CompiledMlp, accumulate, shared
@@ -79,7 +80,8 @@ class PPOKernel:
 
     def __init__(self, policy: NetworkPolicy, critic: Critic, settings: PPOSettings) -> None:
         self._policy, self._critic, self._settings = policy, critic, settings
-        self._policy_mlp, self._critic_mlp = map(CompiledMlp.of, (policy.trunk, critic.trunk))
+        self._policy_mlp = CompiledMlp.of(policy.trunk, halved := is_halved(settings.precision))
+        self._critic_mlp = CompiledMlp.of(critic.trunk, halved)
         self._head = _Categoricals(policy.choices) if policy.choices else _Gaussian(policy.log_std)
 
     def values(self, observations: Tensors) -> Tensor:

@@ -33,11 +33,20 @@ class SACKernel:
         )
 
     def __init__(
-        self, policy: SquashedPolicy, encoder: CriticEncoder, critics: QEnsemble, targets: QEnsemble
+        self,
+        policy: SquashedPolicy,
+        encoder: CriticEncoder,
+        critics: QEnsemble,
+        targets: QEnsemble,
+        halved: bool,
     ) -> None:
-        self._policy, self._encoder, self._mlp = policy, encoder, CompiledMlp.of(policy.trunk)
+        self._policy, self._encoder, self._mlp = (
+            policy,
+            encoder,
+            CompiledMlp.of(policy.trunk, halved),
+        )
         self._log_std, self._log_std_gradient = shared(policy.log_std), shared(policy.log_std.grad)
-        self._critics, self._targets = _members(critics), _members(targets)
+        self._critics, self._targets = _members(critics, halved), _members(targets, halved)
         self._followers = [
             (shared(target).reshape(-1), shared(online).reshape(-1))
             for target, online in zip(targets.parameters(), critics.parameters(), strict=True)
@@ -132,7 +141,7 @@ class SACKernel:
         return self._rows[piece.start * BLOCK : piece.stop * BLOCK]
 
 
-def _members(ensemble: QEnsemble) -> list[CompiledMlp]:
+def _members(ensemble: QEnsemble, halved: bool) -> list[CompiledMlp]:
     def layer(member: int, weight: torch.Tensor, bias: torch.Tensor) -> Layer:
         norm = (Parameter(np.full(weight.shape[1], value, np.float32)) for value in (1, 0))
         own = Parameter.of(weight, (member,)), Parameter.of(bias, (member, slice(None), 0))
@@ -141,7 +150,7 @@ def _members(ensemble: QEnsemble) -> list[CompiledMlp]:
     def network(member: int) -> CompiledMlp:
         layers = [layer(member, *pair) for pair in ensemble.layers]
         moments = [shared(each)[member] for each in ensemble.batch_norms.buffers()]
-        return BatchNormMlp(layers, moments) if moments else CompiledMlp(layers)
+        return BatchNormMlp(layers, halved, moments) if moments else CompiledMlp(layers, halved)
 
     return [network(member) for member in range(len(ensemble.weights[0]))]
 

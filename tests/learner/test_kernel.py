@@ -10,6 +10,7 @@ from learner.adam import Adam
 from learner.kernel.adam import CompiledAdam
 from learner.kernel.blocks import in_blocks
 from learner.kernel.mlp import CompiledMlp, accumulate
+from learner.kernel.products import outer_product, product, transposed_product
 from policies.mlp import mlp
 
 
@@ -30,7 +31,7 @@ def test_outputs_and_gradients_are_autograds(activation, layer_norm, sizes):
     wanted = adam.gradient.clone()
 
     assert CompiledMlp.fits(network)
-    compiled = CompiledMlp.of(network)
+    compiled = CompiledMlp.of(network, halved=False)
     inputs, deltas = (in_blocks(each.detach().numpy(), np.arange(137)) for each in (x, delta))
     made = compiled.forward(inputs)
     accumulate(compiled.gradients(made, deltas))
@@ -43,6 +44,21 @@ def test_outputs_and_gradients_are_autograds(activation, layer_norm, sizes):
     for found, known in pairs:
         known = known.detach().numpy()
         assert np.abs(np.asarray(found) - known).max() < 1e-5 * np.abs(known).max()
+
+
+@pytest.mark.parametrize("halved", [False, True])
+def test_products_are_those_of_torch_on_operands_of_that_precision(halved):
+    torch.manual_seed(0)
+    weight, x, delta = torch.randn(22, 10), torch.randn(128, 10), torch.randn(128, 22)
+    inputs, deltas = (in_blocks(each.numpy(), np.arange(128)) for each in (x, delta))
+    found = [
+        rows(product(weight.numpy(), inputs, halved)),
+        rows(transposed_product(weight.numpy(), deltas, halved)),
+        outer_product(deltas, inputs, halved),
+    ]
+    weight, x, delta = (each.bfloat16().float() if halved else each for each in (weight, x, delta))
+    for ours, known in zip(found, (x @ weight.T, delta @ weight, delta.T @ x), strict=True):
+        assert ours == pytest.approx(known.numpy(), abs=1e-4)
 
 
 def test_other_networks_are_left_to_autograd():
