@@ -1,60 +1,102 @@
 """`CompiledMlp` with the batch norm of SAC's critics. `learner.batch_norm` is the reference."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
 from learner.batch_norm import EPSILON
 from learner.kernel.blocks import empty, summed
 from learner.kernel.lanes import compiled, lanes, total
-from learner.kernel.mlp import CompiledMlp, Layer, Pass, deactivate
+from learner.kernel.mlp import CompiledMlp, Layer, Pass, deactivate, last_layer
+from learner.kernel.products import outer_product, product, transposed_product
 
 
 class BatchNormMlp(CompiledMlp):
-    """Each hidden layer adds its bias after the norm, and ends in a ReLU."""
-
-    def __init__(
-        self, layers: Sequence[Layer], halved: bool, moments: Sequence[np.ndarray]
-    ) -> None:
-        super().__init__(layers, halved)
-        self._hidden = list(zip(layers[:-1], moments, strict=True))
+    """A layer's norm is its mean and 1 / spread, and its bias comes after that."""
 
     def forward(self, x: np.ndarray) -> Pass:
-        inputs, norms = [x], list[tuple[np.ndarray, ...]]()
-        for depth, (layer, moments) in enumerate(self._hidden):
-            inputs.append(x := _activated(self._product(depth, x), moments, layer.bias.value))
-            norms.append(())
-        return self._end(inputs, norms)
+        return tuple(_forward(*self._network, x, x[:0], x[:0]))
 
     def measure(self, x: np.ndarray, beside: np.ndarray, present: np.ndarray) -> Pass:
         """`present` is `[blocks, 1, BLOCK]`: 0 in the filler rows of either batch, and else 1."""
-        inputs, norms = [x], list[tuple[np.ndarray, ...]]()
-        for depth, (layer, moments) in enumerate(self._hidden):
-            sums, beside = self._product(depth, x), self._product(depth, beside)
-            _measure(sums, beside, present, moments)
-            inputs.append(x := _activated(sums, moments, layer.bias.value))
-            norms.append((sums, present))
-            if depth < len(self._hidden) - 1:
-                beside = _activated(beside, moments, layer.bias.value)
-        return self._end(inputs, norms)
+        return tuple(_forward(*self._network, x, beside, present))
 
-    def _back(
-        self, depth: int, made: Pass, delta: np.ndarray
-    ) -> tuple[np.ndarray, list[np.ndarray]]:
-        deactivate(delta, made.inputs[depth + 1], self._activation)
-        precision = self._hidden[depth][1][1]
-        if not made.norms[depth]:  # the moments were not these rows'
-            delta *= precision[:, None]
-            return delta, []
-        at_bias = summed(delta)
-        _denormalise(delta, *made.norms[depth], precision, at_bias)
-        return delta, [at_bias]
+    def gradients(self, made: Pass, delta: np.ndarray) -> list[np.ndarray]:
+        """Of a pass that measured."""
+        return _backward(*self._network, made, delta, True)[0]
+
+    def input_gradient(self, made: Pass, delta: np.ndarray, count: int) -> np.ndarray:
+        """Of one that did not."""
+        return self._at_inputs(_backward(*self._network, made, delta, False)[1], count)
+
+
+@compiled
+def _forward(
+    layers: tuple[Layer, ...],
+    relu: int,
+    halved: bool,
+    x: np.ndarray,
+    beside: np.ndarray,
+    present: np.ndarray,
+) -> list[np.ndarray]:
+    made = [x]
+    for depth in range(len(layers) - 1):
+        weight, bias, mean, precision = layers[depth]
+        sums = product(weight, x, halved and depth > 0)
+        if len(present):
+            beside = product(weight, beside, halved and depth > 0)
+            _measure(sums, beside, present, mean, precision)
+            if depth < len(layers) - 2:
+                beside = _activated(beside, mean, precision, bias)
+        x = _activated(sums, mean, precision, bias)
+        made.extend((sums, present, x))
+    made.append(last_layer(layers[-1], x))
+    return made
+
+
+@compiled
+def _backward(
+    layers: tuple[Layer, ...],
+    relu: int,
+    halved: bool,
+    made: Pass,
+    delta: np.ndarray,
+    measured: bool,
+) -> tuple[list[np.ndarray], np.ndarray]:
+    found = [np.empty(0, np.float32)] * (4 * len(layers) * measured)
+    for depth in range(len(layers) - 1, -1, -1):
+        weight, _, _, precision = layers[depth]
+        is_hidden = depth < len(layers) - 1
+        if is_hidden:
+            deactivate(delta, made[3 * depth + 3], relu)
+        in_halves = halved and is_hidden and depth > 0
+        if measured:
+            at_bias = found[4 * depth + 1] = summed(delta)
+            if is_hidden:
+                _denormalise(delta, made[3 * depth + 1], made[3 * depth + 2], precision, at_bias)
+            found[4 * depth] = outer_product(delta, made[3 * depth], in_halves).ravel()
+        elif is_hidden:
+            _scale(delta, precision)
+        if depth:
+            delta = transposed_product(weight, delta, in_halves)
+    return found, delta
+
+
+@compiled
+def _scale(values: np.ndarray, factors: np.ndarray) -> None:
+    x = lanes(values)
+    for block in range(len(x)):
+        for i in range(len(factors)):
+            x[block, i] *= factors[i]
 
 
 @compiled
 def _measure(
-    first: np.ndarray, second: np.ndarray, present: np.ndarray, moments: np.ndarray
+    first: np.ndarray,
+    second: np.ndarray,
+    present: np.ndarray,
+    means: np.ndarray,
+    precisions: np.ndarray,
 ) -> None:
     a, b, real, rows = lanes(first), lanes(second), lanes(present), 2 * present.sum()
     for i in range(a.shape[1]):
@@ -65,17 +107,19 @@ def _measure(
         for block in range(len(a)):
             one, other = a[block, i] - mean, b[block, i] - mean
             squares += (one * one + other * other) * real[block, 0]
-        moments[0, i], moments[1, i] = mean, 1 / math.sqrt(total(squares) / rows + EPSILON)
+        means[i], precisions[i] = mean, 1 / math.sqrt(total(squares) / rows + EPSILON)
 
 
 @compiled
-def _activated(sums: np.ndarray, moments: np.ndarray, bias: np.ndarray) -> np.ndarray:
+def _activated(
+    sums: np.ndarray, mean: np.ndarray, precision: np.ndarray, bias: np.ndarray
+) -> np.ndarray:
     """`sums` are left standardised."""
     result = empty(len(sums), len(bias))
     x, y = lanes(sums), lanes(result)
     for block in range(len(x)):
         for i in range(len(bias)):
-            x[block, i] = (x[block, i] - moments[0, i]) * moments[1, i]
+            x[block, i] = (x[block, i] - mean[i]) * precision[i]
             y[block, i] = max(x[block, i] + bias[i], 0.0)
     return result
 

@@ -2,8 +2,6 @@
 
 Code that is written for one row then runs on all of them at once, in vector registers. Arithmetic,
 `min`, `max`, `abs` and a few functions of `math` work on it, and a comparison gives 0 or 1.
-
-numba's cache does not see a change to this file from another: delete `__pycache__` after one.
 """
 
 import math

@@ -3,20 +3,25 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from torch import Tensor, nn
 
 from learner.kernel.blocks import empty, summed
-from learner.kernel.lanes import compiled, lanes
+from learner.kernel.lanes import compiled, lanes, total
 from learner.kernel.products import outer_product, product, transposed_product
 
 _NORM_EPSILON = 1e-5  # torch's
 _RELU, _TANH, _ELU, _NONE = range(4)
 _ACTIVATIONS = {nn.ReLU: _RELU, nn.Tanh: _TANH, nn.ELU: _ELU}
+_ABSENT = np.empty(0, np.float32)
 
-type Gradients = list[tuple[np.ndarray, np.ndarray]]  # a parameter's gradient, and what to add
+# A weight `[outputs, inputs]` and a bias, and then a norm's two vectors or two empty ones.
+type Layer = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+# What a forward pass found: each hidden layer's input, standardised sums and scale, and then the
+# last layer's input and outputs.
+type Pass = tuple[np.ndarray, ...]
 
 
 def shared(tensor: Tensor | None) -> np.ndarray:
@@ -24,41 +29,31 @@ def shared(tensor: Tensor | None) -> np.ndarray:
     return tensor.detach().numpy()
 
 
-class Parameter(NamedTuple):
-    value: np.ndarray
-    gradient: np.ndarray | None = None
-
-    @classmethod
-    def of(cls, tensor: Tensor, index: tuple[int | slice, ...] = ()) -> Self:
-        gradient = shared(tensor.grad)[index] if tensor.requires_grad else None
-        return cls(shared(tensor)[index], gradient)
-
-
-class Layer(NamedTuple):
-    weight: Parameter  # [outputs, inputs]
-    bias: Parameter
-    gain: Parameter | None = None  # of a layer norm ahead of the activation
-    shift: Parameter | None = None
-
-
-class Pass(NamedTuple):
-    """What a forward pass found."""
-
-    outputs: np.ndarray
-    inputs: list[np.ndarray]  # of each layer
-    norms: list[tuple[np.ndarray, ...]]  # of each hidden one, for its backward pass
-
-
 class CompiledMlp:
-    """It keeps nothing between calls, so several threads can each pass some rows through it."""
+    """It keeps nothing between calls, so several threads can each pass some rows through it.
 
-    def __init__(self, layers: Sequence[Layer], halved: bool, activation: type = nn.ReLU) -> None:
-        """With `halved`, the products between two hidden layers are in bfloat16.
+    A pass is one compiled call, since threads would wait for the GIL after each.
+    """
 
-        Those of the inputs and the outputs are small, and gain most from being exact.
+    def __init__(
+        self,
+        layers: Sequence[Layer],
+        gradients: Sequence[Sequence[np.ndarray | None]],
+        halved: bool,
+        activation: type = nn.ReLU,
+    ) -> None:
+        """`gradients` has those of each layer's arrays, as far as any is trained.
+
+        With `halved`, the products between two hidden layers are in bfloat16. Those of the inputs
+        and the outputs are small, and gain most from being exact.
         """
-        self._layers, self._activation = layers, _ACTIVATIONS[activation]
-        self._halved = [halved and 0 < depth < len(layers) - 1 for depth in range(len(layers))]
+        self._network = tuple(layers), _ACTIVATIONS[activation], halved
+        self._gradients = [
+            (4 * depth + position, gradient.reshape(-1))
+            for depth, own in enumerate(gradients)
+            for position, gradient in enumerate(own)
+            if gradient is not None
+        ]
 
     @staticmethod
     def fits(module: nn.Module) -> bool:
@@ -71,72 +66,98 @@ class CompiledMlp:
     @classmethod
     def of(cls, module: nn.Sequential, halved: bool) -> Self:
         starts = [index for index, part in enumerate(module) if isinstance(part, nn.Linear)]
-        blocks = (module[first:end] for first, end in pairwise([*starts, len(module)]))
-        layers = [Layer(*map(Parameter.of, block.parameters())) for block in blocks]
-        return cls(layers, halved, type(module[-2]) if layers[1:] else nn.ReLU)
+        blocks = [[*module[a:b].parameters()] for a, b in pairwise([*starts, len(module)])]
+        layers: Any = [(*map(shared, block), _ABSENT, _ABSENT)[:4] for block in blocks]
+        gradients = [[shared(p.grad) if p.requires_grad else None for p in b] for b in blocks]
+        return cls(layers, gradients, halved, type(module[-2]) if layers[1:] else nn.ReLU)
 
     def forward(self, x: np.ndarray) -> Pass:
-        inputs, norms = [x], list[tuple[np.ndarray, ...]]()
-        for depth, (_, bias, gain, shift) in enumerate(self._layers[:-1]):
-            x = self._product(depth, x)
-            if gain and shift:
-                standard, (x, precisions) = x, _normalise(x, bias.value, gain.value)
-                norms.append((standard, precisions))
-            activate(x, (shift or bias).value, self._activation)
-            inputs.append(x)
-        return self._end(inputs, norms)
+        return tuple(_forward(*self._network, x))
 
     def measure(self, x: np.ndarray, beside: np.ndarray, present: np.ndarray) -> Pass:
         """A forward pass in which a batch norm would take its moments, of both batches."""
         return self.forward(x)
 
-    def gradients(self, made: Pass, delta: np.ndarray) -> Gradients:
-        """Of the parameters, given the loss's at the outputs, which is 0 in filler rows."""
-        found: Gradients = []
-        others = [summed(delta)]
-        for depth, layer in reversed(list(enumerate(self._layers))):
-            at_weight = outer_product(delta, made.inputs[depth], self._halved[depth])
-            pairs = zip(layer, (at_weight, *others), strict=False)
-            found += [(p.gradient, more) for p, more in pairs if p and p.gradient is not None]
-            if depth:
-                delta, others = self._through(depth, made, delta)
-        return found
+    def gradients(self, made: Pass, delta: np.ndarray) -> list[np.ndarray]:
+        """For `accumulate`, given the loss's at the outputs, which is 0 in filler rows."""
+        return _backward(*self._network, made, delta, True)[0]
 
-    def input_gradient(self, made: Pass, delta: np.ndarray, columns: slice) -> np.ndarray:
-        for depth in range(len(self._layers) - 1, 0, -1):
-            delta, _ = self._through(depth, made, delta)
-        return transposed_product(self._layers[0].weight.value[:, columns].copy(), delta, False)
+    def accumulate(self, found: list[np.ndarray]) -> None:
+        for index, gradient in self._gradients:
+            gradient += found[index]
 
-    def _product(self, depth: int, x: np.ndarray) -> np.ndarray:
-        return product(self._layers[depth].weight.value, x, self._halved[depth])
+    def input_gradient(self, made: Pass, delta: np.ndarray, count: int) -> np.ndarray:
+        """Of the last `count` inputs."""
+        at_first = _backward(*self._network, made, delta, False)[1]
+        return self._at_inputs(at_first, count)
 
-    def _end(self, inputs: list[np.ndarray], norms: list[tuple[np.ndarray, ...]]) -> Pass:
-        activate(outputs := self._product(-1, inputs[-1]), self._layers[-1].bias.value, _NONE)
-        return Pass(outputs, inputs, norms)
-
-    def _through(
-        self, depth: int, made: Pass, delta: np.ndarray
-    ) -> tuple[np.ndarray, list[np.ndarray]]:
-        weight, halved = self._layers[depth].weight.value, self._halved[depth]
-        return self._back(depth - 1, made, transposed_product(weight, delta, halved))
-
-    def _back(
-        self, depth: int, made: Pass, delta: np.ndarray
-    ) -> tuple[np.ndarray, list[np.ndarray]]:
-        """From a hidden layer's output to its product; the gradients of bias, gain and shift."""
-        deactivate(delta, made.inputs[depth + 1], self._activation)
-        if not (gain := self._layers[depth].gain):
-            return delta, [summed(delta)]
-        others = []
-        if gain.gradient is not None:
-            others = [summed(delta * made.norms[depth][0]), summed(delta)]
-        _denormalise(delta, *made.norms[depth], gain.value)
-        return delta, [summed(delta), *others]
+    def _at_inputs(self, at_first: np.ndarray, count: int) -> np.ndarray:
+        return transposed_product(self._network[0][0][0][:, -count:].copy(), at_first, False)
 
 
-def accumulate(gradients: Gradients) -> None:
-    for total, more in gradients:
-        total += more
+@compiled
+def _forward(
+    layers: tuple[Layer, ...], activation: int, halved: bool, x: np.ndarray
+) -> list[np.ndarray]:
+    made = [x]
+    for depth in range(len(layers) - 1):
+        weight, bias, gain, shift = layers[depth]
+        x = standard = precisions = product(weight, x, halved and depth > 0)
+        if len(gain):
+            x, precisions = _normalise(standard, bias, gain)
+        activate(x, shift if len(gain) else bias, activation)
+        made.extend((standard, precisions, x))
+    made.append(last_layer(layers[-1], x))
+    return made
+
+
+@compiled
+def _backward(
+    layers: tuple[Layer, ...],
+    activation: int,
+    halved: bool,
+    made: Pass,
+    delta: np.ndarray,
+    of_parameters: bool,
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """The gradient of each layer's four arrays if those are wanted, and at the first product."""
+    found = [np.empty(0, np.float32)] * (4 * len(layers) * of_parameters)
+    for depth in range(len(layers) - 1, -1, -1):
+        (weight, _, gain, _), inputs = layers[depth], made[3 * depth]
+        is_hidden = depth < len(layers) - 1
+        if is_hidden:
+            deactivate(delta, made[3 * depth + 3], activation)
+        if is_hidden and len(gain):
+            standard, precisions = made[3 * depth + 1], made[3 * depth + 2]
+            if of_parameters:
+                found[4 * depth + 2] = _summed_products(delta, standard)
+                found[4 * depth + 3] = summed(delta)
+            _denormalise(delta, standard, precisions, gain)
+        in_halves = halved and is_hidden and depth > 0
+        if of_parameters:
+            found[4 * depth] = outer_product(delta, inputs, in_halves).ravel()
+            found[4 * depth + 1] = summed(delta)
+        if depth:
+            delta = transposed_product(weight, delta, in_halves)
+    return found, delta
+
+
+@compiled
+def last_layer(layer: Layer, x: np.ndarray) -> np.ndarray:
+    outputs = product(layer[0], x, False)
+    activate(outputs, layer[1], _NONE)
+    return outputs
+
+
+@compiled
+def _summed_products(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    a, b, result = lanes(first), lanes(second), np.empty(first.shape[1], np.float32)
+    for i in range(len(result)):
+        partial = 0.0
+        for block in range(len(a)):
+            partial += a[block, i] * b[block, i]
+        result[i] = total(partial)
+    return result
 
 
 @compiled

@@ -11,7 +11,7 @@ from learner.critics import Critic
 from learner.kernel.bfloat16 import is_halved
 from learner.kernel.blocks import empty, in_blocks
 from learner.kernel.lanes import compiled, lanes, total
-from learner.kernel.mlp import CompiledMlp, accumulate, shared
+from learner.kernel.mlp import CompiledMlp, shared
 from learner.settings import PPOSettings
 from policies.network import NetworkPolicy
 from policies.policy import Policy, Tensors
@@ -86,14 +86,14 @@ class PPOKernel:
 
     def values(self, observations: Tensors) -> Tensor:
         inputs = self._critic.encoder(observations).numpy()
-        found = [self._critic_mlp.forward(in_blocks(inputs, r)).outputs for r in _pieces(inputs)]
+        found = [self._critic_mlp.forward(in_blocks(inputs, r))[-1] for r in _pieces(inputs)]
         return torch.from_numpy(np.concatenate(found).ravel()[: len(inputs)])
 
     def log_probs(self, observations: Tensors, actions: Tensor) -> Tensor:
         inputs, taken = self._policy.encoder(observations).numpy(), actions.float().numpy()
         found = []
         for rows in _pieces(inputs):
-            outputs = self._policy_mlp.forward(in_blocks(inputs, rows)).outputs
+            outputs = self._policy_mlp.forward(in_blocks(inputs, rows))[-1]
             found.append(self._head.log_probs(outputs, in_blocks(taken, rows)))
         return torch.from_numpy(np.concatenate(found).ravel()[: len(inputs)])
 
@@ -117,14 +117,14 @@ class PPOKernel:
         weights = scalars[:, :1] / len(rows)
 
         made = self._policy_mlp.forward(in_blocks(self._policy_inputs, rows))
-        log_probs = self._head.log_probs(made.outputs, in_blocks(self._actions, rows))
+        log_probs = self._head.log_probs(made[-1], in_blocks(self._actions, rows))
         grads, policy_loss, kl, clip_share = _surrogate(log_probs, scalars, weights, settings.clip)
         delta, entropy = self._head.backward(grads, weights, settings.entropy_weight)
-        accumulate(self._policy_mlp.gradients(made, delta))
+        self._policy_mlp.accumulate(self._policy_mlp.gradients(made, delta))
 
         made = self._critic_mlp.forward(in_blocks(self._critic_inputs, rows))
-        errors = made.outputs - scalars[:, 3:]
-        accumulate(self._critic_mlp.gradients(made, delta := errors * weights))
+        errors = made[-1] - scalars[:, 3:]
+        self._critic_mlp.accumulate(self._critic_mlp.gradients(made, delta := errors * weights))
         value_loss = 0.5 * float(np.vdot(errors, delta))
         return dict(zip(METRICS, (policy_loss, value_loss, entropy, kl, clip_share), strict=True))
 

@@ -8,9 +8,9 @@ import torch
 
 from learner.critics import CriticEncoder, QEnsemble
 from learner.kernel.batch_norm import BatchNormMlp
-from learner.kernel.blocks import empty, in_blocks, summed
+from learner.kernel.blocks import empty, in_blocks
 from learner.kernel.lanes import BLOCK, compiled, inlined, lanes, total
-from learner.kernel.mlp import CompiledMlp, Gradients, Layer, Parameter, accumulate, shared
+from learner.kernel.mlp import CompiledMlp, Layer, shared
 from learner.kernel.threads import Threads
 from policies.network_settings import LOG_STD_RANGE
 from policies.policy import Tensors
@@ -73,14 +73,14 @@ class SACKernel:
         def act(piece: slice) -> tuple[np.ndarray, np.ndarray]:
             loaded = self._next_seen, self._next_range, self._next_features
             seen, bounds, features = (in_blocks(each, self._rows_of(piece)) for each in loaded)
-            outputs = self._mlp.forward(seen).outputs
+            outputs = self._mlp.forward(seen)[-1]
             return _sample(outputs, self._log_std, noises[piece], bounds, features)
 
         self._successors, log_probs = map(np.concatenate, zip(*self._in_pieces(act), strict=True))
 
         def judge(member: int) -> np.ndarray:
             made = self._targets[member].measure(self._successors, self._stored, self._present)
-            return _values(made.outputs, self._successors).ravel()[: len(noise)]
+            return _values(made[-1], self._successors).ravel()[: len(noise)]
 
         return np.array(self._threads.map(judge, members.tolist())), log_probs.ravel()[: len(noise)]
 
@@ -88,45 +88,45 @@ class SACKernel:
         wanted = in_blocks(targets.astype(np.float32)[:, None], self._own)
         weights = in_blocks(self._weights, self._rows) / len(targets)
 
-        def learn(critic: CompiledMlp) -> np.ndarray:
+        def learn(critic: CompiledMlp) -> tuple[np.ndarray, list[np.ndarray]]:
             made = critic.measure(self._stored, self._successors, self._present)
-            errors = _values(made.outputs, self._stored) - wanted
-            delta = _at_outputs(errors * weights, self._stored, made.outputs.shape[1])
-            accumulate(critic.gradients(made, delta))
-            return errors.ravel()[: len(targets)]
+            errors = _values(made[-1], self._stored) - wanted
+            delta = _at_outputs(errors * weights, self._stored, made[-1].shape[1])
+            return errors.ravel()[: len(targets)], critic.gradients(made, delta)
 
-        return np.array(self._threads.map(learn, self._critics))
+        errors, gradients = zip(*self._threads.map(learn, self._critics), strict=True)
+        for critic, found in zip(self._critics, gradients, strict=True):
+            critic.accumulate(found)
+        return np.array(errors)
 
     def policy_backward(
         self, rows: slice, noise: np.ndarray, temperature: float, pessimism: float
     ) -> tuple[float, float]:
         noises, weights = in_blocks(noise, self._own), self._present / len(noise)
-        at_actions = slice(-self._width, None)
 
-        def climb(piece: slice) -> tuple[float, float, Gradients]:
+        def climb(piece: slice) -> tuple[float, float, list[np.ndarray]]:
             loaded = self._seen, self._range
             seen, bounds = (in_blocks(each, self._rows_of(piece)) for each in loaded)
             made = self._mlp.forward(seen)
-            drawn = made.outputs, self._log_std, noises[piece], bounds
+            drawn = made[-1], self._log_std, noises[piece], bounds
             inputs, log_probs = _sample(*drawn, self._stored[piece, : -self._width].copy())
             passes = [critic.forward(inputs) for critic in self._critics]
-            values = np.concatenate([_values(each.outputs, inputs) for each in passes], 1)
+            values = np.concatenate([_values(each[-1], inputs) for each in passes], 1)
             shares, value = _shares(values, weights[piece], pessimism)
             slopes = np.zeros_like(noises[piece])
             for critic, judged, share in zip(self._critics, passes, shares, strict=True):
-                outputs = judged.outputs.shape[1]
-                slopes += critic.input_gradient(
-                    judged, _at_outputs(share, inputs, outputs), at_actions
-                )
-                slopes[:, : outputs - 1] += share * judged.outputs[:, 1:]
+                outputs = judged[-1].shape[1]
+                at_outputs = _at_outputs(share, inputs, outputs)
+                slopes += critic.input_gradient(judged, at_outputs, self._width)
+                slopes[:, : outputs - 1] += share * judged[-1][:, 1:]
             delta = _through_sample(*drawn, slopes, temperature * weights[piece])
-            gradients = self._mlp.gradients(made, delta)
-            gradients.append((self._log_std_gradient, summed(delta)[at_actions]))
-            return value, -float(np.vdot(log_probs, weights[piece])), gradients
+            entropy = -float(np.vdot(log_probs, weights[piece]))
+            return value, entropy, self._mlp.gradients(made, delta)
 
         values, entropies, gradients = zip(*self._in_pieces(climb), strict=True)
-        for some in gradients:
-            accumulate(some)
+        for found in gradients:
+            self._mlp.accumulate(found)
+            self._log_std_gradient += found[-3][-self._width :]  # it adds as the last bias does
         return sum(values), sum(entropies)
 
     def update_targets(self, tau: float) -> None:
@@ -142,15 +142,21 @@ class SACKernel:
 
 
 def _members(ensemble: QEnsemble, halved: bool) -> list[CompiledMlp]:
-    def layer(member: int, weight: torch.Tensor, bias: torch.Tensor) -> Layer:
-        norm = (Parameter(np.full(weight.shape[1], value, np.float32)) for value in (1, 0))
-        own = Parameter.of(weight, (member,)), Parameter.of(bias, (member, slice(None), 0))
-        return Layer(*own, *norm)
+    moments = [shared(each) for each in ensemble.batch_norms.buffers()]
+
+    def layer(member: int, depth: int) -> Layer:
+        weight, bias = (shared(each)[member] for each in ensemble.layers[depth])
+        plain = np.ones(len(weight), np.float32), np.zeros(len(weight), np.float32)
+        first, second = moments[depth][member] if moments[depth:] else plain
+        return weight, bias[:, 0], first, second
 
     def network(member: int) -> CompiledMlp:
-        layers = [layer(member, *pair) for pair in ensemble.layers]
-        moments = [shared(each)[member] for each in ensemble.batch_norms.buffers()]
-        return BatchNormMlp(layers, halved, moments) if moments else CompiledMlp(layers, halved)
+        layers = [layer(member, depth) for depth in range(len(ensemble.layers))]
+        gradients = [
+            [shared(each.grad)[member] for each in pair if each.requires_grad]
+            for pair in ensemble.layers
+        ]
+        return (BatchNormMlp if moments else CompiledMlp)(layers, gradients, halved)
 
     return [network(member) for member in range(len(ensemble.weights[0]))]
 

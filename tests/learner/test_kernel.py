@@ -9,7 +9,7 @@ import torch
 from learner.adam import Adam
 from learner.kernel.adam import CompiledAdam
 from learner.kernel.blocks import in_blocks
-from learner.kernel.mlp import CompiledMlp, accumulate
+from learner.kernel.mlp import CompiledMlp
 from learner.kernel.products import outer_product, product, transposed_product
 from policies.mlp import mlp
 
@@ -34,10 +34,10 @@ def test_outputs_and_gradients_are_autograds(activation, layer_norm, sizes):
     compiled = CompiledMlp.of(network, halved=False)
     inputs, deltas = (in_blocks(each.detach().numpy(), np.arange(137)) for each in (x, delta))
     made = compiled.forward(inputs)
-    accumulate(compiled.gradients(made, deltas))
-    at_inputs = rows(compiled.input_gradient(made, deltas, slice(1, None)))
+    compiled.accumulate(compiled.gradients(made, deltas))
+    at_inputs = rows(compiled.input_gradient(made, deltas, sizes[0] - 1))
     pairs = (
-        (rows(made.outputs), outputs),
+        (rows(made[-1]), outputs),
         (adam.gradient - wanted, wanted),
         (at_inputs, x.grad[:, 1:]),
     )
