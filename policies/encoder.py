@@ -24,15 +24,16 @@ class Normaliser(nn.Module):
     variance: Tensor
     count: Tensor
 
-    def __init__(self, size: int, clip: float) -> None:
+    def __init__(self, size: int, clip: float, least_std: float = 0.0) -> None:
         super().__init__()
-        self.clip = clip
+        self.clip, self._least_variance = clip, least_std**2
         self.register_buffer("mean", torch.zeros(size))
         self.register_buffer("variance", torch.ones(size))
         self.register_buffer("count", torch.zeros((), dtype=torch.int64))
 
     def forward(self, values: Tensor) -> Tensor:
-        scale = torch.where(self.variance < CONSTANT_VARIANCE, 1.0, self.variance).rsqrt()
+        variance = torch.where(self.variance < CONSTANT_VARIANCE, 1.0, self.variance)
+        scale = variance.clamp(min=self._least_variance).rsqrt()
         return ((values - self.mean) * scale).clamp(-self.clip, self.clip)
 
     def update(self, values: Tensor) -> None:
@@ -85,8 +86,8 @@ class Encoder(nn.Module):
         self.vector_keys = sorted(key for key, f in features.items() if is_plain(f))
         self.image_keys = sorted(key for key, f in features.items() if f.is_image)
         columns = sum(features[key].shape[0] for key in self.vector_keys)
-        self.adapts = settings.normalise
-        self.normaliser = Normaliser(columns, INPUT_CLIP if settings.normalise else math.inf)
+        self.adapts, clip = settings.normalise, INPUT_CLIP if settings.normalise else math.inf
+        self.normaliser = Normaliser(columns, clip, settings.least_std)
         self._focus = Focus.of(settings, (features[key] for key in self.vector_keys))
         columns = self._focus.size if self._focus else columns
         self.images = nn.ModuleList(

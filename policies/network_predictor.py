@@ -41,7 +41,8 @@ class NumpyNetwork:
         self._least, self._most = np.array(-clip, np.float32), np.array(clip, np.float32)
         self._mean = weights["encoder.normaliser.mean"]
         variance = weights["encoder.normaliser.variance"]
-        self._scale = 1 / np.sqrt(np.where(variance < CONSTANT_VARIANCE, 1, variance))
+        variance = np.where(variance < CONSTANT_VARIANCE, 1, variance)
+        self._scale = 1 / np.sqrt(np.maximum(variance, settings.least_std**2))
         names = [name for name in weights if name.startswith("trunk.") and name.endswith("weight")]
         self._layers = [  # a linear layer's weight is a matrix, and a layer norm's a vector
             (weights[name].T.copy(), weights[name.replace("weight", "bias")])

@@ -11,6 +11,7 @@ from policies.snapshot import Snapshot
 from robots.demonstrated_task import SketchLayout
 from robots.errors import InputError, suggest
 from robots.recipe import Recipe
+from robots.settings.types import Share
 from robots.spec import Feature, RobotSpec
 
 NETWORK_POLICY = "policies.network.NetworkPolicy"
@@ -44,6 +45,7 @@ class NetworkSettings:
     unfocused_gain: float = 0.15  # multiplies the others
     context_hidden: tuple[int, ...] = (128,)  # of the encoder of demonstrations
     context_features: int = 16
+    least_std: Share = 0.0  # of a normalised element
 
     def __post_init__(self) -> None:
         sizes = {

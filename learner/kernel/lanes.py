@@ -29,8 +29,9 @@ from numba.extending import (
 )
 from numba.np.arrayobj import populate_array
 
+_CHOSEN = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
+_FEATURES = (get_host_cpu_features() if _CHOSEN is None else _CHOSEN).split(",")
 # The floats in a register, and the rows in a block: four sums of a block take half the registers.
-_FEATURES = (numba.config.CPU_FEATURES or get_host_cpu_features()).split(",")
 REGISTER, BLOCK = (16, 64) if "+avx512f" in _FEATURES else (8, 16)
 HAS_BFLOAT16 = "+avx512bf16" in _FEATURES
 

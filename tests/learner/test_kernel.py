@@ -1,5 +1,8 @@
 """The compiled passes and Adam's compiled step, against torch's."""
 
+import os
+import subprocess
+import sys
 from copy import deepcopy
 
 import numpy as np
@@ -59,6 +62,25 @@ def test_products_are_those_of_torch_on_operands_of_that_precision(halved):
     weight, x, delta = (each.bfloat16().float() if halved else each for each in (weight, x, delta))
     for ours, known in zip(found, (x @ weight.T, delta @ weight, delta.T @ x), strict=True):
         assert ours == pytest.approx(known.numpy(), abs=1e-4)
+
+
+def test_bfloat16_gives_nearly_the_gradients_of_float32():
+    torch.manual_seed(0)
+    network, found = mlp((7, 32, 32, 3), "tanh", 1.0, layer_norm=True), []
+    adam = Adam(network.parameters())
+    x, delta = (in_blocks(torch.randn(128, n).numpy(), np.arange(128)) for n in (7, 3))
+    for halved in (False, True):
+        compiled = CompiledMlp.of(network, halved)
+        compiled.accumulate(compiled.gradients(compiled.forward(x), delta))
+        found.append(adam.gradient.clone())
+        adam.discard()
+    assert 1e-4 < (found[1] - found[0]).norm() / found[0].norm() < 1e-2
+
+
+@pytest.mark.slow
+def test_all_of_that_holds_on_a_processor_with_narrow_registers_and_no_bfloat16():
+    words = [sys.executable, "-m", "pytest", __file__, "-m", "not slow", "-k", "not sizes0"]
+    subprocess.run(words, env=os.environ | {"NUMBA_CPU_NAME": "generic"}, check=True)
 
 
 def test_other_networks_are_left_to_autograd():

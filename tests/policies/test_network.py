@@ -71,6 +71,16 @@ def test_actors_report_the_likelihood_that_the_learner_finds(name):
     assert -made.log_probs.mean() == pytest.approx(distribution.entropy().mean().item(), abs=0.05)
 
 
+def test_a_least_deviation_keeps_a_small_signal_from_being_scaled_up():
+    policy, seen = lively_policy(SPECS["bounded"], least_std=0.5), observations(SPECS["bounded"], 9)
+    policy.encoder.normaliser.mean.zero_()
+    policy.encoder.normaliser.variance.copy_(torch.tensor([0.01, 0.25, 4, 16, 0]))
+    seen = {key: np.ones_like(value) for key, value in seen.items()}
+    assert policy.encoder(to_tensors(seen))[0].tolist() == [2, 2, 0.5, 0.25, 1]
+    acted = PolicyRunner(policy.snapshot(0)).predict(seen, None).actions
+    np.testing.assert_allclose(acted, policy(to_tensors(seen)).detach(), atol=1e-4)
+
+
 def test_a_position_goal_is_a_bounded_step_from_the_joint_of_that_name():
     policy = lively_policy(SPECS["goals"])
     policy.trunk[-1].bias.data[:] = torch.tensor([100.0, -100.0])

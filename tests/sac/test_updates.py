@@ -127,6 +127,18 @@ def test_the_hand_written_gradients_are_autograds(critics, threads, norm):
         torch.testing.assert_close(found, wanted, atol=1e-6, rtol=1e-3)
 
 
+@pytest.mark.parametrize("threads", [2], indirect=True)
+def test_the_kernels_pieces_give_autograds_gradient_and_the_same_on_any_number_of_threads(threads):
+    def learned(threads, kernel=True):
+        torch.set_num_threads(threads)
+        sac, steps = new_sac(batch_size=20 * SIZE, policy_every=1, kernel=kernel), batch(20)
+        sac.update(Round(0, 0.0, np.random.default_rng(1), 1, {}, {"transitions": steps}))
+        return sac.policy_adam.mean
+
+    assert torch.equal(learned(1), learned(2))
+    torch.testing.assert_close(learned(2), learned(2, kernel=False), atol=1e-6, rtol=1e-3)
+
+
 @pytest.mark.parametrize(("terminated", "wanted"), [(True, 1), (False, 1 / (1 - 0.5))])
 def test_a_constant_reward_is_worth_its_geometric_sum_unless_the_episode_ends(terminated, wanted):
     sac = new_sac(gamma=0.5, entropy_backup=False, tau=0.2)
