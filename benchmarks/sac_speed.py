@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 from benchmarks.inline import chosen_seeds
@@ -28,8 +29,7 @@ _WAYS = [  # with the steps between two bursts of updates, and torch's threads
 ]
 _AS_THE_PEERS = [
     "policy={hidden:[256,256],layer_norm:false}",
-    "learner={critic_hidden:[256,256],batch_size:256,policy_every:1,n_step:1,threads:2}",
-    "learner.precision=bfloat16",
+    "learner={critic_hidden:[256,256],batch_size:256,policy_every:1,n_step:1}",
     "learner.critic_norm=layer",  # a batch norm would double the rows
     "replay.tables.transitions.samples_per_insert=256",
 ]
@@ -66,9 +66,11 @@ def main(python: str, *words: str) -> None:
             rates[library, way] = steps_a_second(run)
         show(f"{library} {way}: {rates[library, way]:.0f} updates a second")
     fastest = max(rates, key=rates.__getitem__)
-    with ours(*_AS_THE_PEERS) as run:
-        rate = steps_a_second(run)
-    show(f"Greenroom: {rate:.0f}, {rate / rates[fastest]:.2f} times the fastest")
+    for precision, threads in product(("float32", "bfloat16"), (1, 2)):
+        with ours(*_AS_THE_PEERS, f"learner={{precision:{precision},threads:{threads}}}") as run:
+            rate = steps_a_second(run)
+        ratio = f"{rate / rates[fastest]:.2f} times the fastest"
+        show(f"Greenroom in {precision} on {threads} thread(s): {rate:.0f}, {ratio}")
     best_sb3 = max((each for each in rates if each[0] != "sbx"), key=rates.__getitem__)
     for task in _TASKS:
         with ours(task=task) as run:

@@ -29,7 +29,7 @@ from numba.extending import (
 )
 from numba.np.arrayobj import populate_array
 
-_CHOSEN = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
+_CHOSEN = numba.config.CPU_FEATURES
 _FEATURES = (get_host_cpu_features() if _CHOSEN is None else _CHOSEN).split(",")
 # The floats in a register, and the rows in a block: four sums of a block take half the registers.
 REGISTER, BLOCK = (16, 64) if "+avx512f" in _FEATURES else (8, 16)

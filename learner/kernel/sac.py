@@ -1,6 +1,7 @@
 """SAC's losses differentiated by hand. `SACLoss` is the reference."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -133,7 +134,7 @@ class SACKernel:
         for target, online in self._followers:
             _follow(target, online, np.float32(tau))
 
-    def _in_pieces(self, work: Any) -> list[Any]:
+    def _in_pieces[R](self, work: Callable[[slice], R]) -> list[R]:
         firsts = range(0, len(self._present), _PIECE)
         return self._threads.map(work, [slice(first, first + _PIECE) for first in firsts])
 
