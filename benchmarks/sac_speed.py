@@ -8,18 +8,19 @@ In the race to 5,000 on HalfCheetah, the peer is stopped once it has taken twice
 
 import sys
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import product
 from pathlib import Path
+from statistics import median
 
 from benchmarks.inline import chosen_seeds
 from benchmarks.launching import Launch
 from benchmarks.speed.watching import watch
 
 TARGET, EPISODES = 5000, 2  # the mean return of the last few training episodes
-_TASK, _STEPS, _RATE_SECONDS = "HalfCheetah-v5", 200_000, 20
+_TASK, _STEPS, _RATE_SECONDS = "HalfCheetah-v5", 200_000, 10
 _TASKS = (_TASK, "Hopper-v5", "Walker2d-v5", "Ant-v5")
 _WAYS = [  # with the steps between two bursts of updates, and torch's threads
     ("sbx", (1, 1)),
@@ -27,6 +28,12 @@ _WAYS = [  # with the steps between two bursts of updates, and torch's threads
     ("stable_baselines3", (100, 1)),
     ("stable_baselines3", (100, 2)),
 ]
+_OUR_WAYS = [
+    "learner={precision:float32,threads:1}",
+    "learner={precision:bfloat16,threads:1}",
+    "learner={precision:bfloat16,threads:2}",
+]
+_TURNS = 3
 _AS_THE_PEERS = [
     "policy={hidden:[256,256],layer_norm:false}",
     "learner={critic_hidden:[256,256],batch_size:256,policy_every:1,n_step:1}",
@@ -66,11 +73,18 @@ def main(python: str, *words: str) -> None:
             rates[library, way] = steps_a_second(run)
         show(f"{library} {way}: {rates[library, way]:.0f} updates a second")
     fastest = max(rates, key=rates.__getitem__)
-    for precision, threads in product(("float32", "bfloat16"), (1, 2)):
-        with ours(*_AS_THE_PEERS, f"learner={{precision:{precision},threads:{threads}}}") as run:
-            rate = steps_a_second(run)
-        ratio = f"{rate / rates[fastest]:.2f} times the fastest"
-        show(f"Greenroom in {precision} on {threads} thread(s): {rate:.0f}, {ratio}")
+    ratios = defaultdict(list)
+    for _ in range(_TURNS):  # since the machine's own speed drifts
+        with theirs(*fastest) as run:
+            other = steps_a_second(run)
+        for way in _OUR_WAYS:
+            with ours(*_AS_THE_PEERS, way) as run:
+                ratios[way].append((rate := steps_a_second(run)) / other)
+            show(f"Greenroom with {way}: {rate:.0f}, beside {other:.0f}")
+    for way, found in ratios.items():
+        show(
+            f"{way}: {median(found):.2f} times the fastest, from {min(found):.2f} to {max(found):.2f}"
+        )
     best_sb3 = max((each for each in rates if each[0] != "sbx"), key=rates.__getitem__)
     for task in _TASKS:
         with ours(task=task) as run:

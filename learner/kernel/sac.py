@@ -17,7 +17,7 @@ from policies.network_settings import LOG_STD_RANGE
 from policies.policy import Tensors
 from policies.squashed import SquashedPolicy
 
-_PIECE = 128 // BLOCK  # blocks that a thread takes through the policy at once
+_PIECE = 256 // BLOCK  # blocks that a thread takes through the policy at once
 
 
 class SACKernel:
