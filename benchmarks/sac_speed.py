@@ -82,9 +82,8 @@ def main(python: str, *words: str) -> None:
                 ratios[way].append((rate := steps_a_second(run)) / other)
             show(f"Greenroom with {way}: {rate:.0f}, beside {other:.0f}")
     for way, found in ratios.items():
-        show(
-            f"{way}: {median(found):.2f} times the fastest, from {min(found):.2f} to {max(found):.2f}"
-        )
+        spread = f"from {min(found):.2f} to {max(found):.2f}"
+        show(f"{way}: {median(found):.2f} times the fastest, {spread}")
     best_sb3 = max((each for each in rates if each[0] != "sbx"), key=rates.__getitem__)
     for task in _TASKS:
         with ours(task=task) as run:
