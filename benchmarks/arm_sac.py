@@ -2,7 +2,7 @@
 
 usage: python -m benchmarks.arm_sac RUN_DIR [key=value ...]
 
-It takes about 20 minutes. Arm time is the clock time from torque coming on to the end of the last
+It takes about 25 minutes. Arm time is the clock time from torque coming on to the end of the last
 training episode, the way home between episodes included. The score is that of the final policy on
 the arm, on goals that training never drew.
 """
