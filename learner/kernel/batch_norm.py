@@ -7,7 +7,7 @@ import numpy as np
 from learner.batch_norm import EPSILON
 from learner.kernel.blocks import empty, summed
 from learner.kernel.lanes import compiled, lanes, total
-from learner.kernel.mlp import CompiledMlp, Layer, Pass, deactivate, last_layer
+from learner.kernel.mlp import Backward, CompiledMlp, Layer, Pass, deactivate, last_layer
 from learner.kernel.products import outer_product, product, transposed_product
 
 
@@ -21,13 +21,9 @@ class BatchNormMlp(CompiledMlp):
         """`present` is `[blocks, 1, BLOCK]`: 0 in the filler rows of either batch, and else 1."""
         return tuple(_forward(*self._network, x, beside, present))
 
-    def gradients(self, made: Pass, delta: np.ndarray) -> list[np.ndarray]:
-        """Of a pass that measured."""
-        return _backward(*self._network, made, delta, True)[0]
-
-    def input_gradient(self, made: Pass, delta: np.ndarray, count: int) -> np.ndarray:
-        """Of one that did not."""
-        return self._at_inputs(_backward(*self._network, made, delta, False)[1], count)
+    def _back(self, made: Pass, delta: np.ndarray, of_parameters: bool) -> Backward:
+        """Parameters learn from a pass that measured, and inputs from one that did not."""
+        return _backward(*self._network, made, delta, of_parameters)
 
 
 @compiled
@@ -62,7 +58,7 @@ def _backward(
     made: Pass,
     delta: np.ndarray,
     measured: bool,
-) -> tuple[list[np.ndarray], np.ndarray]:
+) -> Backward:
     found = [np.empty(0, np.float32)] * (4 * len(layers) * measured)
     for depth in range(len(layers) - 1, -1, -1):
         weight, _, _, precision = layers[depth]

@@ -22,6 +22,8 @@ type Layer = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 # What a forward pass found: each hidden layer's input, standardised sums and scale, and then the
 # last layer's input and outputs.
 type Pass = tuple[np.ndarray, ...]
+# The gradient of each layer's four arrays if those are wanted, and that at the first product.
+type Backward = tuple[list[np.ndarray], np.ndarray]
 
 
 def shared(tensor: Tensor | None) -> np.ndarray:
@@ -80,7 +82,7 @@ class CompiledMlp:
 
     def gradients(self, made: Pass, delta: np.ndarray) -> list[np.ndarray]:
         """For `accumulate`, given the loss's at the outputs, which is 0 in filler rows."""
-        return _backward(*self._network, made, delta, True)[0]
+        return self._back(made, delta, of_parameters=True)[0]
 
     def accumulate(self, found: list[np.ndarray]) -> None:
         for index, gradient in self._gradients:
@@ -88,11 +90,11 @@ class CompiledMlp:
 
     def input_gradient(self, made: Pass, delta: np.ndarray, count: int) -> np.ndarray:
         """Of the last `count` inputs."""
-        at_first = _backward(*self._network, made, delta, False)[1]
-        return self._at_inputs(at_first, count)
+        weight = self._network[0][0][0][:, -count:].copy()  # the first layer's
+        return transposed_product(weight, self._back(made, delta, of_parameters=False)[1], False)
 
-    def _at_inputs(self, at_first: np.ndarray, count: int) -> np.ndarray:
-        return transposed_product(self._network[0][0][0][:, -count:].copy(), at_first, False)
+    def _back(self, made: Pass, delta: np.ndarray, of_parameters: bool) -> Backward:
+        return _backward(*self._network, made, delta, of_parameters)
 
 
 @compiled
@@ -105,7 +107,7 @@ def _forward(
         x = standard = precisions = product(weight, x, halved and depth > 0)
         if len(gain):
             x, precisions = _normalise(standard, bias, gain)
-        activate(x, shift if len(gain) else bias, activation)
+        _activate(x, shift if len(gain) else bias, activation)
         made.extend((standard, precisions, x))
     made.append(last_layer(layers[-1], x))
     return made
@@ -119,8 +121,7 @@ def _backward(
     made: Pass,
     delta: np.ndarray,
     of_parameters: bool,
-) -> tuple[list[np.ndarray], np.ndarray]:
-    """The gradient of each layer's four arrays if those are wanted, and at the first product."""
+) -> Backward:
     found = [np.empty(0, np.float32)] * (4 * len(layers) * of_parameters)
     for depth in range(len(layers) - 1, -1, -1):
         (weight, _, gain, _), inputs = layers[depth], made[3 * depth]
@@ -145,7 +146,7 @@ def _backward(
 @compiled
 def last_layer(layer: Layer, x: np.ndarray) -> np.ndarray:
     outputs = product(layer[0], x, False)
-    activate(outputs, layer[1], _NONE)
+    _activate(outputs, layer[1], _NONE)
     return outputs
 
 
@@ -161,7 +162,7 @@ def _summed_products(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def activate(sums: np.ndarray, bias: np.ndarray, activation: int) -> None:
+def _activate(sums: np.ndarray, bias: np.ndarray, activation: int) -> None:
     y = lanes(sums)
     for block in range(len(y)):
         for i in range(len(bias)):

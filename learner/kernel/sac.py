@@ -41,11 +41,8 @@ class SACKernel:
         targets: QEnsemble,
         halved: bool,
     ) -> None:
-        self._policy, self._encoder, self._mlp = (
-            policy,
-            encoder,
-            CompiledMlp.of(policy.trunk, halved),
-        )
+        self._policy, self._encoder = policy, encoder
+        self._mlp = CompiledMlp.of(policy.trunk, halved)
         self._log_std, self._log_std_gradient = shared(policy.log_std), shared(policy.log_std.grad)
         self._critics, self._targets = _members(critics, halved), _members(targets, halved)
         self._followers = [
