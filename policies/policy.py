@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from policies.core import require_declared_memory
 from policies.distributions import Distribution
-from policies.predictor import Network, Prediction, Predictor, Rng
+from policies.predictor import NOISE, Network, Prediction, Predictor, Rng
 from policies.snapshot import Snapshot
 from robots.errors import InputError
 from robots.recipe import Recipe
@@ -45,6 +45,7 @@ class Policy(nn.Module, ABC):
     history: int = 1  # observations per call; above 1 they come as [B, history, ...]
     chunk: int = 1  # actions per call
     memory_size: int = 0  # numbers that it carries from step to step; see `unroll`
+    noise_size: int = 0  # of `observation[NOISE]`, if it denoises its actions and can be steered
     frozen_modules: tuple[str, ...] = ()  # submodules that never change, and so are sent only once
     # The import path of a `NumpyPredictor` that acts as this very class does. Not inherited.
     numpy_predictor: ClassVar[str | None] = None
@@ -182,7 +183,8 @@ def on_arrays(policy: Policy, layers: Callable[[Tensors], Tensor]) -> Network:
 
     @torch.no_grad()
     def run(observation: Arrays) -> tuple[np.ndarray, np.ndarray | None]:
-        steps, memory = one_step(policy, to_tensors({k: observation[k] for k in keys}, device))
+        given = {k: observation[k] for k in (*keys, *observation.keys() & {NOISE})}
+        steps, memory = one_step(policy, to_tensors(given, device))
         return layers(steps).cpu().numpy(), None if memory is None else memory.cpu().numpy()
 
     return run

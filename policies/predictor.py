@@ -15,6 +15,8 @@ type Rng = np.random.Generator | None
 type Network = Callable[[Arrays], tuple[np.ndarray, np.ndarray | None]]
 
 FROZEN_ACTION = "frozen_action"  # an input of a predictor that has a `base`, in the robot's units
+NOISE = "noise"  # [B, noise_size] an optional input: every step of a chunk is denoised from it
+PLANNED = "planned"  # [B] an extra of a steered policy: whether this step's noise was used
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class NumpyPredictor(ABC):
     """Needs no torch, whose import costs every actor seconds and hundreds of megabytes."""
 
     history = chunk = 1
+    steers = False  # it chooses its `base`'s noise, and does not correct its actions
 
     @abstractmethod
     def __init__(self, snapshot: Snapshot) -> None: ...
@@ -56,7 +59,7 @@ class NumpyPredictor(ABC):
 
     @classmethod
     def base(cls, snapshot: Snapshot) -> Snapshot | None:
-        """The frozen policy that it corrects, if any."""
+        """The frozen policy that it corrects or steers, if any."""
         return None
 
     @abstractmethod

@@ -6,7 +6,15 @@ from typing import Protocol
 
 import numpy as np
 
-from policies.predictor import FROZEN_ACTION, NumpyPredictor, Prediction, Predictor, Rng
+from policies.predictor import (
+    FROZEN_ACTION,
+    NOISE,
+    PLANNED,
+    NumpyPredictor,
+    Prediction,
+    Predictor,
+    Rng,
+)
 from policies.snapshot import Snapshot
 from robots.errors import InputError
 from robots.recipe import Recipe
@@ -51,8 +59,9 @@ class PolicyRunner:
         if self.history > 1:
             features = {key: snapshot.spec.observations[key] for key in snapshot.inputs}
             self._layers = _History(self._layers, self.history, features)
-        if base:
-            self._layers = _Residual(self._layers, PolicyRunner(base, device, threads))
+        if kind and base:
+            frozen = PolicyRunner(base, device, threads)
+            self._layers = (_Steering if kind.steers else _Residual)(self._layers, frozen)
 
     def load(self, snapshot: Snapshot) -> None:
         """Take other weights of the same policy. The frozen ones may be left out."""
@@ -69,6 +78,10 @@ class PolicyRunner:
         `first` marks the rows whose episode has just begun. With no `rng` it does not explore.
         """
         return self._layers.act(observation, state, first, rng)
+
+    def plans(self, state: Arrays, first: np.ndarray) -> np.ndarray:
+        """The rows for which the next `act` makes a new chunk, `[B]`."""
+        return first | (state[_PLAYED] >= self.chunk) if _PLAYED in state else np.ones_like(first)
 
     def predict(self, observation: Arrays, rng: Rng) -> Prediction:
         """A `feedforward` policy's whole chunk, from its whole history."""
@@ -155,7 +168,7 @@ class _History:
             newest = observation[key][:, None]
             windows[key] = np.concatenate([state[_RECENT + key][:, 1:], newest], axis=1)
             windows[key][first] = newest[first]
-        made, state = self._inner.act(windows, state, first, rng)
+        made, state = self._inner.act(observation | windows, state, first, rng)
         if _PLAN not in state:  # then each step has a likelihood, which the learner recomputes
             before = {HISTORY + key: value[:, :-1] for key, value in windows.items()}
             made = replace(made, extras=made.extras | before)
@@ -165,7 +178,7 @@ class _History:
 class _Residual:
     """Shows the correcting network what the frozen policy would do at this step."""
 
-    def __init__(self, inner: Layer, base: Layer) -> None:
+    def __init__(self, inner: Layer, base: PolicyRunner) -> None:
         self._inner, self._base = inner, base
 
     def initial_state(self, batch: int) -> Arrays:
@@ -175,3 +188,14 @@ class _Residual:
         frozen, state = self._base.act(observation, state, first, None)
         shown = observation | {FROZEN_ACTION: frozen.actions[:, 0]}
         return self._inner.act(shown, state, first, rng)
+
+
+class _Steering(_Residual):
+    """Gives the frozen policy the noise that it starts from, whenever it makes a new chunk."""
+
+    def act(self, observation: Arrays, state: Arrays, first: np.ndarray, rng: Rng) -> Acted:
+        chosen, state = self._inner.act(observation, state, first, rng)
+        noise = {NOISE: chosen.actions[:, 0]}
+        extras = chosen.extras | noise | {PLANNED: self._base.plans(state, first)}
+        frozen, state = self._base.act(observation | noise, state, first, None)
+        return Prediction(frozen.actions, frozen.sampled, chosen.log_probs, extras), state
