@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from policies.lerobot.settings import ACTION, RUN_FIELDS, STATISTICS, LeRobotSettings, feature_type
 from policies.policy import LossKind, Moments, Policy, Tensors
+from policies.predictor import NOISE
 from robots.errors import InputError, suggest
 from robots.spec import Feature, RobotSpec
 
@@ -36,6 +37,8 @@ class LeRobotPolicy(Policy):
                 f"policy.options.n_action_steps={self.chunk} is more than the {self.horizon} "
                 "actions that the policy plans ahead (horizon - n_obs_steps + 1)."
             )
+        if self.settings.type == "diffusion":
+            self.noise_size = spec.action.shape[0]
         modes = {kind: mode.value for kind, mode in config.normalization_mapping.items()}
         self.scalers: Any = nn.ModuleList(
             Scaler(modes.get(feature_type(key), "IDENTITY"), feature.shape[-1])
@@ -48,7 +51,9 @@ class LeRobotPolicy(Policy):
             return self.scalers[-1].undo(self.model.predict_action_chunk(batch)[:, : self.chunk])
         # Denoising starts from zeros, and whatever noise a scheduler adds is the same each time.
         like = batch[self.inputs[0]]
-        start = like.new_zeros(len(like), self.model.config.horizon, *self.spec.action.shape)
+        start = like.new_zeros(len(like), self.model.config.horizon, self.noise_size)
+        if NOISE in observation:
+            start = start + observation[NOISE][:, None]
         with torch.random.fork_rng(devices=[like.device] if like.is_cuda else []):
             torch.manual_seed(0)
             return self.scalers[-1].undo(self.model.predict_action_chunk(batch, noise=start))

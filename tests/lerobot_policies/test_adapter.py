@@ -160,6 +160,20 @@ def small(options):
     return build_policy(Recipe(LEROBOT_POLICY, {"type": "act", "options": sizes | options}), spec)
 
 
+def test_every_step_of_a_chunk_is_denoised_from_the_noise_that_is_given():
+    features = {STATE: Feature((2,)), ENVIRONMENT_STATE: Feature((2,))}
+    options = {"n_obs_steps": 1, "down_dims": [8], "noise_scheduler_type": "DDIM"}
+    options |= {"num_inference_steps": 2, "normalization_mapping": {}}
+    recipe = Recipe(LEROBOT_POLICY, {"type": "diffusion", "options": options})
+    policy = build_policy(recipe, RobotSpec("r", features, Feature((3,)))).eval()
+    seen, noise = {key: torch.rand(4, 2) for key in features}, torch.randn(4, policy.noise_size)
+    start = noise[:, None].repeat(1, policy.model.config.horizon, 1)
+    wanted = policy.model.select_action(dict(seen), noise=start)
+    policy.model.reset()
+    assert torch.equal(policy(seen | {"noise": noise})[:, 0], wanted)
+    assert not torch.allclose(policy(seen)[:, 0], wanted)
+
+
 def test_a_column_that_never_varied_does_not_blow_up_when_it_does():
     policy, rows = small({"normalization_mapping": {"ENV": "MEAN_STD"}}), [[1, 5.0], [5, 5.0]]
     policy.fit(dict.fromkeys([ENVIRONMENT_STATE, "action"], Statistics.of(np.array(rows))))
