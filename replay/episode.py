@@ -84,6 +84,18 @@ class Episode:
             observations[key], final[key] = frames[:-1], frames[-1].copy()
         return replace(self, observations=observations, final_observation=final or None, videos={})
 
+    def relabelled(self, success: bool) -> Self:
+        """A success ends with a reward of 1, and a failure loses each reward of 1."""
+        if self.success == success:
+            return self
+        rewards = self.rewards
+        if rewards is not None:
+            rewards = rewards.copy()
+            rewards[-1 if success else rewards == 1] = success
+        return replace(
+            self, success=success, rewards=rewards, terminated=self.terminated or success
+        )
+
     def check_against(self, spec: RobotSpec) -> None:
         """Refuse an episode that lacks a feature of `spec` or holds it in another shape."""
         arrays = self.observations | {"action": self.actions}

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 JOURNAL_FILE = "journal.json"
-_SUFFIX = ".safetensors"
+_SUFFIX, _LABEL_SUFFIX = ".safetensors", ".label.json"
 _LONGEST_NAME = 200
 
 
@@ -27,6 +27,7 @@ class EpisodeJournal:
     """One file an episode, named `<id>.<checksum>.safetensors`.
 
     Its videos lie beside it as `<id>.<number>.<checksum>.mp4`, and are there before it is.
+    A later verdict on it lies in `<id>.label.json`, and is applied whenever it is read.
 
     Several processes may add to one journal. Episodes come in the order of their ids, so that
     it does not matter who finished first: pad numbers with zeros.
@@ -71,6 +72,18 @@ class EpisodeJournal:
         write_durably(self.folder / f"{name}.{_checksum(stored)}{_SUFFIX}", stored)
         return True
 
+    def relabel(self, episode_id: str, success: bool) -> None:
+        """The episode's own file is not touched, so its first label gives its rewards back."""
+        if not self._files_of(episode_id):
+            raise InputError(f"{self.folder} holds no episode '{episode_id}'.")
+        revision = self.revision(episode_id) + 1
+        label = {"format_version": FORMAT_VERSION, "success": success, "revision": revision}
+        write_durably(self._label_file(episode_id), json.dumps(label).encode())
+
+    def revision(self, episode_id: str) -> int:
+        """How often it has been relabelled."""
+        return self._label(episode_id)[1]
+
     def ids(self) -> list[str]:
         """The ids of all episode files, sorted. The files are not opened."""
         return sorted(self._files())
@@ -99,10 +112,13 @@ class EpisodeJournal:
         for path in self._files_of(episode_id):
             path.unlink(missing_ok=True)
         self._remove_videos(episode_id)
+        self._label_file(episode_id).unlink(missing_ok=True)
 
     def fingerprint(self) -> str:
         """Changes whenever the contents do."""
         names = sorted(path.name for paths in self._files().values() for path in paths)
+        labels = sorted(self.folder.glob(f"*{_LABEL_SUFFIX}"))
+        names += [path.name + _checksum(path) for path in labels]
         return blake2b("/".join(names).encode(), digest_size=16).hexdigest()
 
     def _load(self, episode_id: str, paths: list[Path]) -> Episode:
@@ -113,7 +129,26 @@ class EpisodeJournal:
         videos = self._videos_of(episode_id)
         if damaged := [path for path in videos if not _is_whole(path)]:
             raise InputError(f"{damaged[0]} is damaged: it does not match its checksum.")
-        return Episode.from_bytes(stored, videos)
+        episode, (success, _) = Episode.from_bytes(stored, videos), self._label(episode_id)
+        return episode if success is None else episode.relabelled(success)
+
+    def _label(self, episode_id: str) -> tuple[bool | None, int]:
+        """The latest verdict, and its revision."""
+        if not (path := self._label_file(episode_id)).exists():
+            return None, 0
+        try:
+            label = read_json(path)
+            require_known_format(path, label["format_version"], FORMAT_VERSION)
+            if type(label["success"]) is not bool:
+                raise ValueError("success must be true or false")
+            return label["success"], int(label["revision"])
+        except NewerFormatError:
+            raise
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{path} cannot be read as a label: {error!r}.") from error
+
+    def _label_file(self, episode_id: str) -> Path:
+        return self.folder / f"{_file_stem(episode_id)}{_LABEL_SUFFIX}"
 
     def _files(self) -> dict[str, list[Path]]:
         found: dict[str, list[Path]] = {}

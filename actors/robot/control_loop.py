@@ -66,7 +66,7 @@ class ControlLoop:
             try:
                 self._get_ready(wait, just_played)
             finally:
-                self.status.reset_seconds_left = None
+                self.status.reset_seconds_left, self.status.awaited_keys = None, ()
                 self.sink.confirm()
             just_played = self._play(self._next_orders())
 
@@ -101,8 +101,9 @@ class ControlLoop:
                 self.tally.episodes -= 1
                 may_redo = False
                 log.info("The last episode is discarded.")
-            if self.operator.has_pressed(Key.GO) or self.operator.has_pressed(Key.NEXT):
+            if self.operator.starts_with(Key.GO) or self.operator.starts_with(Key.NEXT):
                 return
+            self.status.awaited_keys = (Key.GO, Key.REDO) if may_redo else (Key.GO,)
             if not wait:
                 self.status.reset_seconds_left = (end - self.clock.ticks) / self._settings.fps
             limit = "" if wait else f", or wait {seconds:g} s"
@@ -169,6 +170,7 @@ class ControlLoop:
         """Add steps until the episode ends. False if it is to be played again."""
         player, pressed = ChunkPlayer(self.source, recorder.orders), self.operator.has_pressed
         detail = f"episode {self.tally.episodes + 1}"
+        periods_before, late_before = self.tally.periods, self.tally.late
         while len(recorder) != self._settings.time_limit:
             self.status.episode_seconds = len(recorder) / self._settings.fps
             began = self.clock.ticks
@@ -182,6 +184,8 @@ class ControlLoop:
             recorder.changed_goals += changed
             self.sink.add_frames(recorder)
             self._finish_period(late)
+            recorder.periods = self.tally.periods - periods_before
+            recorder.late = self.tally.late - late_before
             self.tally.steps += 1
             self.tally.changed_goals += changed
             self.tally.interventions += choice.by_person and recorder.orders.role != "record"

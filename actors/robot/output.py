@@ -96,7 +96,7 @@ def _deliver(output: Output, note: Path) -> None:
 def _fill(dataset: Path, output: Output, journal: EpisodeJournal, attachment: str) -> None:
     from replay.datasets.appending import add_episodes  # pyarrow is slow to import
 
-    count, uploaded = 0, acknowledged(journal.folder.parent)
+    count, uploaded = 0, acknowledged(journal)
     for episodes in batched(_finished(journal, attachment), _BATCH):
         named = [replace(e, task=replace(e.task, id=output.task or e.task.id)) for e in episodes]
         add_episodes(dataset, journal.spec, named, output.outcomes)

@@ -22,6 +22,7 @@ class EpisodeRecorder:
     def __init__(self, orders: Orders, first: Arrays, cameras: Iterable[str]) -> None:
         self.orders = orders
         self.changed_goals = 0  # by the guard
+        self.periods = self.late = 0  # as in the `Tally`
         self._cameras = tuple(cameras)
         self._observations: list[Arrays] = []
         self._frames: list[Arrays] = []

@@ -5,6 +5,8 @@ import time
 from dataclasses import dataclass
 from enum import Enum
 
+from robots.hardware.keys import Key
+
 log = logging.getLogger(__name__)
 
 _WARNING_SECONDS = 1.0  # between two warnings of skipped periods
@@ -38,6 +40,7 @@ class Status:
         self.activity: Activity | None = None  # until torque comes on
         self.episode_seconds: float | None = None  # of the one under way
         self.reset_seconds_left: float | None = None
+        self.awaited_keys: tuple[Key, ...] = ()  # while the scene is reset
         self._unreported, self._quiet_until = 0, 0.0
 
     def enter(self, driver: Driver, detail: str = "", error: Exception | None = None) -> None:

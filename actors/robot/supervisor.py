@@ -86,16 +86,16 @@ class Supervisor:
                 typed_ahead = False
             linked, over = self._link_state()
             unharmed = isinstance(fault, LinkLost)
-            if operator.has_pressed(Key.PARK) or (unharmed and operator.wants_to_leave):
+            if operator.starts_with(Key.PARK) or (unharmed and operator.wants_to_leave):
                 return True
-            if operator.has_pressed(Key.GO):
+            if operator.starts_with(Key.GO):
                 if linked or over:
                     return over
                 log.warning("The link is still down. Press Enter again when it is back.")
             if unharmed and self.rejoin and (linked or over):
                 return over
             # With nobody at the keys, only a link that comes back is worth waiting for.
-            awaited = operator.keyboard.attended or (unharmed and not over)
+            awaited = operator.is_reachable or (unharmed and not over)
             if (operator.signals or not awaited) and loop.clock.ticks >= braked:
                 raise fault
 

@@ -22,17 +22,25 @@ _ACKNOWLEDGED = "acknowledged.txt"
 _SEND_SECONDS = 30.0
 
 
-def acknowledged(folder: Path) -> set[str]:
-    """The episodes in `folder` that the run has answered for."""
-    receipts = folder / _ACKNOWLEDGED
-    return set(receipts.read_text().split()) if receipts.exists() else set()
+def acknowledged(journal: EpisodeJournal) -> set[str]:
+    """Its episodes that the run has answered for, each with the label that it has now."""
+    path = journal.folder.parent / _ACKNOWLEDGED
+    receipts = set(path.read_text().split()) if path.exists() else set()
+    return {name for name in journal.ids() if _receipt(journal, name) in receipts}
+
+
+def _receipt(journal: EpisodeJournal, episode_id: str) -> str | None:
+    with suppress(InputError):  # a damaged label is reported when its episode is read
+        revision = journal.revision(episode_id)
+        return f"{episode_id}:{revision}" if revision else episode_id
+    return None
 
 
 class EpisodeUploader:
     """Sends each episode in `folder` until the run says that it has stored it.
 
     Sending one twice does no harm, since the run knows episodes by their ids. So the list of
-    acknowledged ones need not survive a crash.
+    acknowledged ones need not survive a crash, and one that is relabelled is just sent again.
     """
 
     def __init__(
@@ -45,18 +53,19 @@ class EpisodeUploader:
         self._link, self._run_id, self._in_run_units = link, run_id, in_run_units
         self._receipts = folder / _ACKNOWLEDGED
         self._pending: dict[str, tuple[Role, EpisodeJournal]] = {}
-        self._closed = threading.Event()
-        done = acknowledged(folder)
+        self._lock, self._closed = threading.Lock(), threading.Event()
         for role in ROLES:
             if (folder / role / JOURNAL_FILE).exists():
                 journal = EpisodeJournal.open(folder / role)
+                done = acknowledged(journal)
                 self._pending |= {
                     name: (role, journal) for name in journal.ids() if name not in done
                 }
         threading.Thread(target=self._run, name="uploader", daemon=True).start()
 
     def add(self, episode_id: str, role: Role, journal: EpisodeJournal) -> None:
-        self._pending[episode_id] = role, journal
+        with self._lock:
+            self._pending[episode_id] = role, journal
 
     def close(self, seconds: float) -> int:
         """Go on while one is delivered every `seconds`. Returns how many are left."""
@@ -79,13 +88,14 @@ class EpisodeUploader:
             self._closed.wait(REDIAL_SECONDS)
 
     def _deliver(self, channel: Channel) -> None:
-        sent: set[str] = set()
+        sent: dict[str, str | None] = {}  # the receipt that each will earn
         while not self._closed.is_set():
-            for episode_id in sorted(self._pending.copy().keys() - sent)[
+            for episode_id in sorted(self._pending.copy().keys() - sent.keys())[
                 : UPLOAD_WINDOW - len(sent)
             ]:
+                receipt = _receipt(self._pending[episode_id][1], episode_id)
                 if self._send(channel, episode_id):
-                    sent.add(episode_id)
+                    sent[episode_id] = receipt
             try:
                 reply = unpack(channel.receive(0.05))
             except TimeoutError:
@@ -94,11 +104,15 @@ class EpisodeUploader:
                 continue
             if reply["message_type"] == "rejected":
                 log.warning("The run rejects episode %s: %s", reply["id"], reply["reason"])
-            if reply["message_type"] in ("stored", "rejected"):
-                with self._receipts.open("a") as receipts:
-                    print(reply["id"], file=receipts)
-                sent.discard(reply["id"])
-                self._pending.pop(reply["id"], None)
+            if reply["message_type"] in ("stored", "rejected") and reply["id"] in sent:
+                self._settle(reply["id"], sent.pop(reply["id"]))
+
+    def _settle(self, episode_id: str, receipt: str | None) -> None:
+        with self._receipts.open("a") as receipts:
+            print(receipt, file=receipts)
+        with self._lock:
+            if receipt == _receipt(self._pending[episode_id][1], episode_id):  # else relabelled
+                del self._pending[episode_id]
 
     def _send(self, channel: Channel, episode_id: str) -> bool:
         role, journal = self._pending[episode_id]

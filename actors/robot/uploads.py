@@ -42,15 +42,17 @@ class UploadReceiver:
     def __init__(self, spec: RobotSpec) -> None:
         self._spec = spec
         self._waiting: dict[str, tuple[Upload, Channel]] = {}
+        self._relabelled: set[str] = set()  # since `waiting` was last called
         self._lock = threading.Lock()
 
     def waiting(self) -> list[Upload]:
         with self._lock:
+            self._relabelled.clear()
             return [upload for upload, _ in self._waiting.values()]
 
     def acknowledge(self, episode_ids: Iterable[str]) -> None:
         with self._lock:
-            for episode_id in self._waiting.keys() & set(episode_ids):
+            for episode_id in (self._waiting.keys() - self._relabelled) & set(episode_ids):
                 _, channel = self._waiting.pop(episode_id)
                 with suppress(Disconnected):  # then it is sent again, and known by its id
                     channel.post(message("stored", id=episode_id))
@@ -87,6 +89,9 @@ class UploadReceiver:
         with self._lock:
             if sum(sender is channel for _, sender in self._waiting.values()) > UPLOAD_WINDOW:
                 raise ProtocolError(f"over {UPLOAD_WINDOW} episodes await acknowledgement")
+            earlier = self._waiting.get(episode.id)
+            if earlier and earlier[0].episode.success != episode.success:
+                self._relabelled.add(episode.id)
             self._waiting[episode.id] = Upload(fields["role"], episode), channel
 
 
@@ -135,14 +140,19 @@ class EpisodeStore:
         self.waiting: list[Upload] = []
 
     def add(self, upload: Upload) -> bool:
-        """Put it safely on the disk. False if it was there already."""
+        """Put it safely on the disk. False if it was there already, when only its label counts."""
         spec = self._spec
         if upload.role == "evaluate":  # a robot that only scores may lack what critics read
             spec = RobotSpec(spec.name, {}, spec.action, spec.fps)
-        is_new = EpisodeJournal(self._folder / upload.role, spec).add(upload.episode)
-        if is_new and upload.role in _TRAINING_ROLES:
-            self.waiting.append(upload)
-        return is_new
+        journal, episode = EpisodeJournal(self._folder / upload.role, spec), upload.episode
+        if journal.add(episode):
+            if upload.role in _TRAINING_ROLES:
+                self.waiting.append(upload)
+            return True
+        if episode.success not in (None, journal.read(episode.id, decode=False).success):
+            journal.relabel(episode.id, bool(episode.success))
+            self.waiting = [upload if u.episode.id == episode.id else u for u in self.waiting]
+        return False
 
     def take(self, step: int) -> list[Upload]:
         """What is waiting, for the round that begins at `step`."""

@@ -7,7 +7,7 @@ import queue
 import threading
 from collections.abc import Buffer, Callable
 from contextlib import ExitStack, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, cast
@@ -22,6 +22,7 @@ from replay.episode import Episode
 from replay.journal import EpisodeJournal
 from replay.rollout import Outcome
 from replay.video import LIVE, LOSSLESS, VideoWriter
+from robots.errors import InputError
 from robots.hardware.health import Fault
 from robots.spec import Arrays, RobotSpec
 
@@ -111,6 +112,20 @@ class _InsistentFile(io.FileIO):
         return len(whole)
 
 
+@dataclass(frozen=True)
+class SavedEpisode:
+    """What an operator is shown of an episode that is on the disk."""
+
+    id: str
+    role: Role
+    number: int  # as on the screen, where the one after an interrupted one has the same
+    outcome: Outcome  # its score, in which a takeover is a failure
+    label: bool | None  # whether the task was done, with help or without
+    interrupted: bool
+    intervention_rate: float
+    late_share: float
+
+
 class EpisodeWriter:
     """An `EpisodeSink` that encodes and writes in its own thread, to a journal for each role."""
 
@@ -132,12 +147,18 @@ class EpisodeWriter:
         self._trouble: OSError | None = None
         self._closing = threading.Event()
         self._unconfirmed: tuple[Role, str] | None = None
-        self.finished: dict[str, Outcome] = {}  # those that were not interrupted, by id
+        # By id. Never changed in place, so that other threads may read it.
+        self.saved: dict[str, SavedEpisode] = {}
         self._thread = threading.Thread(target=self._run, name="episode-writer", daemon=True)
         self._thread.start()
 
     def journal(self, role: Role) -> EpisodeJournal:
         return EpisodeJournal(self._folder / role, self.spec)
+
+    @property
+    def finished(self) -> dict[str, Outcome]:
+        """Those that were not interrupted, by id."""
+        return {name: kept.outcome for name, kept in self.saved.items() if not kept.interrupted}
 
     @property
     def ready(self) -> bool:
@@ -170,6 +191,10 @@ class EpisodeWriter:
 
     def confirm(self) -> None:
         self._jobs.put(self._confirm)
+
+    def relabel(self, episode_id: str, success: bool) -> None:
+        """Give a finished episode another verdict, on the disk and in the run that it goes to."""
+        self._jobs.put(partial(self._relabel, episode_id, success))
 
     def close(self) -> None:
         """Wait until every episode is on the disk."""
@@ -210,8 +235,18 @@ class EpisodeWriter:
             videos.remove()
         self._confirm()
         self._unconfirmed = role, episode.id
-        if not interrupted:
-            self.finished[episode.id] = outcome_of(episode, role)
+        assert episode.interventions is not None
+        saved = SavedEpisode(
+            episode.id,
+            role,
+            len(self.finished) + 1,
+            outcome_of(episode, role),
+            episode.success,
+            interrupted,
+            intervention_rate=float(episode.interventions.mean()) * was_taken_over(episode, role),
+            late_share=recorder.late / max(recorder.periods, 1),
+        )
+        self.saved = self.saved | {episode.id: saved}
         number = episode.id.rpartition("-")[2]
         log.info("Episode %s (%s): %s", number, role, _words(episode, recorder))
 
@@ -225,7 +260,23 @@ class EpisodeWriter:
         if self._unconfirmed:
             (role, episode_id), self._unconfirmed = self._unconfirmed, None
             self.journal(role).remove(episode_id)
-            del self.finished[episode_id]
+            self.saved = {name: kept for name, kept in self.saved.items() if name != episode_id}
+
+    def _relabel(self, episode_id: str, success: bool) -> None:
+        saved = self.saved.get(episode_id)
+        if saved is None or saved.interrupted or saved.label == success:
+            return
+        try:
+            journal = self.journal(saved.role)
+            journal.relabel(episode_id, success)
+            outcome = outcome_of(journal.read(episode_id, decode=False), saved.role)
+        except (OSError, InputError) as error:
+            log.warning("Episode %d cannot be relabelled: %s", saved.number, error)
+            return
+        if self._uploader and self._unconfirmed != (saved.role, episode_id):
+            self._uploader.add(episode_id, saved.role, journal)
+        self.saved = self.saved | {episode_id: replace(saved, outcome=outcome, label=success)}
+        log.info("Episode %d is now a %s.", saved.number, "success" if success else "failure")
 
     def _insist[T](self, write: Callable[[], T]) -> T:
         while True:

@@ -38,6 +38,7 @@ class Device:
             for key, shape in self.robot.observation_features.items()
             if isinstance(shape, tuple)
         }
+        self.frames: Arrays = {}  # of the last reading, whole, for a display: not to be changed
         self._offsets = settings.driver_offsets()
         # LeRobot disconnects a robot when it is collected, which would switch torque off after
         # any exception. Only `release` may do that.
@@ -103,6 +104,7 @@ class Device:
     def read(self) -> Reading:
         seen = self.robot.get_observation()
         state = np.array([seen[feature] for feature in self.settings.features], float)
+        self.frames = {key: seen[key] for key in self.image_shapes}
         images = {IMAGE_PREFIX + key: self._picture(key, seen[key]) for key in self.image_shapes}
         stale = {name: camera.trouble for name, camera in self.cameras.items() if camera.trouble}
         return Reading(state - self._offsets, images, stale)

@@ -1,9 +1,11 @@
-"""The operator's keys."""
+"""The operator's keys, at the terminal and on the console's pages."""
 
+import math
 import os
 import re
 import select
 import termios
+import time
 import tty
 from contextlib import suppress
 from enum import Enum
@@ -81,6 +83,44 @@ class Keyboard:
             typed = b""
         self.attended = bool(typed)
         return typed.decode(errors="ignore")
+
+
+class ConsoleKeys:
+    """The buttons of the console's pages, through a pipe from its server.
+
+    Each line is a page's number, and then a key's name, `HERE` or `GONE`.
+    """
+
+    HERE, GONE = "HERE", "GONE"
+
+    def __init__(self, descriptor: int, timeout: float) -> None:
+        """A page counts as lost after `timeout` seconds without a line."""
+        os.set_blocking(descriptor, False)
+        self.attended = True  # until the server ends
+        self._descriptor, self._timeout = descriptor, timeout
+        self._unfinished = ""
+        self._last_heard: dict[str, float] = {}
+
+    def pressed(self) -> dict[Key, str]:
+        """The keys pressed since the last call, each with its page. It never waits."""
+        try:
+            sent = os.read(self._descriptor, 1 << 16)
+        except BlockingIOError:
+            return {}
+        self.attended = bool(sent)
+        *lines, self._unfinished = (self._unfinished + sent.decode()).split("\n")
+        keys = {}
+        for page, word in map(str.split, lines):
+            self._last_heard[page] = time.monotonic()
+            if word == self.GONE:
+                del self._last_heard[page]
+            elif word != self.HERE:
+                keys[Key[word]] = page
+        return keys
+
+    def is_connected(self, page: str) -> bool:
+        silence = time.monotonic() - self._last_heard.get(page, -math.inf)
+        return self.attended and silence <= self._timeout
 
 
 def _in_background(terminal: int) -> bool:

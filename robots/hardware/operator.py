@@ -3,17 +3,25 @@
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NoReturn
 
 from robots.hardware.health import Fault
-from robots.hardware.keys import Key, Keyboard
+from robots.hardware.keys import ConsoleKeys, Key, Keyboard
 from robots.hardware.teleop import Teleoperator
 
 
 class Operator:
-    def __init__(self, keyboard: Keyboard, teleoperator: Teleoperator | None = None) -> None:
-        self.keyboard, self.teleoperator = keyboard, teleoperator
+    def __init__(
+        self,
+        keyboard: Keyboard,
+        teleoperator: Teleoperator | None = None,
+        console: ConsoleKeys | None = None,
+    ) -> None:
+        self.keyboard, self.teleoperator, self.console = keyboard, teleoperator, console
         self.signals: list[int] = []
+        self.starting_page: str | None = None  # of the console, if that set the robot moving
         self._pressed: set[Key] = set()
+        self._pages: dict[Key, str] = {}  # of those that came from the console
         self._took_over = False
 
     @contextmanager
@@ -28,6 +36,11 @@ class Operator:
                 signal.signal(number, handler)
 
     @property
+    def is_reachable(self) -> bool:
+        """Whether a key can still come."""
+        return self.keyboard.attended or bool(self.console and self.console.attended)
+
+    @property
     def in_control(self) -> bool:
         return self.teleoperator is not None and (self._took_over or self.teleoperator.engaged)
 
@@ -38,10 +51,13 @@ class Operator:
 
     def listen(self, teleoperator: bool) -> None:
         """Take in what was pressed. The stop key outranks whatever came with it."""
-        self._pressed |= self.keyboard.pressed()
+        self._pages |= self.console.pressed() if self.console else {}
+        self._pressed |= self.keyboard.pressed() | self._pages.keys()
         if Key.STOP in self._pressed:
-            self.forget()
-            raise Fault("the stop key")
+            self._halt("the console's stop button" if Key.STOP in self._pages else "the stop key")
+        page = self.starting_page
+        if self.console and page and not self.console.is_connected(page):
+            self._halt("the console that started it has lost its connection")
         if teleoperator and self.teleoperator:
             self._pressed |= self.teleoperator.poll()
         self._took_over ^= self.has_pressed(Key.TAKE_OVER)
@@ -50,9 +66,22 @@ class Operator:
         """True once for each press."""
         pressed = key in self._pressed
         self._pressed.discard(key)
+        self._pages.pop(key, None)
         return pressed
+
+    def starts_with(self, key: Key) -> bool:
+        """`has_pressed`, where that sets the robot moving. A page must then stay connected."""
+        if key in self._pressed:
+            self.starting_page = self._pages.get(key)
+        return self.has_pressed(key)
 
     def forget(self) -> None:
         """A key means something only for what was going on when it was pressed."""
         self._pressed.clear()
+        self._pages.clear()
         self._took_over = False
+
+    def _halt(self, cause: str) -> NoReturn:
+        self.forget()
+        self.starting_page = None
+        raise Fault(cause)
