@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,10 +12,11 @@ from policies.snapshot import Snapshot
 from replay.rollout import LABEL, Outcome, Rollout
 from robots.allocator import keep_freed_memory
 from robots.episodes import Episodes
-from robots.errors import TaskError
+from robots.errors import InputError, TaskError
 from robots.metrics import MetricSums, sum_metrics
 from robots.recipe import Recipe
-from robots.robot import Robot
+from robots.robot import Robot, Step
+from robots.scripted_operator import OperatorSettings, ScriptedOperator
 from robots.seeds import derive_rng, derive_seed
 from robots.spec import Arrays
 from robots.state import nest, unnest
@@ -34,11 +35,12 @@ class ShardPlan:
     size: int  # environments
     steps: int  # of each environment in one rollout
     reset_on_error: bool = False
-    expert: Snapshot | None = None  # labels every step
+    expert: Snapshot | None = None  # labels every step, or drives for the `operator`
     weights: tuple[float, ...] | None = None  # of the tasks
     device: str = "cpu"  # of the policy and the expert
     by_expert: int = 0  # the first rollouts, in which the expert drives
     episode_steps: int | None = None  # after which an episode is cut short
+    operator: OperatorSettings | None = None
 
     def task_for(self, draw: int) -> int:
         """From 63 random bits."""
@@ -63,6 +65,7 @@ class Shard:
         self._loop = EpisodeLoop(self._episodes, runner)
         self._expert = PolicyRunner(plan.expert, plan.device) if plan.expert else None
         self._expert_state = self._expert.initial_state(plan.size) if self._expert else {}
+        self._operator = ScriptedOperator(plan.operator, plan.size) if plan.operator else None
         self._started = np.zeros(plan.size, np.int64)  # episodes, by environment
 
     def begin(self, state: Arrays | None, settings: Mapping[str, float] = {}) -> bool:
@@ -71,6 +74,8 @@ class Shard:
             self.rollouts, self._started = int(state["rollouts"]), state["started"].copy()
             self._loop.state |= unnest(_POLICY, state)
             self._expert_state |= unnest("expert", state)
+            if self._operator:
+                self._operator.state = unnest("operator", state)
             if self._episodes.set_state(unnest("episodes", state)):
                 return True
         else:
@@ -85,6 +90,7 @@ class Shard:
             **nest("episodes", self._episodes.get_state()),
             **nest(_POLICY, self._loop.state),
             **nest("expert", self._expert_state),
+            **nest("operator", self._operator.state if self._operator else {}),
         }
 
     def collect(
@@ -99,19 +105,24 @@ class Shard:
         predictions, steps = [], []
         labels: list[np.ndarray] = []
         tasks, sound = np.empty(shape, np.int32), np.ones(shape, bool)
+        by_operator = np.zeros(shape, bool)
         overrule = (lambda _: labels[-1]) if self.rollouts < self.plan.by_expert else None
         for t in range(self.plan.steps):
             if self._expert:
                 labels.append(self._label(self._expert))
             tasks[t] = episodes.task_indices
-            made = self._loop.step(rng, overrule)
+            if self._operator:
+                by_operator[t] = self._operator.driving
+                made = self._watched_step(self._operator, rng, labels.pop())
+            else:
+                made = self._loop.step(rng, overrule)
             if made.faults:
                 self._drop(made, t, sound[t])
             step = made.step
             if np.count_nonzero(ended := step.terminated | step.truncated):  # quicker than any()
                 rows = np.flatnonzero(ended)
                 finals.append({key: value[rows] for key, value in step.observation.items()})
-                outcomes += [Outcome.of(episodes, r, step) for r in rows.tolist() if sound[t, r]]
+                outcomes += [self._outcome(r, step) for r in rows.tolist() if sound[t, r]]
                 self._start(rows)
             observations.append(episodes.observation)
             predictions.append(made.prediction)
@@ -130,7 +141,7 @@ class Shard:
             terminated=np.array([step.terminated for step in steps]),
             truncated=np.array([step.truncated for step in steps]),
             final_observations=_join(np.concatenate, [none, *finals]),
-            interventions=np.zeros(shape, bool),
+            interventions=by_operator,
             tasks=tasks,
             versions=np.full(shape, snapshot.version, np.int32),
             extras=_join(np.array, [prediction.extras for prediction in predictions])
@@ -148,6 +159,33 @@ class Shard:
         tasks = [self.plan.task_for(derive_seed(self.plan.seed, "task", *key)) for key in keys]
         self._started[rows] += 1
         self._episodes.start(rows, seeds, tasks)
+        if self._operator:
+            self._operator.begin(rows)
+
+    def _outcome(self, row: int, step: Step) -> Outcome:
+        """What the operator had to help with is the policy's failure, as on a real robot."""
+        outcome = Outcome.of(self._episodes, row, step)
+        helped = self._operator and self._operator.state["helped"][row]
+        return replace(outcome, success=False) if helped else outcome
+
+    def _watched_step(
+        self, operator: ScriptedOperator, rng: np.random.Generator, advice: np.ndarray
+    ) -> Transition:
+        driving, loop = operator.driving, self._loop
+        made = loop.step(rng, lambda actions: np.where(driving[:, None], advice, actions))
+        if (success := made.step.success) is None and not made.error:
+            raise InputError(
+                f"The operator hands back on success, which {self._episodes.robot.spec.name} never "
+                "reports."
+            )
+        operator.watch(made.step.rewards, np.zeros_like(driving) if success is None else success)
+        if (handed_back := driving & ~operator.driving).any():
+            loop.state = {
+                key: np.where(handed_back, fresh.T, loop.state[key].T).T
+                for key, fresh in without_plan(loop.state).items()
+            }
+        metrics = {**made.step.metrics, "intervention": driving.astype(np.float32)}
+        return made._replace(step=replace(made.step, metrics=metrics))
 
     def _label(self, expert: PolicyRunner) -> np.ndarray:
         """What the expert would do now, while the policy is in control."""

@@ -15,6 +15,8 @@ total_steps: 1_000_000 # the budget in environment steps
 total_updates: null # the budget in gradient steps, for offline learning
 init_from: null # a run folder or a checkpoint whose policy the run starts from
 expert_from: null # the same, for a policy that labels states in place of a scripted expert=NAME
+reward_from: null # a success classifier's folder: SAC learns from its rewards; see docs/improving.md
+operator: null # {patience: ..., setback: ...}: in simulation, the expert takes over as a person would
 stages: {} # runs that come first, in run_dir/stages/NAME; see docs/imitation.md
 callbacks: [] # your code at each round, evaluation and checkpoint; see docs/extending.md
 

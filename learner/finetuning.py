@@ -10,10 +10,16 @@ from learner.algorithm import Round, Setup
 from learner.bc import imitation_loss
 from learner.hooks import Hook, Metrics, Minibatch
 from learner.sequences import policy_draw
-from learner.settings import PPOSettings
-from policies.policy import StochasticPolicy
+from learner.settings import PPOSettings, SACSettings
+from policies.network import NetworkPolicy
+from policies.network_settings import SQUASHED_POLICY
+from policies.overlay import Overlay, with_overlay
+from policies.policy import StochasticPolicy, build_policy
 from policies.residual import ResidualPolicy, with_residual
+from policies.squashed import SquashedPolicy
 from replay.table import DEMONSTRATIONS, REHEARSAL, Draw
+from robots.errors import InputError
+from robots.recipe import Recipe
 
 
 class CriticWarmup(Hook):
@@ -47,15 +53,40 @@ class WarmStart(Hook):
             )
 
 
+def for_sac(setup: Setup, settings: SACSettings) -> SquashedPolicy | Overlay:
+    """A trained policy that is not SAC's own is frozen under an overlay.
+
+    A new built-in network, such as `policy=gru`, is built again with SAC's head.
+    """
+    policy, own = setup.policy, settings
+    if isinstance(policy, SquashedPolicy | Overlay):
+        return policy
+    if setup.inherited:
+        limit = own.noise_limit if own.overlay == "steering" else own.residual_limit
+        head = own.overlay_network, own.overlay_image_side
+        return with_overlay(policy, setup.spec or policy.spec, own.overlay, limit, *head)
+    if type(policy) is not NetworkPolicy:
+        raise InputError(
+            f"SAC cannot train a new {type(policy).__name__}. Set policy=squashed, or clone this "
+            "one first and give init_from. A class of your own must subclass SquashedPolicy."
+        )
+    squashed = build_policy(Recipe(SQUASHED_POLICY, policy.recipe.settings), policy.spec)
+    assert isinstance(squashed, SquashedPolicy)
+    if setup.data:
+        squashed.fit(setup.data.statistics)
+    return squashed
+
+
 class Cloning(Hook):
     """A decaying term that keeps a weak policy near demonstrations (Rajeswaran et al., 2018)."""
 
     name, table = "bc", DEMONSTRATIONS
 
-    def __init__(self, setup: Setup, settings: PPOSettings) -> None:
+    def __init__(self, setup: Setup, settings: PPOSettings | SACSettings) -> None:
         super().__init__(setup)
         self.settings = settings
-        self._draw = policy_draw(self.policy, settings.bc_steps, settings)
+        steps = settings.bc_steps if isinstance(settings, PPOSettings) else settings.batch_size
+        self._draw = policy_draw(self.policy, steps, settings)
 
     def weight(self, progress: float) -> float:
         first, last = self.settings.bc_weight, self.settings.bc_final_weight
@@ -67,7 +98,7 @@ class Cloning(Hook):
 
     def loss(self, minibatch: Minibatch) -> tuple[Tensor, Metrics] | None:
         round = minibatch.round
-        if not (weight := self.weight(round.progress)):
+        if not (weight := self.weight(round.progress)) or self.table not in round.batches:
             return None
         batch = round.batches[self.table]
         count = len(batch) // self._draw.sequence
@@ -80,6 +111,7 @@ class Rehearsal(Cloning):
     """The same term at a constant weight, since nothing else speaks for the earlier tasks."""
 
     name, table = "rehearsal", REHEARSAL
+    settings: PPOSettings
 
     def weight(self, progress: float) -> float:
         share = self.setup.rehearsal_share

@@ -19,7 +19,7 @@ from torch import nn
 from learner.algorithm import Algorithm, Result, Round, Setup
 from learner.critics import CriticEncoder, QEnsemble
 from learner.exploration import exploration_metrics
-from learner.finetuning import CriticWarmup
+from learner.finetuning import Cloning, CriticWarmup, for_sac
 from learner.hooks import Hooks, Metrics, Minibatch, mean_metrics
 from learner.iql import IQLLoss
 from learner.kernel.adam import adam_for
@@ -30,13 +30,11 @@ from learner.sequences import batch_tensors, policy_draw, unroll
 from learner.settings import SACSettings
 from learner.shared_cameras import SharedCameras
 from policies.mlp import mlp
-from policies.network import NetworkPolicy
-from policies.network_settings import SQUASHED_POLICY
-from policies.policy import Tensors, build_policy, evaluating
+from policies.overlay import Overlay
+from policies.policy import Tensors, evaluating
 from policies.squashed import SquashedPolicy
 from replay.table import DEMONSTRATIONS, Batch, Draw
 from robots.errors import InputError
-from robots.recipe import Recipe
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +42,7 @@ TRANSITIONS = "transitions"  # the replay buffer
 
 
 class SAC(Algorithm):
-    policy: SquashedPolicy
+    policy: SquashedPolicy | Overlay
     reads_demonstrated_rewards = True  # a subclass that learns its reward does not
 
     def __init__(self, setup: Setup, **settings: Any) -> None:
@@ -55,13 +53,23 @@ class SAC(Algorithm):
                 "nothing. Record them with rewards, or imitate them with learner=adversarial_sac.",
                 ", ".join(setup.data.unrewarded),
             )
-        self.policy = policy = _squashed(setup)
         self.settings = own = SACSettings(**settings)
+        self.policy = for_sac(setup, own).to(setup.device)
+        policy, tables = self.actor, setup.tables
+        if isinstance(self.policy, Overlay):
+            self._require_stored_rewards("An overlay's steps are in its head's terms")
+            if self.policy.settings.kind == "steering":  # no noise lies behind a person's actions
+                tables -= {DEMONSTRATIONS}
         warmup = partial(CriticWarmup, steps=own.critic_warmup_updates)
-        self.hooks = Hooks(replace(setup, policy=policy), own.extra_losses, warmup=warmup)
-        self.inherited = setup.inherited
-        offline = DEMONSTRATIONS in setup.tables and TRANSITIONS not in setup.tables
-        self._tables = [*[TRANSITIONS] * (not offline), *setup.tables & {DEMONSTRATIONS}]
+        self.hooks = Hooks(
+            replace(setup, policy=policy, tables=tables),
+            own.extra_losses,
+            warmup=warmup,
+            cloning=partial(Cloning, settings=own),
+        )
+        self.inherited = setup.inherited and policy is self.policy  # a head is new
+        offline = DEMONSTRATIONS in tables and TRANSITIONS not in tables
+        self._tables = [*[TRANSITIONS] * (not offline), *tables & {DEMONSTRATIONS}]
         self._draw = self._transitions_draw()
         # Of the critics and their targets alike, as in DrQ-v2.
         self.encoder = CriticEncoder(policy, own.critic_observations or policy.inputs)
@@ -90,21 +98,31 @@ class SAC(Algorithm):
         self._build_optimisers()
         self.loss = self._build_loss()
 
-    def _transitions_draw(self) -> Draw:
-        own, draw = self.settings, policy_draw(self.policy, self.settings.batch_size, self.settings)
-        if own.n_step > 1 and self.policy.memory_size:
-            raise InputError("A policy with memory needs learner.n_step=1.")
-        if own.n_step > 1 and type(self).rewards is not SAC.rewards:
+    @property
+    def actor(self) -> SquashedPolicy:
+        """The part of the policy that learns."""
+        return self.policy.head if isinstance(self.policy, Overlay) else self.policy
+
+    def _require_stored_rewards(self, reason: str, remedy: str = "Use learner.sac.SAC.") -> None:
+        if type(self).rewards is not SAC.rewards:
             raise InputError(
-                f"{type(self).__name__} has rewards of its own, and the table can sum only the "
-                "stored ones. Set learner.n_step=1."
+                f"{reason}, and {type(self).__name__} has rewards of its own. {remedy}"
+            )
+
+    def _transitions_draw(self) -> Draw:
+        own, draw = self.settings, policy_draw(self.actor, self.settings.batch_size, self.settings)
+        if own.n_step > 1 and self.actor.memory_size:
+            raise InputError("A policy with memory needs learner.n_step=1.")
+        if own.n_step > 1:
+            self._require_stored_rewards(
+                "A table sums only the stored rewards", "Set learner.n_step=1."
             )
         return replace(draw, transitions=True, n_step=own.n_step, gamma=own.gamma)
 
     def _build_optimisers(self) -> None:
         adam, lent = adam_for(self.device), self._cameras.parameters()
         acting = [
-            *self.policy.parameters(),
+            *self.actor.parameters(),
             self.log_temperature,
             *self.hooks.trained_with_policy(),
         ]
@@ -114,7 +132,7 @@ class SAC(Algorithm):
         self.camera_adam = adam(lent) if any(each.requires_grad for each in lent) else None
 
     def _build_loss(self) -> SACLoss | SACKernel:
-        networks = self.policy, self.encoder, self.critics, self.target_critics
+        networks = self.actor, self.encoder, self.critics, self.target_critics
         if self.state_values:
             return IQLLoss(*networks, self._draw, self._cameras, self.state_values, self.settings)
         if self.settings.kernel and SACKernel.fits(*networks[:3]):
@@ -160,9 +178,9 @@ class SAC(Algorithm):
         td_errors = np.abs(errors)  # [updates, critics, N]
         metrics = {"critic_loss": np.square(td_errors).mean(), "temperature": self._temperature}
         metrics |= mean_metrics(policy_metrics) | {"lr": lr, "updates": updates}
-        with evaluating(self.policy), torch.no_grad():
+        with evaluating(self.actor), torch.no_grad():
             seen, _ = self._for_hooks(batch, slice(0, size))
-            metrics |= exploration_metrics(self.policy, seen)
+            metrics |= exploration_metrics(self.actor, seen)
         if round.batches[self._tables[0]].weights is None:
             return Result(metrics)
         by_sequence = td_errors.mean(1).reshape(updates, draw.sequence - draw.burn_in, -1).mean(1)
@@ -199,9 +217,9 @@ class SAC(Algorithm):
         sample = {key: value[:size] for key, value in observations.items()}
         self.encoder.update(sample)
         if not self.inherited:  # new statistics would change how a trained policy acts
-            self.policy.update_normalisers(sample)
+            self.actor.update_normalisers(sample)
         executed = torch.tensor(batch.actions[:, 0], device=self.device)
-        actions = self.policy.own_actions(observations, executed)
+        actions = self.actor.own_actions(observations, executed)
         self.policy_adam.gather()  # the kernel writes to their buffers
         self.critic_adam.gather()
         self.loss.load(observations, actions, following, np.asarray(batch.weights))
@@ -211,7 +229,7 @@ class SAC(Algorithm):
         rows = np.arange(len(batch)).reshape(self._draw.sequence, -1)
         steps = batch_tensors(batch, batch.observations, self.device)
         actions = torch.tensor(batch.actions[rows[burn_in:].ravel(), 0], device=self.device)
-        return unroll(self.policy, steps, rows, burn_in)[0], actions
+        return unroll(self.actor, steps, rows, burn_in)[0], actions
 
     def _targets(self, batch: Batch, rows: slice, rng: np.random.Generator) -> np.ndarray:
         assert batch.rewards is not None and batch.terminated is not None
@@ -232,28 +250,9 @@ class SAC(Algorithm):
         return {"value": value, "entropy": entropy}
 
     def _noise(self, rows: slice, rng: np.random.Generator) -> np.ndarray:
-        shape = (rows.stop - rows.start, *self.policy.spec.action.shape)
+        shape = (rows.stop - rows.start, *self.actor.spec.action.shape)
         return rng.standard_normal(shape, np.float32)
 
     @property
     def _temperature(self) -> float:
         return float(np.exp(self.log_temperature.item()))
-
-
-def _squashed(setup: Setup) -> SquashedPolicy:
-    """A new built-in network, such as `policy=gru`, is built again with SAC's head."""
-    policy = setup.policy
-    if type(policy) is NetworkPolicy and not setup.inherited:
-        policy = build_policy(Recipe(SQUASHED_POLICY, policy.recipe.settings), policy.spec)
-        if setup.data:
-            policy.fit(setup.data.statistics)
-    if not isinstance(policy, SquashedPolicy):
-        remedy = (
-            "init_from must name a run of SAC, or of BC with policy=squashed. For a GRU, add "
-            "policy.memory=64 to that. To learn from another policy, record it and give the "
-            "episodes as data.paths."
-            if setup.inherited
-            else "Set policy=squashed. A class of your own must subclass SquashedPolicy."
-        )
-        raise InputError(f"SAC cannot train a {type(policy).__name__}. {remedy}")
-    return policy.to(setup.device)

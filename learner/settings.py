@@ -3,13 +3,16 @@
 The files under `conf/learner` and `conf/discriminator` hold the defaults and explain each.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Gt, Le, Lt
 
+from policies.network_settings import NetworkSettings
+from policies.overlay_settings import OverlayKind
 from robots.errors import InputError
 from robots.settings.types import Count, Positive, Share
+from robots.settings.validation import validated
 
 type Rate = Annotated[float, Gt(0), Le(1)]
 
@@ -117,6 +120,18 @@ class SACSettings(ActorCriticSettings):
     iql: bool = False
     expectile: Annotated[float, Gt(0), Lt(1)] = 0.7
     advantage_gain: Annotated[float, Ge(0)] = 1.0
+    bc_weight: Annotated[float, Ge(0)] = 0.0
+    bc_final_weight: Annotated[float, Ge(0)] = 0.0
+    bc_decay_share: Rate = 1.0
+    overlay: OverlayKind = "residual"
+    residual_limit: Positive = 0.5
+    noise_limit: Positive = 1.5
+    overlay_network: dict[str, Any] = field(default_factory=dict)
+    overlay_image_side: Annotated[int, Ge(8), Le(1024)] = 64
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        validated(NetworkSettings, self.overlay_network, "learner.overlay_network.")
 
 
 @dataclass(frozen=True)

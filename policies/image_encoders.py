@@ -99,27 +99,24 @@ class KeypointEncoder(nn.Module):
         return values.mul_((squares / (rows * columns * values.shape[2]) + _NOISE**2).rsqrt())
 
 
-class PretrainedEncoder(nn.Module):
-    """It is built without its weights, so that a checkpoint opens with no download."""
+class Backbone(nn.Module):
+    """A model of timm's, built without its weights so that a checkpoint needs no download."""
 
     is_loaded: Tensor
     mean: Tensor
     std: Tensor
 
-    def __init__(self, shape: Sequence[int], settings: NetworkSettings) -> None:
+    def __init__(self, name: str, file: str | None, frozen: bool, key: str) -> None:
+        """`key` is the setting that chose it."""
         super().__init__()
-        self._settings = settings
+        self._name, self._file, self._key = name, file, key
         self.backbone = self._create(pretrained=False).eval()
-        self.backbone.requires_grad_(not settings.freeze_backbone)
+        self.backbone.requires_grad_(not frozen)
         known = self.backbone.pretrained_cfg
         self._size = known["input_size"][1:] if known.get("fixed_input_size") else None
         self.register_buffer("is_loaded", torch.tensor(False))
-        for name in ("mean", "std"):
-            self.register_buffer(name, 255 * torch.tensor(known[name])[:, None, None], False)
-        with torch.no_grad():
-            width = self.features(torch.zeros(1, settings.history, *shape)).shape[1]
-        size = settings.image_features
-        self.head = nn.Sequential(nn.Linear(width, size), nn.LayerNorm(size), nn.Tanh())
+        for moment in ("mean", "std"):
+            self.register_buffer(moment, 255 * torch.tensor(known[moment])[:, None, None], False)
 
     def load(self) -> None:
         if not self.is_loaded:
@@ -132,11 +129,8 @@ class PretrainedEncoder(nn.Module):
         self.backbone.eval()
         return self
 
-    def forward(self, images: Tensor) -> Tensor:
-        return self.head(self.features(images))
-
     def features(self, images: Tensor) -> Tensor:
-        """The backbone's. Those of a history are its frames', end to end."""
+        """Those of a history are its frames', end to end."""
         planes = (images.movedim(-1, -3).flatten(0, -4).float() - self.mean) / self.std
         if self._size:
             planes = functional.interpolate(planes, self._size, mode="bilinear")
@@ -151,18 +145,31 @@ class PretrainedEncoder(nn.Module):
         return found.reshape(images.shape[0], -1)
 
     def _create(self, pretrained: bool) -> Any:
-        timm, name, file = _timm(), str(self._settings.backbone), self._settings.backbone_file
+        timm, name, file, key = _timm(self._key), self._name, self._file, self._key
         if not timm.is_model(name):
             advice = suggest(name, timm.list_models())
-            raise InputError(f"policy.backbone={name} is not timm's. {advice}")
+            raise InputError(f"{key}={name} is not timm's. {advice}")
         overlay = {"file": str(user_path(file))} if file else {}
         try:
             return timm.create_model(
                 name, pretrained, pretrained_cfg_overlay=overlay, num_classes=0
             )
         except Exception as error:  # timm, the Hub's client and safetensors each have their own
-            remedy = "" if file else " Without a connection, give policy.backbone_file=PATH."
-            raise InputError(f"policy.backbone={name} cannot be loaded: {error}{remedy}") from error
+            remedy = "" if file else f" Without a connection, give {key}_file=PATH."
+            raise InputError(f"{key}={name} cannot be loaded: {error}{remedy}") from error
+
+
+class PretrainedEncoder(Backbone):
+    def __init__(self, shape: Sequence[int], settings: NetworkSettings) -> None:
+        name, file = str(settings.backbone), settings.backbone_file
+        super().__init__(name, file, settings.freeze_backbone, "policy.backbone")
+        with torch.no_grad():
+            width = self.features(torch.zeros(1, settings.history, *shape)).shape[1]
+        size = settings.image_features
+        self.head = nn.Sequential(nn.Linear(width, size), nn.LayerNorm(size), nn.Tanh())
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.head(self.features(images))
 
 
 def load_pretrained(network: nn.Module) -> None:
@@ -171,9 +178,9 @@ def load_pretrained(network: nn.Module) -> None:
             module.load()
 
 
-def _timm() -> ModuleType:
+def _timm(key: str) -> ModuleType:
     try:
         import timm
     except ImportError as error:
-        raise InputError("policy.backbone needs: pip install 'greenroom[pretrained]'") from error
+        raise InputError(f"{key} needs: pip install 'greenroom[pretrained]'") from error
     return timm

@@ -199,8 +199,7 @@ class ResidualPredictor(NumpyPredictor):
 
     def predict(self, observation: Arrays, rng: Rng) -> Prediction:
         actions = observation[FROZEN_ACTION]
-        readings = 0 if self._map.joints is None else observation[STATE][:, self._map.joints]
-        extras = {BASE_ACTION: (actions - readings - self._map.offset) / self._map.scale}
+        extras = {BASE_ACTION: self._map.invert(actions, observation.get(STATE))}
         means = self._network(observation | extras)[0][:, None]
         sampled, log_probs = self._gaussian.sample(means, rng)
         correction = self._map.scale * np.clip(sampled, -self._limit, self._limit)

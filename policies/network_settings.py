@@ -100,16 +100,37 @@ class NetworkSettings:
         return tuple(sorted(chosen))
 
 
-@dataclass(frozen=True)
-class ResidualSettings:
-    # The frozen policy, as its own snapshot described it.
+@dataclass(frozen=True, kw_only=True)
+class FrozenBase:
+    """Among a policy's settings: the frozen one under it, as its own snapshot described it."""
+
     base: Mapping[str, Any]
     base_spec: Mapping[str, Any]
     base_inputs: tuple[str, ...]
     base_sha256: str
+    base_numpy_predictor: str | None = None
+
+    @staticmethod
+    def describe(base: Snapshot) -> dict[str, Any]:
+        return {
+            "base": base.policy.to_json(),
+            "base_spec": base.spec.to_json(),
+            "base_inputs": list(base.inputs),
+            "base_sha256": base.sha256(),
+            "base_numpy_predictor": base.numpy_predictor,
+        }
+
+    def base_snapshot(self, weights: Mapping[str, np.ndarray]) -> Snapshot:
+        """The frozen policy, out of the whole one's weights."""
+        own = {k.removeprefix("base."): v for k, v in weights.items() if k.startswith("base.")}
+        spec, recipe = RobotSpec.from_json(self.base_spec), Recipe.from_json(self.base)
+        return Snapshot(0, own, spec, recipe, tuple(self.base_inputs), self.base_numpy_predictor)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ResidualSettings(FrozenBase):
     hidden: tuple[int, ...]
     limit: float  # of the correction, where the actions' range is [-1, 1]
-    base_numpy_predictor: str | None = None
 
     def network(self, spec: RobotSpec) -> tuple[Recipe, RobotSpec]:
         """The small network: it reads the visible vectors and the frozen policy's action."""
@@ -117,12 +138,6 @@ class ResidualSettings:
         seen[BASE_ACTION] = Feature(spec.action.shape)
         settings = {"hidden": self.hidden}
         return Recipe(NETWORK_POLICY, settings), replace(spec, observations=seen)
-
-    def base_snapshot(self, weights: Mapping[str, np.ndarray]) -> Snapshot:
-        """The frozen policy, out of the residual policy's weights."""
-        own = {k.removeprefix("base."): v for k, v in weights.items() if k.startswith("base.")}
-        spec, recipe = RobotSpec.from_json(self.base_spec), Recipe.from_json(self.base)
-        return Snapshot(0, own, spec, recipe, tuple(self.base_inputs), self.base_numpy_predictor)
 
 
 def is_plain(feature: Feature) -> bool:

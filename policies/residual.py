@@ -9,7 +9,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from policies.network import NetworkPolicy
-from policies.network_settings import BASE_ACTION, RESIDUAL_POLICY, ResidualSettings
+from policies.network_settings import BASE_ACTION, RESIDUAL_POLICY, FrozenBase, ResidualSettings
 from policies.policy import LossKind, Policy, Tensors, build_policy
 from policies.predictor import Predictor
 from robots.errors import InputError
@@ -64,16 +64,7 @@ def with_residual(
             f"PPO cannot improve a policy with history or chunks on {spec.name}: its actions are "
             "choices, to which no residual can be added."
         )
-    frozen = base.snapshot(0)
-    settings = {
-        "base": frozen.policy.to_json(),
-        "base_spec": frozen.spec.to_json(),
-        "base_inputs": list(frozen.inputs),
-        "base_sha256": frozen.sha256(),
-        "base_numpy_predictor": frozen.numpy_predictor,
-        "hidden": list(hidden),
-        "limit": limit,
-    }
+    settings = FrozenBase.describe(base.snapshot(0)) | {"hidden": list(hidden), "limit": limit}
     policy = build_policy(Recipe(RESIDUAL_POLICY, settings), spec, new=False)
     assert isinstance(policy, ResidualPolicy)
     policy.base.load_state_dict(base.state_dict())

@@ -1,10 +1,12 @@
 """The replay service: every table of a run, behind one call a round."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
+from replay.annotation import Annotator, annotated
 from replay.pooled import Pooled, TaskTables
 from replay.queue import Queue, RolloutRef
 from replay.rollout import Rollout
@@ -72,14 +74,23 @@ class ReplayService:
                 self._parts |= {part.name: part for part in by_task.parts}
             else:
                 self._tables[name] = self._parts[name] = StepTable(name, table)
-        self._sources = {**sources, **self._tables}
-        for name in sources.keys() & self._tables.keys():
-            self._sources[name] = Pooled([sources[name], self._tables[name]])
+        self._recorded = dict(sources)
+        self._annotators: Sequence[Annotator] = ()
+        self._annotated_rewards: list[np.ndarray] = []  # of this round
+        self._pool_sources()
         self._round = -1
         self._inserted_before: dict[str, int] = {}
         self._saved: dict[str, list[range]] = {name: [] for name in self._parts}
         if state and state.arrays:
             self._restore(state)
+
+    def annotate(self, build: Callable[[], Sequence[Annotator]], draws: Mapping[str, Draw]) -> None:
+        """Rewrite the demonstrations, and each rollout that a table of steps takes from now on."""
+        self._annotators = build()
+        recorded: Any = self._recorded.pop(DEMONSTRATIONS, None)  # its module imports pyarrow
+        if recorded and (draw := self._with_hindsight(draws).get(DEMONSTRATIONS)):
+            self._recorded[DEMONSTRATIONS] = recorded.annotated(self._annotators, draw)
+        self._pool_sources()
 
     def exchange(
         self, round_index: int, refs: Sequence[RolloutRef], draws: Mapping[str, Draw], most: int
@@ -92,6 +103,9 @@ class ReplayService:
         if self._tables and round_index != self._round:
             rollouts = [ref.rollout.open() for ref in refs]  # all, or none if one is lost
             self._inserted_before = {name: t.inserted for name, t in self._tables.items()}
+            rollouts = list(annotated(rollouts, self._annotators))
+            if self._annotators:
+                self._annotated_rewards = [rollout.rewards.ravel() for rollout in rollouts]
             for rollout in rollouts:
                 self._insert(rollout, draws)
         self._round = round_index
@@ -144,6 +158,11 @@ class ReplayService:
     def close(self) -> None:
         for source in self._sources.values():
             source.close()
+
+    def _pool_sources(self) -> None:
+        self._sources = {**self._recorded, **self._tables}
+        for name in self._recorded.keys() & self._tables.keys():
+            self._sources[name] = Pooled([self._recorded[name], self._tables[name]])
 
     def _with_hindsight(self, draws: Mapping[str, Draw]) -> dict[str, Draw]:
         return {
@@ -206,7 +225,9 @@ class ReplayService:
             *self._queues.values(),
             *self._tables.values(),
         ]
-        return {
+        rewards = self._annotated_rewards
+        paid = {"replay/reward_mean": float(np.concatenate(rewards).mean())} if rewards else {}
+        return paid | {
             f"replay/{table.name}_{quantity}": value
             for table in tables
             for quantity, value in (("steps", len(table)), ("bytes", table.nbytes))

@@ -62,7 +62,7 @@ class StepTable(Trajectories):
             self._remove(1)
 
     def sample(self, draw: Draw, updates: int, rng: np.random.Generator) -> Batch:
-        if draw.horizon > 1:
+        if draw.horizon > 1 and self.settings.keeps == "labels":
             raise InputError(f"The table '{self.name}' holds single actions: set policy.chunk=1.")
         count, weights = draw.sequences(updates), None
         if self._prioritised:
@@ -84,6 +84,8 @@ class StepTable(Trajectories):
         if batch.first is not None:
             batch.first[:: draw.sequence] = batch.first[ids == self.removed] = True
         batch = replace(batch, ids=ids, weights=weights)
+        if draw.horizon > 1:
+            batch = self._with_chunks(batch, draw.horizon)
         return with_outcomes(self, batch, draw, rng) if draw.transitions else batch
 
     def successors(self, ids: np.ndarray) -> np.ndarray:
@@ -129,6 +131,16 @@ class StepTable(Trajectories):
     @property
     def _prioritised(self) -> bool:
         return self.settings.sampler == "prioritised"
+
+    def _with_chunks(self, batch: Batch, horizon: int) -> Batch:
+        """Each step with the actions after it, for as long as the same driver went on."""
+        ids, padding = [batch.ids], [np.zeros(len(batch), bool)]
+        for _ in range(1, horizon):
+            following = self.successors(ids[-1])
+            padding.append(following == NONE)
+            ids.append(np.where(padding[-1], ids[-1], following))
+        actions = self._at("action", np.stack(ids, 1))
+        return replace(batch, actions=actions, padding=np.stack(padding, 1))
 
     def _at(self, key: str, ids: np.ndarray) -> np.ndarray:
         return self._columns[key].take(ids % self._capacity, axis=0)

@@ -77,7 +77,7 @@ class Draw:
 
     @property
     def looks_ahead(self) -> bool:
-        return self.n_step > 1 or self.hindsight is not None
+        return self.n_step > 1 or self.horizon > 1 or self.hindsight is not None
 
     def sequences(self, updates: int) -> int:
         return -(-updates * self.size // self.sequence)

@@ -32,6 +32,15 @@ feature_cache_bytes: 1e9 # of a frozen backbone's features, kept so that a frame
 iql: false # implicit Q-learning's losses; always so offline, and after learner.offline_updates
 expectile: 0.7 # IQL: 0.5 values the data's usual action, and nearer 1 its best
 advantage_gain: 1.0 # IQL: how much more the better actions are cloned; 0 clones all alike
+bc_weight: 0.0 # of a term that clones the demonstrations and takeovers...
+bc_final_weight: 0.0 # ...which moves to this weight...
+bc_decay_share: 1.0 # ...over this share of the budget
+# After init_from, a policy that is not SAC's own is frozen under a head. See docs/improving.md.
+overlay: residual # the head adds to each action; or steering: it chooses a diffusion's noise
+residual_limit: 0.5 # where a joint's largest step, or the actions' range, is [-1, 1]
+noise_limit: 1.5 # standard deviations
+overlay_network: { hidden: [128, 128], activation: relu, initial_log_std: -2 } # keys of policy=cnn
+overlay_image_side: 64 # the head's pictures, and so the buffer's, are averaged down to this
 kernel: true # hand-written gradients where there are no images or memory and the device is a CPU
 precision: float32 # or bfloat16, for the kernel's large products, where the processor has it
 # A policy with memory learns from sequences, which share out batch_size; see docs/memory.md.

@@ -16,6 +16,7 @@ from replay.table import ReplaySettings
 from robots.curriculum import CurriculumEntry
 from robots.errors import InputError
 from robots.recipe import Recipe
+from robots.scripted_operator import OperatorSettings
 from robots.settings.types import Count, Whole
 
 type Episodes = Annotated[int, Ge(0), Le(1_000_000)]
@@ -170,6 +171,8 @@ class Config:
     callbacks: tuple[Section, ...] = ()
     curriculum: dict[str, CurriculumEntry] = field(default_factory=dict)  # robot.curriculum
     tensorboard: bool = False
+    reward_from: Path | None = None
+    operator: OperatorSettings | None = None
 
     def __post_init__(self) -> None:
         if self.virtual_arm is not None and self.link.port is None:

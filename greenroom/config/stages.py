@@ -6,6 +6,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from greenroom.config.classifier import (
+    CLASSIFIER,
+    ClassifierConfig,
+    to_classifier_config,
+    to_classifier_values,
+)
 from greenroom.config.compose import compose, resolved
 from greenroom.config.recording import SHARED, RecordConfig, to_record_config, to_record_values
 from greenroom.config.schema import Config
@@ -15,6 +21,8 @@ from robots.errors import InputError
 # Where a stage runs and who watches: the experiment's at that time, since a resume may change them.
 INHERITED = ("cluster", "actors", "faults", "wandb", "tensorboard", "experience")
 OFFLINE = "offline"
+
+type Stage = Config | RecordConfig | ClassifierConfig
 
 
 def with_stages(values: Mapping[str, Any], config_dirs: Sequence[Path]) -> dict[str, Any]:
@@ -63,7 +71,7 @@ def with_offline_stage(values: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def stage_configs(config: Config) -> dict[str, Config | RecordConfig]:
+def stage_configs(config: Config) -> dict[str, Stage]:
     experiment = to_values(config)
     return {name: _typed(values, experiment) for name, values in config.stages.items()}
 
@@ -85,14 +93,18 @@ def _completed(
         raise InputError(f"{settings} is not of the form {{command: ..., choose: {{...}}, ...}}.")
     settings = dict(settings)
     command, choices = settings.pop("command", "train"), settings.pop("choose", {})
-    if command not in ("train", "record"):
-        raise InputError(f"command={command}: it should be train or record.")
+    if command not in ("train", "record", CLASSIFIER):
+        raise InputError(f"command={command}: it should be train, record or classifier.")
     for key in (*INHERITED, "run_dir"):
         if key in settings or key in choices:
             raise InputError(f"a stage takes its {key} from the experiment. Set it there.")
+    run_dir = f"{experiment['run_dir']}/stages/{name}"
+    if command == CLASSIFIER:
+        own = {"seed": experiment["seed"], "output": run_dir} | settings
+        return to_classifier_values(to_classifier_config(own))
     values = compose([f"{group}={choice}" for group, choice in choices.items()], config_dirs)
     values |= {key: experiment[key] for key in (*INHERITED, "seed")}
-    values["run_dir"] = f"{experiment['run_dir']}/stages/{name}"
+    values["run_dir"] = run_dir
     values["experiment"] = values["experiment"] or f"{experiment['experiment'] or 'run'}_{name}"
     if command == "record":
         values = {key: values.get(key) for key in SHARED}
@@ -111,7 +123,9 @@ def merged(base: Any, changes: Any) -> Any:
     return base | {key: merged(base.get(key), value) for key, value in changes.items()}
 
 
-def _typed(values: Mapping[str, Any], experiment: Mapping[str, Any]) -> Config | RecordConfig:
+def _typed(values: Mapping[str, Any], experiment: Mapping[str, Any]) -> Stage:
+    if values.get("command") == CLASSIFIER:
+        return to_classifier_config(values)
     if values.get("command") == "record":
         return to_record_config({**values, **{k: experiment[k] for k in INHERITED if k in SHARED}})
     return to_config({**values, **{key: experiment[key] for key in INHERITED}})

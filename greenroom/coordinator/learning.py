@@ -13,8 +13,10 @@ from greenroom.cluster.interface import Cluster, Finish, Worker, WorkerRole, Wor
 from greenroom.config.schema import Config
 from greenroom.planning.inputs import load_data
 from greenroom.planning.plans import Plans
+from learner.annotators import build_annotators
 from learner.interface import LearnerInterface, build_learner
 from learner.plan import LearnerState, Readiness, UpdateResult
+from policies.overlay_settings import OverlaySettings
 from replay.queue import RolloutRef
 from replay.service import ReplayService, ReplayState
 from replay.table import DEMONSTRATIONS, REHEARSAL, VALIDATION, Draw, StepSource
@@ -48,7 +50,7 @@ class Learning:
             self._on_gpu = True
             self._learner = self._spawn_learner(state)
             return self.wait_until_ready(state)
-        self._pacing = Pacing(self._config, self._plans, ready.draws)
+        self._annotate(ready)
         log.info("The learner is on %s.", ready.device)
         if self._plans.rehearsal and not ready.draws.keys() & {REHEARSAL, DEMONSTRATIONS}:
             log.warning("Nothing is rehearsed: with this policy, the learner reads no such data.")
@@ -86,6 +88,19 @@ class Learning:
     def stop(self) -> None:
         self._learner.stop()
         self._replay.stop()
+
+    def _annotate(self, ready: Readiness) -> None:
+        """Tell the replay service what the policy, now that it is built, makes of the steps."""
+        config, plans = self._config, self._plans
+        overlay = OverlaySettings.of(ready.snapshot)
+        held = overlay.head_spec(plans.spec) if overlay else plans.spec
+        self._pacing = Pacing(config, replace(plans, spec=held), ready.draws)
+        if overlay and config.replay.hindsight:
+            raise InputError("replay.hindsight cannot change the goal of a frozen policy.")
+        if overlay or config.reward_from:
+            whole = ready.snapshot if overlay else None
+            build = partial(build_annotators, config.reward_from, whole)
+            self._finish(self._replay.call(ReplayService.annotate, build, self._pacing.draws))
 
     def _spawn_learner(self, state: RunState | None) -> Worker[LearnerInterface]:
         plan = replace(self._plans.learner, gpu_reserved=self._on_gpu)

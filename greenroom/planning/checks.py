@@ -40,6 +40,10 @@ def check_robot(config: Config) -> Robot | None:
     if recipe and config.curriculum and not config.offline:
         check_curriculum(config, recipe)
     _check_labelling(config, robot)
+    if config.reward_from and (
+        "n_step" not in config.algorithm.settings or config.replay.hindsight
+    ):
+        raise InputError("reward_from is for learner=sac, without replay.hindsight.")
     if config.replay.hindsight:
         _check_hindsight(config, robot)
     if config.tasks.few_shot:
@@ -109,9 +113,18 @@ def _check_labelling(config: Config, robot: Robot | None) -> None:
     if not config.labelled:
         if config.rollout.by_expert:
             raise InputError("rollout.by_expert is set, but only learner=dagger has an expert.")
-        if experts:
-            raise InputError("An expert is set, but only learner=dagger and `record` use one.")
+        if experts and not config.operator:
+            raise InputError(
+                "An expert is set, but only learner=dagger, an operator and `record` use one."
+            )
+        if config.operator and (experts != 1 or config.offline or not (robot and robot.simulated)):
+            raise InputError(
+                "operator takes over from simulated actors, and needs one expert: expert=NAME, or "
+                "expert_from=RUN. On the virtual arm, attach with teleop=scripted."
+            )
         return
+    if config.operator:
+        raise InputError("DAgger's expert labels every step, so it has no use for an operator.")
     if experts != 1:
         raise InputError("DAgger needs one expert: expert=NAME, or expert_from=RUN.")
     if not (robot and robot.simulated) or config.link.port is not None:

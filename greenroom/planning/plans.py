@@ -15,6 +15,7 @@ from greenroom.planning.memory import require_memory
 from greenroom.planning.provenance import simulated_start
 from greenroom.planning.trial import require_metrics, trial_robot
 from learner.plan import LearnerPlan
+from policies.classifier_file import classifier_sha256, read_card
 from policies.lerobot.settings import LEROBOT_POLICY, LeRobotSettings
 from policies.network_settings import NETWORK_POLICY, SQUASHED_POLICY, NetworkSettings
 from policies.scripted import scripted_snapshot
@@ -47,6 +48,7 @@ class Plans:
     rehearsal: RehearsalPlan | None = None
     start: tuple[float, ...] | None = None  # where the policy's episodes start, if that is known
     goals: Recipe | None = None  # of a `Goals`, with `replay.hindsight`
+    classifier: Path | None = None
 
     @property
     def fingerprints(self) -> dict[str, str]:
@@ -56,6 +58,8 @@ class Plans:
         )
         if self.shards and self.shards.expert:
             found["The expert"] = self.shards.expert.sha256()
+        if self.classifier:
+            found[f"reward_from={self.classifier}"] = classifier_sha256(self.classifier)
         return found
 
 
@@ -72,6 +76,11 @@ def make_plans(config: Config, parent: SavedPolicy | None) -> Plans:
         spec = robot.spec
     else:
         raise InputError("This learner needs demonstrations: give data.paths=[FOLDER,...].")
+    if config.reward_from:
+        read_card(config.reward_from).require_fit(spec, f"reward_from={config.reward_from}")
+        if data:  # whatever rewards they had are replaced
+            _require_offered(tuple(read_card(config.reward_from).cameras), data, "The classifier")
+            data = replace(data, has_rewards=True, unrewarded=())
     require_memory(config, spec)
     if parent and (few_shot or not robot):
         require_fit(parent.snapshot, spec, f"init_from={config.init_from}")
@@ -103,6 +112,7 @@ def make_plans(config: Config, parent: SavedPolicy | None) -> Plans:
             device=config.actors.device,
             by_expert=rollout.by_expert,
             episode_steps=rollout.episode_steps,
+            operator=config.operator,
         )
     learner = LearnerPlan(
         config.algorithm,
@@ -123,7 +133,16 @@ def make_plans(config: Config, parent: SavedPolicy | None) -> Plans:
     evaluation = _evaluation_plan(config, shown, simulated, data)
     start = _start(config, simulated, data, parent)
     goals = robot.goals if robot and config.replay.hindsight else None
-    return Plans(spec, learner, shards, evaluation, data, start=start, goals=goals)
+    return Plans(
+        spec,
+        learner,
+        shards,
+        evaluation,
+        data,
+        start=start,
+        goals=goals,
+        classifier=config.reward_from,
+    )
 
 
 def saved_expert(path: Path, spec: RobotSpec) -> Snapshot:
@@ -192,10 +211,12 @@ def _within(snapshot: Snapshot, spec: RobotSpec, units: tuple[str, ...] | None) 
     return replace(snapshot, spec=with_joint_units(own, units))
 
 
-def _require_offered(inputs: tuple[str, ...], data: DataSummary | None) -> None:
+def _require_offered(
+    inputs: tuple[str, ...], data: DataSummary | None, reader: str = "The policy"
+) -> None:
     if data and (lacking := [key for key in inputs if key not in data.features]):
         raise UnusableData(
-            f"The policy reads {', '.join(lacking)}, and the demonstrations offer only "
+            f"{reader} reads {', '.join(lacking)}, and the demonstrations offer only "
             f"{', '.join(data.features)}. See data.cameras and data.rename."
         )
 

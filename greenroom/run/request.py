@@ -12,6 +12,7 @@ from greenroom.checkpoints.loading import Origin, SavedPolicy, is_checkpoint, lo
 from greenroom.checkpoints.run_folder import RunFolder, default_run_dir, is_run, require_unused
 from greenroom.checkpoints.run_state import RunState
 from greenroom.checkpoints.store import CheckpointStore
+from greenroom.config.classifier import ClassifierConfig
 from greenroom.config.compose import compose, resolved
 from greenroom.config.places import placing_errors
 from greenroom.config.recipes import takes
@@ -20,6 +21,7 @@ from greenroom.config.resuming import resumed_config
 from greenroom.config.schema import Config
 from greenroom.config.stages import (
     OFFLINE,
+    Stage,
     in_stage,
     stage_configs,
     with_offline_stage,
@@ -32,8 +34,10 @@ from greenroom.planning.lineage import moves_on, parents_data, with_lineage
 from greenroom.planning.plans import Plans, make_plans
 from greenroom.planning.provenance import with_provenance
 from greenroom.planning.rehearsal import with_rehearsal
+from greenroom.run.classifier import is_trained, train_classifier
 from greenroom.run.recording import plan_recording, record
 from greenroom.run.resumable import require_checkpoints, stored_config
+from policies.classifier_file import read_card
 from policies.lerobot.settings import LEROBOT_POLICY
 from policies.network_settings import NetworkSettings
 from replay.datasets.location import locate
@@ -209,13 +213,15 @@ def _check_stages(config: Config, made: tuple[Path, ...] = ()) -> None:
         with in_stage(name):
             if isinstance(stage, Config):
                 _check_stages(stage, made)
-            elif _exists_already(stage.checkpoint, made):
+            elif isinstance(stage, RecordConfig) and _exists_already(stage.checkpoint, made):
                 plan_recording(stage)
-        made += (stage.dataset,) if isinstance(stage, RecordConfig) else (stage.run_dir,)
+        made += (_result_of(stage),)
     check_robot(config)
     for path in (config.init_from, config.expert_from):
         if path and _exists_already(path, made):
             load_saved_policy(path)
+    if config.reward_from and _exists_already(config.reward_from, made):
+        read_card(config.reward_from)
     for source in config.data.paths:
         if not source.startswith(HUB_PREFIX) and _exists_already(Path(source), made):
             try:
@@ -230,7 +236,7 @@ def _run_stages(config: Config, folder: RunFolder, train: TrainStage) -> None:
     summary = folder.new_summary()
     stages = stage_configs(config)
     for number, (name, stage) in enumerate(stages.items(), start=1):
-        finished = _finished(stage.run_dir)
+        finished = _finished(stage)
         note = " is finished already" if finished else ""
         log.info("Stage %d of %d, %s%s.", number, len(stages) + 1, name, note)
         if finished:
@@ -241,8 +247,10 @@ def _run_stages(config: Config, folder: RunFolder, train: TrainStage) -> None:
             with in_stage(name):
                 if isinstance(stage, Config):
                     train(stage)
-                else:
+                elif isinstance(stage, RecordConfig):
                     record(stage)
+                else:
+                    train_classifier(stage)
         except Exception as error:
             folder.write_summary(summary | {"status": "error", "error": str(error)})
             raise
@@ -260,9 +268,17 @@ def _exists_already(path: Path | None, made: tuple[Path, ...]) -> bool:
     return path is None or not any(map(user_path(path).resolve().is_relative_to, made))
 
 
-def _finished(run_dir: Path) -> bool:
+def _result_of(stage: Stage) -> Path:
+    if isinstance(stage, Config):
+        return stage.run_dir
+    return stage.dataset if isinstance(stage, RecordConfig) else stage.output
+
+
+def _finished(stage: Stage) -> bool:
     """A run that missed its eval.target has `failed`, and has nothing more to do either."""
-    if not is_run(run_dir):
+    if isinstance(stage, ClassifierConfig):
+        return is_trained(stage)
+    if not is_run(stage.run_dir):
         return False
-    with closing(RunFolder.open(run_dir)) as folder:
+    with closing(RunFolder.open(stage.run_dir)) as folder:
         return folder.read_summary().get("status") in ("success", "failed")

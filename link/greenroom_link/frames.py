@@ -11,6 +11,12 @@ def can_fit(frame: tuple[int, ...], picture: tuple[int, ...]) -> bool:
     return alike and frame[0] >= picture[0] > 0 and frame[1] >= picture[1] > 0
 
 
+def at_most(frame: tuple[int, ...], side: int) -> tuple[int, ...]:
+    """A frame's shape in about its own proportions, with neither side longer than `side`."""
+    scale = min(1, side / max(frame[:2]))
+    return (*(max(1, round(scale * length)) for length in frame[:2]), *frame[2:])
+
+
 def cropped_size(frame: tuple[int, ...], picture: tuple[int, ...]) -> tuple[int, int]:
     """The largest part of a frame that has the picture's proportions."""
     height = min(frame[0], round(frame[1] * picture[0] / picture[1]))

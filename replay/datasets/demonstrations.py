@@ -19,6 +19,7 @@ from replay.datasets.steps import DemonstrationSteps, StepStore
 from replay.datasets.summary import DataSummary, SourceSummary
 from replay.datasets.units import known_units
 from replay.table import Draw
+from robots.errors import InputError
 from robots.seeds import derive_rng
 from robots.spec import STATE, Feature, RobotSpec
 from robots.task import Task
@@ -78,19 +79,21 @@ def load_demonstrations(
         spec, robot = _with_task(spec, layout.feature), robot and _with_task(robot, layout.feature)
 
     known, episode_tasks = _number_tasks(datasets, tasks)
-    store = StepStore(datasets, episode_tasks, settings.cache_bytes)
+    store = StepStore(datasets, episode_tasks, settings.cache_bytes, settings.only_corrections)
     if few_shot:
         held_out = ~np.array([few_shot.trains_on(task) for task in known])[store.tasks]
     else:
         held_out = _hold_out(store, settings.validation_share, seed, protected=len(tasks))
     train = DemonstrationSteps(store, np.flatnonzero(~held_out), settings.weights)
     validation = DemonstrationSteps(store, np.flatnonzero(held_out), settings.weights)
-    summary = _summarise(settings, datasets, known, store, train)
+    if not len(train):
+        raise InputError("data.only_corrections leaves nothing: no step to train on is a person's.")
+    summary = _summarise(settings, datasets, known, store, train, validation)
     own = [f"{data.path}: {finding}" for data in datasets for finding in data.findings]
     return Demonstrations(
         robot or with_joint_units(_with_stated_units(spec, datasets), summary.units),
         train,
-        validation if held_out.any() else None,
+        validation or None,
         replace(summary, demonstrated=demonstrated),
         (*own, *findings),
     )
@@ -151,6 +154,7 @@ def _summarise(
     tasks: tuple[Task, ...],
     store: StepStore,
     train: DemonstrationSteps,
+    validation: DemonstrationSteps,
 ) -> DataSummary:
     episodes = [episode for dataset in datasets for episode in dataset.vector_episodes]
     returns = [e.rewards.sum(dtype=np.float64) for e in episodes if e.rewards is not None]
@@ -170,7 +174,7 @@ def _summarise(
     return DataSummary(
         episodes=len(episodes),
         frames=len(store.actions),
-        validation_episodes=len(episodes) - train.episode_count,
+        validation_episodes=validation.episode_count if validation else 0,
         return_mean=float(np.mean(returns)) if returns else None,
         has_rewards=store.rewards is not None,
         tasks=tasks,

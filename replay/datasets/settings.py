@@ -38,6 +38,8 @@ class DataSettings:
     reader_version: int = READER_VERSION
     # [height, width] that larger frames are brought down to. None is the robot's, or their own.
     image_size: tuple[Count, Count] | None = None
+    # Leaves out the steps whose `intervention` is false. Episodes with no such column stay whole.
+    only_corrections: bool = False
 
     def __post_init__(self) -> None:
         for key, values in (("weights", self.weights), ("units", self.units)):

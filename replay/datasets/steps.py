@@ -10,10 +10,14 @@ from functools import cached_property
 
 import numpy as np
 
+from replay.annotation import Annotator, annotated, table_of
 from replay.datasets.clips import Clip
 from replay.datasets.dataset import Dataset
 from replay.episode import Episode
-from replay.table import Batch, Draw
+from replay.episode_rollout import episode_rollout
+from replay.pooled import Pooled
+from replay.rollout import Rollout
+from replay.table import Batch, Draw, StepSource
 from replay.transitions import NONE, Trajectories, with_outcomes
 from robots.errors import InputError
 from robots.spec import Arrays
@@ -107,7 +111,14 @@ class StepStore:
     observation of step `s`, which is in episode `e`, is in row `s + e`.
     """
 
-    def __init__(self, datasets: Sequence[Dataset], tasks: Sequence[int], cache_bytes: int) -> None:
+    def __init__(
+        self,
+        datasets: Sequence[Dataset],
+        tasks: Sequence[int],
+        cache_bytes: int,
+        only_corrections: bool = False,
+    ) -> None:
+        """With `only_corrections`, no step is drawn that was recorded as a policy's own."""
         self.features = datasets[0].spec.observations
         self.cache = PictureCache(cache_bytes)
         self.origins = [(data, n) for data in datasets for n in range(data.episode_count)]
@@ -133,6 +144,9 @@ class StepStore:
         by_person = np.concatenate([_by_person(episode) for episode in episodes])
         self.continued = by_person == np.roll(by_person, -1)
         self.continued[self.lasts] = self.continued[self.dead_ends - 1] = False
+        self.drawn = by_person if only_corrections else np.ones_like(by_person)
+        stops = np.union1d(self.lasts, np.flatnonzero(~np.roll(self.drawn, -1)))
+        self.chunk_lasts = stops[np.searchsorted(stops, np.arange(len(by_person)))]
         # [steps + episodes, n]
         self.vectors = {
             key: np.concatenate([part for episode in episodes for part in _with_end(episode, key)])
@@ -178,7 +192,7 @@ class DemonstrationSteps(Trajectories):
         self, store: StepStore, episodes: np.ndarray, weights: Sequence[float] | None
     ) -> None:
         self._store, self._episodes, self._weights = store, episodes, weights
-        self.ids = np.flatnonzero(np.isin(store.episodes, episodes))  # ascending
+        self.ids = np.flatnonzero(np.isin(store.episodes, episodes) & store.drawn)  # ascending
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -202,6 +216,21 @@ class DemonstrationSteps(Trajectories):
         dataset, position = self._store.origins[self._episodes[number]]
         return dataset.episode(position)
 
+    def annotated(self, annotators: Sequence[Annotator], draw: Draw) -> StepSource:
+        """These episodes as `annotators` rewrite them, in memory."""
+        store, tables, weights = self._store, [], []
+        for dataset in np.unique(store.datasets[self._episodes]).tolist():
+            numbers = np.flatnonzero(store.datasets[self._episodes] == dataset)
+            rollouts = annotated(map(self._rollout, numbers.tolist()), annotators)
+            if table := table_of(rollouts, store.lengths[self._episodes[numbers]].sum(), draw):
+                tables.append(table)
+                weights += [self._weights[dataset]] if self._weights else []
+        return Pooled(tables, weights)
+
+    def _rollout(self, number: int) -> Rollout:
+        task = self._store.tasks[self._episodes[number]]
+        return episode_rollout(self.episode(number), self._store.features, task)
+
     def sample(self, draw: Draw, updates: int, rng: np.random.Generator) -> Batch:
         batch = self.gather(self._choose(draw, updates, rng), draw)
         return with_outcomes(self, batch, draw, rng) if draw.transitions else batch
@@ -210,7 +239,7 @@ class DemonstrationSteps(Trajectories):
         """The steps `ids`, without what they led to."""
         store = self._store
         episodes = store.episodes[ids]
-        last = store.lasts[episodes, None]
+        last = store.chunk_lasts[ids, None]
         ahead = ids[:, None] + np.arange(draw.horizon)
         optional: dict = {}
         if draw.memory_size:  # none was stored, so a sequence in mid-episode needs its burn-in
@@ -296,7 +325,7 @@ def _has_final(dataset: Dataset, number: int, vectors: Sequence[str]) -> bool:
 
 
 def _by_person(episode: Episode) -> np.ndarray:
-    return np.zeros(len(episode), bool) if episode.interventions is None else episode.interventions
+    return np.ones(len(episode), bool) if episode.interventions is None else episode.interventions
 
 
 def _with_end(episode: Episode, key: str) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,24 @@
+# @package _global_
+# A camera ACT that lifts about half the time, for the experiments of docs/improving.md.
+defaults:
+  - override /robot: so101_lift_table
+  - override /policy: act
+  - override /learner: bc
+
+stages:
+  demonstrations:
+    command: record
+    choose: { expert: so101_lift }
+    expert: { pace: 0.6, tolerant: true }
+    robot: ${robot}
+    episodes: 30
+    noise: 0.05
+data:
+  paths: ["${run_dir}/stages/demonstrations/dataset"]
+  validation_share: 0
+
+total_updates: 800
+policy: { options: { use_vae: false, dropout: 0, n_action_steps: 5 } }
+learner: { batch_size: 32, lr: 1e-3, schedule: cosine }
+eval: { every: null, episodes: 100, block_size: 50, metric: success_rate }
+checkpoint: { every: null }
