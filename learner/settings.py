@@ -90,6 +90,7 @@ class BCSettings(SharedSettings):
     validation_every: Count
     validation_steps: Count
     muon: Positive | None = None
+    precision: Literal["float32", "bfloat16"] = "float32"
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,8 @@ usage: python -m launch record checkpoint=RUN [key=value ...]
                         joint's largest step, is [-1, 1]; for choices, the chance of a random one
   only_successes=false  try each episode from new starts until it succeeds...
   attempts=50           ...at most this often
+  virtual_arm           words for `attach`: record on a virtual arm, in real time, such as
+                        [scene=so101_lift_camera,teleop=scripted]
   output                the dataset's folder; by default RUN_DIR/dataset
   run_dir               for the config, summary.json and the episodes so far; by default
                         OUTPUT.recording, or a new folder under runs/

@@ -40,9 +40,16 @@ class RecordConfig:
     only_successes: bool = False
     attempts: Count = 50
     output: Path | None = None
+    virtual_arm: tuple[str, ...] | None = None  # words for its `attach`, in place of a `robot`
 
     def __post_init__(self) -> None:
-        if (self.expert is None) == (self.checkpoint is None):
+        if self.virtual_arm is not None:
+            if self.expert or self.noise or self.only_successes:
+                raise InputError(
+                    "expert, noise and only_successes are for simulated robots. In virtual_arm, "
+                    "give teleop=scripted, with its teleop.expert and teleop.noise."
+                )
+        elif (self.expert is None) == (self.checkpoint is None):
             raise InputError("Say whom to record with one of checkpoint=RUN and expert=NAME.")
 
     @property

@@ -53,7 +53,8 @@ class AttachedRobots(ExperienceSource):
     def publish(self, publication: Publication) -> None:
         self.scores.steps[publication.latest.version] = self._step = publication.step
         if (words := self._config.virtual_arm) is not None and not self._rig:
-            self._rig = VirtualRig(self._config.run_dir / "virtual_arm", self._link.address, words)
+            linked = [f"link.address={self._link.address}", "rejoin=true"]
+            self._rig = VirtualRig(self._config.run_dir / "virtual_arm", [*linked, *words])
 
     def poll(self) -> None:
         """Store the episodes that have arrived, and only then acknowledge them."""
@@ -61,6 +62,8 @@ class AttachedRobots(ExperienceSource):
             return
         if self._rig:
             self._rig.tend()
+            if self._final:
+                self._rig.send_operator_away()
         self._report = self._link.ask(RobotActor.report, (), self._final)
         while uploads := self._report.uploads:
             for upload in uploads:

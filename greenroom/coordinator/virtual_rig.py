@@ -16,15 +16,17 @@ from pathlib import Path
 from greenroom.config.compose import robot_section
 from robots.errors import RunError
 from robots.virtual_arm.port_files import PORT_FILE, robot_overrides
+from robots.virtual_arm.shared import board
 
 log = logging.getLogger(__name__)
 
 _PARKING_SECONDS = 20.0
 _ARM_KEYS = ("servo_stiffness", "gear_wear", "scene", "model")
+_SCRIPTED = "teleop=scripted"
 
 
 class VirtualRig:
-    def __init__(self, folder: Path, address: str, overrides: Sequence[str]) -> None:
+    def __init__(self, folder: Path, overrides: Sequence[str]) -> None:
         """`overrides` are further words for `attach`, and those that are for the arm itself."""
         self._folder = folder
         folder.mkdir(exist_ok=True)
@@ -33,15 +35,25 @@ class VirtualRig:
         scene = dict(word.split("=", 1) for word in own).get("scene")
         self._attach = [
             *robot_overrides(folder, robot_section(scene) if scene else None),
-            f"link.address={address}",
             f"episodes_dir={folder / 'episodes'}",
-            "rejoin=true",
             *(word for word in overrides if word not in own),
         ]
+        if _SCRIPTED in overrides:
+            self._attach.append(f"teleop.folder='{folder}'")
         self._tether = os.pipe()
         self._children: dict[str, subprocess.Popen[bytes]] = {}
         self._start("virtual-arm", [f"folder={folder}", *own])
         log.info("A virtual arm is starting. Its logs are in %s.", folder)
+
+    @property
+    def has_left(self) -> bool:
+        """Whether `attach` has ended in good order."""
+        return "attach" in self._children and self._children["attach"].poll() == 0
+
+    def send_operator_away(self) -> None:
+        """A scripted one takes over no more."""
+        if _SCRIPTED in self._attach and "attach" in self._children:
+            board(self._folder)["unaided"] = True
 
     def tend(self) -> None:
         """Attach once the port is there. Raises RunError if either process has failed."""

@@ -4,7 +4,7 @@ import logging
 import shutil
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -12,7 +12,7 @@ from typing import Any
 
 from actors.demonstrator import Demonstrator, RecordingPlan, episode_id
 from evaluators.score import Score
-from greenroom.checkpoints.loading import load_saved_policy
+from greenroom.checkpoints.loading import load_saved_policy, load_snapshot
 from greenroom.checkpoints.run_folder import RunFolder, is_run, moved
 from greenroom.cluster.interface import Call, Cluster, Worker, WorkerLost, WorkerRole, WorkerSpec
 from greenroom.cluster.interruption import Interruption
@@ -27,6 +27,7 @@ from greenroom.config.tasks import to_tasks
 from greenroom.planning.checks import require_devices, try_robot
 from greenroom.planning.inputs import require_unchanged
 from greenroom.planning.plans import saved_expert
+from greenroom.run.arm_recording import record_on_arm
 from policies.scripted import scripted_snapshot
 from replay.episode import Episode
 from replay.journal import EpisodeJournal
@@ -41,25 +42,26 @@ log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.02
 _REPORT_SECONDS = 5.0
+_JOURNAL = "journal"
 
 
 def record(config: RecordConfig, overrides: Sequence[str] = ()) -> dict[str, Any]:
     """Returns what `summary.json` holds."""
     config = _completed(config)
-    plan, spec = plan_recording(config)
+    planned = plan_recording(config) if config.virtual_arm is None else None
     with closing(_open_folder(config, overrides)) as folder:
         if config.checkpoint:
-            require_unchanged(folder.path, {str(config.checkpoint): plan.snapshot.sha256()})
+            snapshot = planned[0].snapshot if planned else load_snapshot(config.checkpoint)
+            require_unchanged(folder.path, {str(config.checkpoint): snapshot.sha256()})
         summary = folder.read_summary()
         if summary.get("status") == "success" and config.dataset.exists():
             log.info("%s is already recorded.", config.dataset)
             return summary
         started, summary = time.monotonic(), folder.new_summary()
         folder.write_summary(summary)
-        journal = EpisodeJournal(folder.path / "journal", spec)
         try:
-            _fill(journal, config, plan)
-            summary |= {"status": "success", "data": _write(journal, config)}
+            episodes = _simulated(config, *planned) if planned else record_on_arm(config)
+            summary |= {"status": "success", "data": _described(episodes, config)}
         except KeyboardInterrupt:
             summary["status"] = "stopped"
             resume = argument("resume", folder.path)
@@ -71,7 +73,8 @@ def record(config: RecordConfig, overrides: Sequence[str] = ()) -> dict[str, Any
         finally:
             summary["seconds"] = time.monotonic() - started
             folder.write_summary(summary)
-        shutil.rmtree(journal.folder)
+        if planned:
+            shutil.rmtree(folder.path / _JOURNAL)
         return summary
 
 
@@ -106,6 +109,8 @@ def plan_recording(config: RecordConfig) -> tuple[RecordingPlan, RobotSpec]:
 
 def _completed(config: RecordConfig) -> RecordConfig:
     """With the robot and tasks of the checkpoint's run, where the config names none."""
+    if config.virtual_arm is not None:
+        return config
     robot, tasks = config.robot, config.tasks
     trained = load_saved_policy(config.checkpoint).origin.config if config.checkpoint else {}
     if trained.get("tasks", {}).get("condition"):  # its policy must be told the task in its way
@@ -190,15 +195,21 @@ def _played(
                 raise error.at(f"episode {index}") from None
 
 
-def _write(journal: EpisodeJournal, config: RecordConfig) -> dict[str, Any]:
+def _simulated(config: RecordConfig, plan: RecordingPlan, spec: RobotSpec) -> Iterable[Episode]:
     from replay.datasets.writer import write_dataset  # imports pyarrow
 
+    journal = EpisodeJournal(config.run_dir / _JOURNAL, spec)
+    _fill(journal, config, plan)
     # It appears whole or not at all, so one that is there was written just before a kill.
     if not (config.dataset / "meta/info.json").exists():
         write_dataset(config.dataset, journal.spec, journal.episodes())
+    return journal.episodes()
+
+
+def _described(episodes: Iterable[Episode], config: RecordConfig) -> dict[str, Any]:
     outcomes = [
         Outcome(float(e.rewards.sum(dtype=float)), len(e), e.success, e.task.id)
-        for e in journal.episodes()
+        for e in episodes
         if e.rewards is not None
     ]
     score = Score(outcomes)

@@ -213,7 +213,11 @@ def _check_stages(config: Config, made: tuple[Path, ...] = ()) -> None:
         with in_stage(name):
             if isinstance(stage, Config):
                 _check_stages(stage, made)
-            elif isinstance(stage, RecordConfig) and _exists_already(stage.checkpoint, made):
+            elif (
+                isinstance(stage, RecordConfig)
+                and stage.virtual_arm is None
+                and _exists_already(stage.checkpoint, made)
+            ):
                 plan_recording(stage)
         made += (_result_of(stage),)
     check_robot(config)

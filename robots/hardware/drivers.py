@@ -36,6 +36,8 @@ def build_teleoperator(section: Mapping[str, Any]) -> Any:
     from lerobot.teleoperators import TeleoperatorConfig, make_teleoperator_from_config
 
     values = {key: value for key, value in section.items() if value is not None}
+    if values.get("type") == "scripted":
+        importlib.import_module("robots.virtual_arm.teleoperator")  # which registers it
     kind = _config_class(
         TeleoperatorConfig, "lerobot.teleoperators", values.pop("type", ""), "teleop"
     )

@@ -118,12 +118,13 @@ class Lift(Twin):
         self._set_scene(0, seed, task)
         return self.qpos[0, 6:], self.batch.bind("mocap_pos")[0]
 
-    def verdict(self, qpos: np.ndarray, mocap_pos: np.ndarray) -> tuple[float, bool]:
-        """The reward and success of another simulation's state. It takes the first row's place."""
+    def verdict(self, qpos: np.ndarray, mocap_pos: np.ndarray) -> tuple[Arrays, float, bool]:
+        """Another simulation's true state, reward and success. It takes the first row's place."""
         self.qpos[0], self.batch.bind("mocap_pos")[0] = qpos, mocap_pos
-        environment = self._environment(np.zeros(1, int), to_readings(qpos[None, :6]))
-        rewards, success = self._judge({ENVIRONMENT_STATE: environment})
-        return float(rewards[0]), bool(success[0])
+        readings = to_readings(qpos[None, :6])
+        truth = {STATE: readings, ENVIRONMENT_STATE: self._environment(np.zeros(1, int), readings)}
+        rewards, success = self._judge(truth)
+        return truth, float(rewards[0]), bool(success[0])
 
     def stop(self) -> None:
         super().stop()

@@ -1,6 +1,5 @@
 """Puts a virtual arm's props back, and takes its word for reward and success."""
 
-import time
 from functools import cached_property
 from pathlib import Path
 
@@ -9,9 +8,7 @@ import numpy as np
 from robots.hardware.judges import Judge, Verdict
 from robots.spec import Arrays
 from robots.task import Task
-from robots.virtual_arm.shared import board
-
-_SHOWN_SECONDS = 0.3  # by which every camera has a frame of the new scene
+from robots.virtual_arm.shared import board, is_ready
 
 
 class VirtualJudge(Judge):
@@ -23,8 +20,7 @@ class VirtualJudge(Judge):
         self._board["asked"] += 1
 
     def is_ready(self) -> bool:
-        laid = self._board["laid"] == self._board["asked"]
-        return bool(laid and time.monotonic() - self._board["laid_at"] > _SHOWN_SECONDS)
+        return is_ready(self._board)
 
     def judge(self, observation: Arrays) -> Verdict:
         return Verdict(float(self._board["reward"]), bool(self._board["success"]))

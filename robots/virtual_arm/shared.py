@@ -1,4 +1,4 @@
-"""What the virtual arm, its cameras and its judge tell each other, through mapped files."""
+"""What the virtual arm, its cameras, its judge and its operator share, in mapped files."""
 
 import time
 from pathlib import Path
@@ -8,16 +8,21 @@ import numpy as np
 from robots.errors import InputError
 
 FRAME = (120, 160, 3)  # as drawn; a camera scales it up
+SPEC_FILE = "twin.json"  # the spec of the twin whose scene it has
+_SHOWN_SECONDS = 0.3  # by which every camera has a frame of a new scene
 _KEPT = 4  # frames, so that none is overwritten while it is read
 _BOARD = np.dtype(
     [
         ("poses", float, 20),  # as `poses_of` gives them, and then zeros
+        ("readings", float, 6),  # the twin's true observation...
+        ("environment", float, 20),  # ...and then zeros
         ("reward", float),
         ("success", np.int64),
         ("seed", np.int64),  # of the props that the judge has asked for...
         ("asked", np.int64),  # ...in its nth request
         ("laid", np.int64),  # the last request that was met...
         ("laid_at", float),  # ...and when
+        ("unaided", np.int64),  # a scripted operator is to keep its hands off
     ]
 )
 _FILM = np.dtype(
@@ -27,6 +32,12 @@ _FILM = np.dtype(
 
 def board(folder: Path, create: bool = False) -> np.ndarray:
     return _mapped(folder / "table", _BOARD, create)
+
+
+def is_ready(shared: np.ndarray) -> bool:
+    """Whether the props that were last asked for lie on the table, and the cameras show them."""
+    laid = shared["laid"] == shared["asked"]
+    return bool(laid and time.monotonic() - shared["laid_at"] > _SHOWN_SECONDS)
 
 
 class Film:

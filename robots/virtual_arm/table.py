@@ -1,5 +1,6 @@
 """The cube and the bin in front of a virtual arm."""
 
+import json
 import multiprocessing
 import time
 from collections.abc import Mapping
@@ -12,10 +13,11 @@ from robots.errors import InputError, RunError
 from robots.recipe import Recipe
 from robots.so101.lift import Lift
 from robots.so101.single_arm import SingleArm
+from robots.spec import ENVIRONMENT_STATE, STATE
 from robots.task import DEFAULT_TASK
 from robots.virtual_arm.filming import film
 from robots.virtual_arm.room import room_model
-from robots.virtual_arm.shared import Film, board
+from robots.virtual_arm.shared import SPEC_FILE, Film, board
 
 PERIOD = 0.006  # seconds of quiet on the bus, after which the table is tended
 
@@ -33,6 +35,7 @@ class Table:
     def open(self, folder: Path, arm: SingleArm) -> None:
         self._arm, self._board = arm, board(folder, create=True)
         self._board["asked"] = 1
+        (folder / SPEC_FILE).write_text(json.dumps(self.twin.spec.to_json()))
         for name in self.twin.cameras:
             Film(folder, name, create=True)
         # Apart, since a frame takes longer to draw than the driver waits for an answer.
@@ -53,7 +56,9 @@ class Table:
             shared["laid_at"], shared["laid"] = time.monotonic(), asked
         poses = np.concatenate((data.qpos, data.mocap_pos.ravel(), data.mocap_quat.ravel()))
         shared["poses"][: len(poses)] = poses
-        shared["reward"], shared["success"] = twin.verdict(data.qpos, data.mocap_pos)
+        truth, shared["reward"], shared["success"] = twin.verdict(data.qpos, data.mocap_pos)
+        shared["readings"], (environment,) = truth[STATE][0], truth[ENVIRONMENT_STATE]
+        shared["environment"][: len(environment)] = environment
 
     def close(self) -> None:
         self._filming.kill()
