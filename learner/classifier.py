@@ -63,23 +63,26 @@ def split(
 
 def fit(classifier: SuccessClassifier, episodes: Sequence[Marked]) -> None:
     """Logistic regression, in which successes and failures weigh the same."""
-    features, labels = [], []
+    features, labels, weights = [], [], []
     for dataset, number, success in episodes:
-        last = len(dataset.vector_episodes[number]) - 1
+        last = len(dataset.vector_episodes[number])
         end = _EARLY_SHARE * last if success else last
         without = np.linspace(0, end, _OTHER_FRAMES).astype(int).tolist()
         shown = list(range(max(last + 1 - _LAST_FRAMES, int(end) + 1), last + 1))
         steps = sorted({*without, *shown})
         features.append(classifier.features(_pictures(classifier, dataset, number, steps)))
-        labels += [step in shown for step in steps]
-    weight, bias = _regress(torch.cat(features), torch.tensor(labels).float())
+        labels += [success and step in shown for step in steps]
+        weights += [*[1 / (len(steps) - 1)] * (len(steps) - 1), 1]  # the mark is of the last
+    weight, bias = _regress(
+        torch.cat(features), torch.tensor(labels).float(), torch.tensor(weights)
+    )
     classifier.head.load_state_dict({"weight": weight[None], "bias": bias})
 
 
 def score(classifier: SuccessClassifier, episodes: Sequence[Marked]) -> ClassifierScore:
     marks, said = np.array([success for *_, success in episodes]), []
     for dataset, number, _ in episodes:
-        last = [len(dataset.vector_episodes[number]) - 1]
+        last = [len(dataset.vector_episodes[number])]
         said.append(classifier.is_success(_pictures(classifier, dataset, number, last))[0])
     verdicts = np.array(said)
     return ClassifierScore(
@@ -94,16 +97,23 @@ def score(classifier: SuccessClassifier, episodes: Sequence[Marked]) -> Classifi
 def _pictures(
     classifier: SuccessClassifier, dataset: Dataset, number: int, steps: Sequence[int]
 ) -> Arrays:
-    return {key: dataset.cameras[key].clips[number].read(steps) for key in classifier.cameras}
+    """`steps` ascend to the episode's length, which stands for where its last action led."""
+    pictures = {}
+    for key in classifier.cameras:
+        clip, final = dataset.cameras[key].clips[number], dataset.cameras[key].finals[number]
+        frames = clip.read(np.minimum(steps, steps[-1] - 1).tolist())
+        pictures[key] = np.concatenate([frames[:-1], final.read([0])]) if final else frames
+    return pictures
 
 
-def _regress(features: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+def _regress(features: Tensor, labels: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
     mean, spread = features.mean(0), features.std(0)
     spread += spread.mean() / 4 + 1e-6  # or a feature that is nearly always 0 would count hugely
     standard = (features - mean) / spread
     weight = torch.zeros(features.shape[1], requires_grad=True)
     bias = torch.zeros(1, requires_grad=True)
-    balance = torch.where(labels > 0, 0.5 / labels.mean(), 0.5 / (1 - labels.mean()))
+    shares = (weights * labels).mean(), (weights * (1 - labels)).mean()
+    balance = weights / torch.where(labels > 0, *shares) / 2
     solver = torch.optim.LBFGS([weight, bias], max_iter=200, line_search_fn="strong_wolfe")
 
     def loss() -> Tensor:

@@ -12,7 +12,7 @@ from learner.hooks import Hook, Metrics, Minibatch
 from learner.sequences import policy_draw
 from learner.settings import PPOSettings, SACSettings
 from policies.network import NetworkPolicy
-from policies.network_settings import SQUASHED_POLICY
+from policies.network_settings import SQUASHED_POLICY, NetworkSettings
 from policies.overlay import Overlay, with_overlay
 from policies.policy import StochasticPolicy, build_policy
 from policies.residual import ResidualPolicy, with_residual
@@ -20,6 +20,7 @@ from policies.squashed import SquashedPolicy
 from replay.table import DEMONSTRATIONS, REHEARSAL, Draw
 from robots.errors import InputError
 from robots.recipe import Recipe
+from robots.settings.validation import validated
 
 
 class CriticWarmup(Hook):
@@ -63,7 +64,7 @@ def for_sac(setup: Setup, settings: SACSettings) -> SquashedPolicy | Overlay:
         return policy
     if setup.inherited:
         limit = own.noise_limit if own.overlay == "steering" else own.residual_limit
-        head = own.overlay_network, own.overlay_image_side
+        head = validated(NetworkSettings, own.overlay_network), own.overlay_image_side
         return with_overlay(policy, setup.spec or policy.spec, own.overlay, limit, *head)
     if type(policy) is not NetworkPolicy:
         raise InputError(

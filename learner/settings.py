@@ -12,7 +12,6 @@ from policies.network_settings import NetworkSettings
 from policies.overlay_settings import OverlayKind
 from robots.errors import InputError
 from robots.settings.types import Count, Positive, Share
-from robots.settings.validation import validated
 
 type Rate = Annotated[float, Gt(0), Le(1)]
 
@@ -127,12 +126,8 @@ class SACSettings(ActorCriticSettings):
     overlay: OverlayKind = "residual"
     residual_limit: Positive = 0.5
     noise_limit: Positive = 1.5
-    overlay_network: dict[str, Any] = field(default_factory=dict)
+    overlay_network: NetworkSettings = field(default_factory=NetworkSettings)
     overlay_image_side: Annotated[int, Ge(8), Le(1024)] = 64
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        validated(NetworkSettings, self.overlay_network, "learner.overlay_network.")
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ The head adds to each action (Johannink et al., 2019), or chooses the noise that
 policy starts from (DSRL; Wagenmaker et al., 2025).
 """
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from policies.runner import PolicyRunner
 from policies.squashed import SquashedPolicy
 from robots.errors import InputError
 from robots.recipe import Recipe
+from robots.settings.validation import as_stored
 from robots.spec import RobotSpec
 
 
@@ -63,17 +63,17 @@ def with_overlay(
     spec: RobotSpec,
     kind: OverlayKind,
     limit: float,
-    network: Mapping[str, Any],
+    network: NetworkSettings,
     image_side: int,
 ) -> Overlay:
     """It acts as `base` does until it has learned something."""
-    _require_suited(base, spec, kind, NetworkSettings(**network))
+    _require_suited(base, spec, kind, network)
     settings = FrozenBase.describe(base.snapshot(0)) | {
         "kind": kind,
         "size": base.noise_size if kind == "steering" else spec.action.shape[0],
         "limit": limit,
         "base_chunk": base.chunk,
-        "network": dict(network),
+        "network": as_stored(network),
         "image_side": image_side,
     }
     policy = build_policy(Recipe(OVERLAYS[kind], settings), spec, new=False)

@@ -5,3 +5,4 @@ defaults:
   - _self_
 
 lag: 0 # a person should not have to correct the same fault twice
+noise: 0.01 # the person should correct the policy, and not its exploration

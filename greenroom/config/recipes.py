@@ -9,6 +9,7 @@ from pydantic_core import to_jsonable_python
 
 from policies.lerobot.settings import LEROBOT_POLICY
 from policies.network_settings import NETWORK_POLICY, RESIDUAL_POLICY, SQUASHED_POLICY
+from policies.overlay_settings import OVERLAYS
 from robots.errors import InputError
 from robots.recipe import Recipe
 from robots.settings.arguments import arguments_of, schema_of
@@ -21,6 +22,7 @@ _SETTINGS_OF = {
     SQUASHED_POLICY: "policies.network_settings.NetworkSettings",
     LEROBOT_POLICY: "policies.lerobot.settings.LeRobotSettings",
     RESIDUAL_POLICY: "policies.network_settings.ResidualSettings",
+    **dict.fromkeys(OVERLAYS.values(), "policies.overlay_settings.OverlaySettings"),
     "learner.ppo.PPO": "learner.settings.PPOSettings",
     "learner.bc.BC": "learner.settings.BCSettings",
     "learner.sac.SAC": "learner.settings.SACSettings",

@@ -167,7 +167,7 @@ def test_the_virtual_experiment_scores_the_policy_it_was_given_on_its_own_arm(re
 
 def test_a_runs_virtual_arm_ends_when_the_run_is_killed(tmp_path):
     script = "from greenroom.coordinator.virtual_rig import *\n"
-    script += "VirtualRig(Path('.'), '', []); input()"
+    script += "VirtualRig(Path('.'), []); input()"
     with subprocess.Popen(
         [sys.executable, "-c", script], cwd=tmp_path, stdin=subprocess.PIPE
     ) as run:
