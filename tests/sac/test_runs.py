@@ -7,6 +7,7 @@ import sys
 import pytest
 
 import greenroom
+from greenroom.checkpoints.loading import load_snapshot
 from robots.errors import InputError
 from tests.imitation.homing import ROBOT, ROUNDS
 from tests.running import QUIET, launch, metrics, summary, train
@@ -71,7 +72,7 @@ def test_its_policy_acts_without_torch(finished):
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
-def test_it_starts_from_a_squashed_clone_and_refuses_another(finished, tmp_path):
+def test_it_starts_from_a_squashed_clone_and_freezes_another(finished, tmp_path):
     data = f"data.paths=[{finished}/stages/demonstrations/dataset]"
     robot = ["robot=so101_reach", "eval.episodes=0"]
     onwards = [*robot, "learner=sac", *ROUNDS, "total_steps=64"]
@@ -83,8 +84,9 @@ def test_it_starts_from_a_squashed_clone_and_refuses_another(finished, tmp_path)
     result = train(tmp_path / "a", *onwards, f"init_from={tmp_path}/squashed")
     assert metrics(tmp_path / "a", "learner/critic_loss")
     assert result["weights_sha256"] == clones["squashed"]["weights_sha256"]  # still warming up
-    with pytest.raises(InputError, match="BC with policy=squashed"):
-        train(tmp_path / "b", *onwards, f"init_from={tmp_path}/mlp")
+    train(tmp_path / "b", *onwards, f"init_from={tmp_path}/mlp")
+    frozen = load_snapshot(tmp_path / "b").policy.settings["base_sha256"]
+    assert frozen == clones["mlp"]["weights_sha256"]
 
 
 def test_discrete_actions_are_refused(tmp_path):

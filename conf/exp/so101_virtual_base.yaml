@@ -1,0 +1,15 @@
+# @package _global_
+# The ACT of so101_lift_base, from demonstrations on the virtual arm, in real time.
+defaults:
+  - so101_lift_base
+  - override /robot: so101_virtual_lift
+  - _self_
+
+stages:
+  demonstrations:
+    choose: { expert: null }
+    expert: null
+    robot: null
+    noise: 0
+    virtual_arm: [scene=so101_lift_camera, robot=so101_virtual_lift, teleop=scripted, teleop.noise=0.05]
+eval: { episodes: 0 }
