@@ -100,10 +100,11 @@ class Learner:
         metrics = {f"learner/{name}": value for name, value in mean_metrics(results).items()}
         return self._end_round(start, len(updates), metrics, {})
 
-    def state(self) -> LearnerState:
+    def state(self, with_frozen: bool = True) -> LearnerState:
         rest = {k: v for k, v in self.algorithm.state_dict().items() if not k.startswith(_POLICY)}
         arrays = to_arrays(rest) | save_optimisers(self.algorithm)
-        return LearnerState(self.algorithm.policy.snapshot(self._version), arrays)
+        snapshot = self.algorithm.policy.snapshot(self._version)
+        return LearnerState(snapshot if with_frozen else snapshot.without_frozen(), arrays)
 
     def _take_over(self, kept: Arrays) -> None:
         """Another run's critics and optimisers, with this run's rates."""

@@ -11,9 +11,10 @@ from annotated_types import Ge, Gt, Le, Lt
 from policies.network_settings import NetworkSettings
 from policies.overlay_settings import OverlayKind
 from robots.errors import InputError
-from robots.settings.types import Count, Positive, Share
+from robots.settings.types import Count, NonNegative, Positive, Share, one_of
 
 type Rate = Annotated[float, Gt(0), Le(1)]
+type Auto = Literal["auto"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,15 +80,18 @@ class PPOSettings(ActorCriticSettings):
 @dataclass(frozen=True)
 class BCSettings(SharedSettings):
     loss: Literal["mse", "l1", "likelihood"]
-    batch_size: Count
-    lr: Positive
-    schedule: Literal["constant", "linear", "cosine"]
-    weight_decay: Annotated[float, Ge(0)]
-    max_grad_norm: Positive | None
+    batch_size: Annotated[Count | Auto, one_of("a whole number greater than 0, or auto")]
+    lr: Annotated[Positive | Auto, one_of("a number greater than 0, or auto")]
+    schedule: Literal["constant", "linear", "cosine", "auto"]
+    weight_decay: Annotated[NonNegative | Auto, one_of("a number of 0 or more, or auto")]
+    max_grad_norm: Annotated[
+        Positive | Auto | None, one_of("a number greater than 0, auto or null")
+    ]
     noise: Positive | None
     update_normalisers: bool
     validation_every: Count
     validation_steps: Count
+    optimiser: Literal["auto", "adam"] = "auto"
     muon: Positive | None = None
     precision: Literal["float32", "bfloat16"] = "float32"
 

@@ -82,8 +82,12 @@ class Learning:
         return replace(update, snapshot=snapshot, metrics=update.metrics | serving.metrics)
 
     def state(self) -> tuple[LearnerState, ReplayState]:
-        calls = self._learner.call(LearnerInterface.state), self._replay.call(ReplayService.state)
-        return self._finish(calls[0]), self._finish(calls[1])
+        learner = self._learner.call(LearnerInterface.state, False)
+        replay = self._replay.call(ReplayService.state)
+        state = self._finish(learner)
+        return replace(state, snapshot=state.snapshot.with_frozen(self._first)), self._finish(
+            replay
+        )
 
     def stop(self) -> None:
         self._learner.stop()

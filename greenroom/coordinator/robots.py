@@ -127,7 +127,7 @@ class AttachedRobots(ExperienceSource):
     def _score_final(self, final: Snapshot, wait: Callable[[], None]) -> None:
         """Robots score it for as long as any makes progress, or a virtual arm is still expected."""
         wanted, expected = self._config.eval.robot_episodes, self._rig is not None
-        self._final, self._next_poll = final if wanted else None, 0
+        self._final, self._next_poll = final.without_frozen() if wanted else None, 0
         self.poll()
         if wanted and (expected or self._report.scorers):
             log.info("The final policy plays %d episodes on the robot.", wanted)
