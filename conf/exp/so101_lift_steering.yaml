@@ -6,11 +6,8 @@ defaults:
 
 stages:
   base:
-    choose: { exp: so101_lift_bc, policy: diffusion }
-    policy: { options: { num_inference_steps: 5 } }
-    total_updates: 1500
-    learner: { batch_size: 64, lr: 3e-3, schedule: cosine }
-    eval: { every: null, episodes: 0 }
+    choose: { exp: so101_lift_diffusion }
+    eval: { episodes: 0 } # this run scores it first
 init_from: ${run_dir}/stages/base
 
 total_steps: 100_000

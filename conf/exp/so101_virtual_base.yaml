@@ -7,7 +7,6 @@ defaults:
 
 stages:
   demonstrations:
-    choose: { expert: null }
     expert: null
     robot: null
     noise: 0
