@@ -1,7 +1,7 @@
 """The link between an environment and a trainer.
 
-`serve` is the client. `LinkVectorEnv` and `greenroom_link.sb3.LinkVecEnv` give any trainer the
-environments of its clients.
+`serve` is the client. `LinkVectorEnv`, `greenroom_link.sb3.LinkVecEnv` and
+`greenroom_link.rlinf.LinkEnv` give any trainer the environments of its clients.
 """
 
 from importlib import import_module

@@ -102,17 +102,17 @@ class LinkVectorEnv(VectorEnv):
         self.step_async(actions)
         return self.step_wait()
 
-    def step_async(self, actions: Any) -> None:
+    def step_async(self, actions: Any, held: np.ndarray | None = None) -> None:
+        """The clients of the rows marked in `held` get no action, and their rows are idle."""
         actions = np.asarray(actions)
         if self._seen is None:
             raise LinkError("Call reset() before step().")
         if actions.shape != self._action_shape:
             raise LinkError(f"The actions have shape {actions.shape}, not {self._action_shape}.")
-        self._stepping = [
-            client
-            for client in self._pool.active
-            if not (self._next_step_reset and self._resetting[client.rows].any())
-        ]
+        idle = self._resetting if held is None else self._resetting | held
+        self._stepping = self._pool.active.copy()
+        if np.count_nonzero(idle):
+            self._stepping = [client for client in self._stepping if not idle[client.rows].any()]
         with self._pool.lock:
             self._pool.play(self._stepping, actions)
 
