@@ -53,6 +53,12 @@ class Score:
         """The mean over steps of each metric that the robot reported."""
         return mean_metrics(outcome.metrics for outcome in self.outcomes)
 
+    @property
+    def trial(self) -> list[float]:
+        """The mean return of each episode of a trial in turn. Empty if none were played."""
+        trials = [outcome.trial for outcome in self.outcomes if outcome.trial]
+        return np.mean(trials, axis=0).tolist() if trials else []
+
     def by_task(self) -> dict[str, "Score"]:
         tasks = dict.fromkeys(outcome.task for outcome in self.outcomes)
         return {task: Score([o for o in self.outcomes if o.task == task]) for task in tasks}
@@ -80,6 +86,7 @@ class Score:
         }
         metrics["return_ci_low"], metrics["return_ci_high"] = self.return_ci95 or (None, None)
         metrics |= {f"metrics/{name}": mean for name, mean in self.robot_metrics.items()}
+        metrics |= {f"trial/{n}/return_mean": mean for n, mean in enumerate(self.trial, start=1)}
         for kind, group in (("tasks", self.by_task()), ("shots", self.by_shots())):
             for name, score in group.items() if len(group) > 1 else ():
                 metrics[f"{kind}/{name}/return_mean"] = score.return_mean
@@ -95,7 +102,9 @@ class Score:
         means = self.robot_metrics
         spoken = [name for name in means if not name.startswith(REWARD_PREFIX)]
         text += "".join(f", {name} {means[name]:.4g}" for name in spoken[:_MOST_SPOKEN_METRICS])
-        text += f" over {len(self.outcomes)} episodes"
+        text += f" over {len(self.outcomes)} {'trials' if self.trial else 'episodes'}"
+        if self.trial:
+            text += f"; by episode, {', '.join(f'{mean:.4g}' for mean in self.trial)}"
         by_shots = [
             f"{n}: {s.return_mean:.4g}" if s.success_rate is None else f"{n}: {s.success_rate:.1%}"
             for n, s in self.by_shots().items()
@@ -112,7 +121,7 @@ class Score:
             "success_rate": self.success_rate,
             "length_mean": self.length_mean,
             "returns": self.returns,
-        } | ({"metrics": means} if means else {})
+        } | {key: value for key, value in (("metrics", means), ("trial", self.trial)) if value}
 
 
 def _student_975(degrees: int) -> float:

@@ -10,6 +10,7 @@ from robots.episodes import Episodes
 from robots.metrics import MetricSums
 from robots.robot import Step
 from robots.spec import HISTORY, Arrays
+from robots.trials import Trials
 
 LABEL = "expert_action"  # in `extras`: what an expert would have done, in the robot's units
 
@@ -110,6 +111,7 @@ class Outcome:
     task: str
     shots: int | None = None  # the demonstrations that it was shown, where their number was set
     metrics: MetricSums = field(default_factory=dict)  # in evaluation: over its own steps
+    trial: tuple[float, ...] = ()  # where it is a trial, the return of each of its episodes
 
     @classmethod
     def of(cls, episodes: Episodes, row: int, step: Step) -> "Outcome":
@@ -117,6 +119,6 @@ class Outcome:
         success = None if step.success is None else bool(step.success[row])
         task = episodes.tasks[episodes.task_indices[row]]
         shots = task.shots if isinstance(task, DemonstratedTask) else None
-        return cls(
-            float(episodes.returns[row]), int(episodes.lengths[row]), success, task.id, shots
-        )
+        trial = episodes.robot.returns[row].tolist() if isinstance(episodes.robot, Trials) else ()
+        total, length = float(episodes.returns[row]), int(episodes.lengths[row])
+        return cls(total, length, success, task.id, shots, trial=tuple(trial))

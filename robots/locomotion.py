@@ -1,10 +1,12 @@
 """Gymnasium's HalfCheetah-v5, Hopper-v5 and Walker2d-v5, computed on whole arrays."""
 
+import math
 import warnings
 from abc import abstractmethod
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -23,6 +25,7 @@ class PlanarRunner(MujocoRobot):
     """Paid for speed along x, which is `qpos[0]` and the one coordinate it does not observe."""
 
     time_limit = 1000
+    task_params: tuple[str, ...] = ("model",)
 
     name: str
     model_file: str
@@ -88,7 +91,7 @@ class PlanarRunner(MujocoRobot):
         return np.concatenate((self.qpos[:, 1:], self.qvel), axis=1, dtype=np.float32)
 
     def _use_model(self, row: int, task: Task) -> mujoco.MjModel:
-        refuse_unknown_params(task, ("model",))
+        refuse_unknown_params(task, self.task_params)
         path = task.params.get("model")
         if not isinstance(path, str | None):
             raise InputError(f"Task {task.id} has model={path!r}. It must be an MJCF file's path.")
@@ -127,6 +130,34 @@ class HalfCheetah(PlanarRunner):
 
     def _judge(self, speed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return speed, np.zeros(self.size, bool)
+
+
+class CheetahVelocity(HalfCheetah):
+    """Paid for running at its task's `speed`, which it does not observe (Finn et al., 2017)."""
+
+    name = "CheetahVelocity"
+    time_limit = 200
+    control_cost = 0.05
+    task_params = ("model", "speed")
+
+    def __init__(self, size: int) -> None:
+        super().__init__(size)
+        self._targets = np.zeros(size)
+
+    def reset(self, rows: np.ndarray, seeds: Sequence[int], tasks: Sequence[Task]) -> Arrays:
+        first = super().reset(rows, seeds, tasks)
+        for row, task in zip(rows, tasks, strict=True):
+            speed: Any = task.params.get("speed")
+            if type(speed) not in (int, float) or not math.isfinite(speed):
+                raise InputError(
+                    f"Task {task.id} has speed={speed!r}. It must be a number, in m/s: give "
+                    "tasks.train=[{id: slow, params: {speed: 0.5}}], or tasks.sampler."
+                )
+            self._targets[row] = speed
+        return first
+
+    def _judge(self, speed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return -np.abs(speed - self._targets), np.zeros(self.size, bool)
 
 
 class UprightRunner(PlanarRunner):

@@ -14,10 +14,11 @@ import numpy as np
 from robots.demonstrated_task import DemonstratedTask, SketchLayout
 from robots.errors import InputError
 from robots.recipe import Recipe
-from robots.robot import Robot, Step
+from robots.robot import Step
 from robots.seeds import derive_rng, derive_seed
 from robots.spec import Arrays, Feature
 from robots.task import Task
+from robots.wrapper import RobotWrapper
 
 TASK = "observation.task"
 
@@ -64,23 +65,12 @@ def showing_task(robot: Recipe, feature: Feature | None) -> Recipe:
     return Recipe(f"{__name__}.{ShowingTask.__name__}", settings)
 
 
-class ShowingTask(Robot):
+class ShowingTask(RobotWrapper):
     def __init__(self, size: int, robot: Mapping[str, Any], feature: Mapping[str, Any]) -> None:
-        super().__init__(size)
-        self.inner: Robot = Recipe.from_json(robot).build(Robot, size)
-        self._feature, spec = Feature.from_json(feature), self.inner.spec
-        if TASK in spec.observations or not self.inner.simulated:
-            self.inner.stop()
-            why = f"has its own {TASK}" if self.inner.simulated else "is not simulated"
-            raise InputError(f"tasks.condition must be null for {spec.name}, which {why}.")
-        self.spec = replace(spec, observations={**spec.observations, TASK: self._feature})
-        self.time_limit, self.notes = self.inner.time_limit, self.inner.notes
-        self.findings, self.goals = self.inner.findings, self.inner.goals
+        super().__init__(size, robot)
+        self._feature = Feature.from_json(feature)
+        self.add_feature(TASK, self._feature, "tasks.condition")
         self._codes = np.zeros((size, *self._feature.shape), np.float32)
-
-    @property
-    def saves_state(self) -> bool:
-        return self.inner.saves_state
 
     def reset(self, rows: np.ndarray, seeds: Sequence[int], tasks: Sequence[Task]) -> Arrays:
         self._codes[rows] = [
@@ -91,21 +81,6 @@ class ShowingTask(Robot):
     def step(self, actions: np.ndarray) -> Step:
         step = self.inner.step(actions)
         return replace(step, observation={**step.observation, TASK: self._codes.copy()})
-
-    def adjust(self, settings: Mapping[str, float]) -> None:
-        self.inner.adjust(settings)
-
-    def stop(self) -> None:
-        self.inner.stop()
-
-    def get_state(self) -> Arrays | None:
-        return self.inner.get_state()
-
-    def set_state(self, state: Arrays) -> None:
-        self.inner.set_state(state)
-
-    def render(self, row: int) -> np.ndarray:
-        return self.inner.render(row)
 
 
 def _numbers(value: Any, name: str = "params") -> Iterator[tuple[str, float]]:

@@ -15,8 +15,9 @@ from robots.settings.spelling import plain
 from robots.settings.validation import validated
 from robots.spec import Feature
 from robots.task import DEFAULT_TASK, Task
-from robots.task_feature import encode_task, id_feature, params_feature
+from robots.task_feature import encode_task, id_feature, params_feature, showing_task
 from robots.task_sampler import TaskSampler
+from robots.trials import in_trials
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class TaskSettings:
     earlier: tuple[Task, ...] | None = None  # None until `init_from` has been read
     shots: Annotated[int, Gt(0), Le(1024)] = 4
     keyframes: Annotated[int, Gt(0), Le(1024)] = 4
+    trial: Annotated[int, Gt(0), Le(1000)] | None = None
 
     def __post_init__(self) -> None:
         for name in ("train", "test", "earlier"):
@@ -46,7 +48,7 @@ class TaskSettings:
             )
         if feature := self.feature:
             self._require_encodable(feature)
-        if self.few_shot:
+        if self.few_shot or self.trial:
             self._require_unseen()
 
     @property
@@ -74,12 +76,16 @@ class TaskSettings:
     def few_shot(self) -> bool:
         return self.condition == "demonstrations"
 
+    def posed_to(self, robot: Recipe, feature: Feature | None = None) -> Recipe:
+        """That robot as a policy meets it: showing the task as `feature`, and playing trials."""
+        return in_trials(showing_task(robot, feature or self.feature), self.trial)
+
     def _require_unseen(self) -> None:
         for task, trained in product(self.test, self.train):
             if task.id == trained.id or (task.params and task.params == trained.params):
                 raise InputError(
-                    f"The test task '{task.id}' is the training task '{trained.id}'. A few-shot "
-                    "policy is scored on tasks that it never saw."
+                    f"The test task '{task.id}' is the training task '{trained.id}'. A policy "
+                    "that adapts to its task is scored on tasks that it never saw."
                 )
 
     def _require_encodable(self, feature: Feature) -> None:

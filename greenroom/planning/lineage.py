@@ -17,7 +17,8 @@ from replay.datasets.settings import DataSettings
 from robots.errors import InputError, TaskError
 from robots.settings.validation import validated
 from robots.task import Task
-from robots.task_feature import TASK, showing_task
+from robots.task_feature import TASK
+from robots.trials import FEEDBACK
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +29,8 @@ def with_lineage(config: Config, parent: SavedPolicy) -> Config:
         return config
     before = to_tasks(stored["tasks"])
     config = replace(config, tasks=_conditioned_alike(config, before, parent))
+    if FEEDBACK in parent.snapshot.inputs and not config.tasks.trial:
+        config = replace(config, tasks=replace(config.tasks, trial=before.trial))
     if config.tasks.earlier is None and not config.tasks.few_shot:  # which scores new tasks only
         config = replace(config, tasks=replace(config.tasks, earlier=(*_earlier(config, before),)))
     tasks, settings = config.tasks, config.eval
@@ -81,7 +84,7 @@ def _earlier(config: Config, before: TaskSettings) -> Iterator[Task]:
 
     def refusal(*tried: Task) -> Exception | None:
         try:
-            try_robot(showing_task(robot, config.tasks.feature), tried, config.seed)
+            try_robot(config.tasks.posed_to(robot), tried, config.seed)
         except (InputError, TaskError) as error:
             return error
         return None
