@@ -9,6 +9,7 @@ from evaluators.video import VideoRecorder, joined
 from policies.episode_loop import EpisodeLoop
 from policies.runner import PolicyRunner
 from policies.snapshot import Snapshot
+from replay.marginal import Marginal
 from replay.rollout import Outcome
 from robots.episodes import Episodes
 from robots.metrics import sum_episode_metrics
@@ -29,6 +30,7 @@ class EvaluationPlan:
     block_size: int
     device: str = "cpu"
     video_episodes: int = 1  # a video shows the first so many
+    marginal: Marginal | None = None  # its coverage joins each episode's metrics
 
     def blocks(self) -> list[range]:
         """Episodes that are played as one batch, so that who plays them changes no rounding."""
@@ -41,6 +43,7 @@ class BlockResult:
     outcomes: list[Outcome]  # in the order of the block
     videos: tuple[bytes, ...] = ()  # an mp4 of each episode that was filmed
     video_error: str | None = None
+    visited: tuple[np.ndarray, ...] = ()  # with a marginal, each episode's points, [length, n]
 
 
 def video_of(played: Sequence[BlockResult]) -> tuple[bytes | None, str | None]:
@@ -74,18 +77,25 @@ class Evaluator:
         filmed = [row for row, n in enumerate(block) if video and n < plan.video_episodes]
         recorders = {row: VideoRecorder(episodes, row, snapshot.inputs) for row in filmed}
         outcomes: dict[int, Outcome] = {}
-        reported = []
+        reported, points = [], []
         for made, finished in EpisodeLoop(episodes, self._runner).finish(block):
             reported.append(made.step.metrics)
+            if plan.marginal:
+                points.append(plan.marginal.visited(made.step.observation))
             outcomes |= {row: Outcome.of(episodes, row, made.step) for row in finished}
             for row in sorted(recorders.keys() - outcomes.keys()):
                 recorders[row].capture()
             self._steps_taken += 1
         sums = sum_episode_metrics(reported, [outcomes[row].length for row in range(size)])
+        visited: tuple[np.ndarray, ...] = ()
+        if plan.marginal:
+            paths = np.stack(points, 1)
+            visited = tuple(paths[row, : outcomes[row].length] for row in range(size))
+            sums = [{**sums[row], **plan.marginal.coverage(visited[row])} for row in range(size)]
         ordered = [replace(outcomes[row], metrics=sums[row]) for row in range(size)]
         videos = tuple(filter(None, (recorder.finish() for recorder in recorders.values())))
         error = next((recorder.error for recorder in recorders.values() if recorder.error), None)
-        return BlockResult(ordered, videos, error)
+        return BlockResult(ordered, videos, error, visited)
 
     def close(self) -> None:
         while self._robots:

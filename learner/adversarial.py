@@ -48,19 +48,25 @@ class Discriminator(nn.Module):
     def __init__(self, setup: Setup, settings: DiscriminatorSettings, absorbing: bool) -> None:
         super().__init__()
         self.settings, self.absorbing, self._device = settings, absorbing, setup.device
+        self._size = self._build_encoders(setup) + absorbing
+        self.trunk = mlp([self._size, *settings.hidden, 1], "relu", output_gain=0.1)
+        self.to(setup.device)
+        self.adam = Adam(self.parameters())
+
+    def _build_encoders(self, setup: Setup) -> int:
+        """Returns the size of `_encoded`."""
         spec, policy = setup.spec or setup.policy.spec, setup.policy
-        self.inputs = _inputs(setup, settings)
+        self.inputs = _inputs(setup, self.settings)
         shape = policy.settings if isinstance(policy, NetworkPolicy) else NetworkSettings()
         shape = replace(shape, history=1, focus=(), normalise=True)
         self.encoder = Encoder({key: spec.observations[key] for key in self.inputs}, shape)
         self._action, self._map = spec.action, ActionMap.of(spec, self.inputs, chunk=1)
         width = sum(spec.action.choices or ()) or spec.action.shape[0]
         self.action_normaliser = Normaliser(width, INPUT_CLIP)
-        second = self.encoder.size if settings.state_only else width
-        self._size = self.encoder.size + second + absorbing
-        self.trunk = mlp([self._size, *settings.hidden, 1], "relu", output_gain=0.1)
-        self.to(setup.device)
-        self.adam = Adam(self.parameters())
+        return self.encoder.size + (self.encoder.size if self.settings.state_only else width)
+
+    def expert_steps(self, round: Round, draws: Mapping[str, Draw]) -> Batch:
+        return round.batches[DEMONSTRATIONS].newest(draws[DEMONSTRATIONS])
 
     def learn(self, shown: Batch, own: Batch, rng: np.random.Generator) -> dict[str, float]:
         """A round's gradient steps, on the demonstrations' steps and the policy's own."""
@@ -112,12 +118,16 @@ class Discriminator(nn.Module):
         return grads.square().sum(-1).mean()
 
     def _features(self, steps: Batch) -> Tensor:
+        encoded = self._encoded(steps)
+        return torch.cat([encoded, encoded.new_zeros(len(steps), int(self.absorbing))], -1)
+
+    def _encoded(self, steps: Batch) -> Tensor:
         parts = [self.encoder(self._seen(steps.observations))]
         if self.settings.state_only:
             parts.append(self.encoder(self._seen(steps.next_observations or {})))
         else:
             parts.append(self.action_normaliser(self._actions(steps)))
-        return torch.cat([*parts, parts[0].new_zeros(len(steps), int(self.absorbing))], -1)
+        return torch.cat(parts, -1)
 
     def _with_absorbing_states(self, steps: Batch) -> Tensor:
         features = self._features(steps)
@@ -151,9 +161,48 @@ class Discriminator(nn.Module):
         return torch.tensor(actions, device=self._device)
 
 
+class MarginalDiscriminator(Discriminator):
+    """Tells the target's points from those that the policy's steps lead to."""
+
+    def _build_encoders(self, setup: Setup) -> int:
+        assert setup.marginal
+        if self.settings.observations:
+            raise InputError(
+                "With marginal.points the discriminator reads marginal.features. Set "
+                "learner.discriminator.observations=null."
+            )
+        self._marginal, self.settings = setup.marginal, replace(self.settings, state_only=True)
+        self.normaliser = Normaliser(len(setup.marginal.names), INPUT_CLIP)
+        return len(setup.marginal.names)
+
+    def expert_steps(self, round: Round, draws: Mapping[str, Draw]) -> Batch:
+        count = self.settings.updates * self.settings.batch_size
+        rows = round.rng.integers(len(self._marginal.points), size=count)
+        never, points = np.zeros(count, bool), self._marginal.as_observations(rows)
+        return Batch({}, never, never, never, rows, terminated=never, next_observations=points)
+
+    def _encoded(self, steps: Batch) -> Tensor:
+        return self.normaliser(self._points(steps))
+
+    def _update_normalisers(self, steps: Batch) -> None:
+        self.normaliser.update(self._points(steps))
+
+    def _points(self, steps: Batch) -> Tensor:
+        points = self._marginal.visited(steps.next_observations or {})
+        return torch.tensor(points, dtype=torch.float32, device=self._device)
+
+
+def _discriminator(setup: Setup, settings: Mapping[str, Any], absorbing: bool) -> Discriminator:
+    kind = MarginalDiscriminator if setup.marginal else Discriminator
+    return kind(setup, DiscriminatorSettings(**settings), absorbing)
+
+
 def _inputs(setup: Setup, settings: DiscriminatorSettings) -> tuple[str, ...]:
     if setup.data is None:
-        raise InputError("Adversarial imitation needs demonstrations: give data.paths=[FOLDER].")
+        raise InputError(
+            "Adversarial imitation needs demonstrations, as data.paths=[FOLDER], or points to "
+            "cover, as marginal.points=FILE."
+        )
     offered = setup.data.features
     chosen = settings.observations or [key for key in setup.policy.inputs if key in offered]
     for key in chosen:
@@ -168,13 +217,14 @@ def _inputs(setup: Setup, settings: DiscriminatorSettings) -> tuple[str, ...]:
 class AdversarialPPO(PPO):
     def __init__(self, setup: Setup, discriminator: Mapping[str, Any], **settings: Any) -> None:
         super().__init__(setup, **settings)
-        judging = DiscriminatorSettings(**discriminator)
-        self.discriminator = Discriminator(setup, judging, absorbing=False)
+        self.discriminator = _discriminator(setup, discriminator, absorbing=False)
         self.reads_demonstrated_actions = (
-            DEMONSTRATIONS in self.hooks.draws() or not judging.state_only
+            DEMONSTRATIONS in self.hooks.draws() or not self.discriminator.settings.state_only
         )
 
     def draws(self) -> Mapping[str, Draw]:
+        if isinstance(self.discriminator, MarginalDiscriminator):
+            return super().draws()
         judging = self.discriminator.settings
         cloned = self.hooks.draws().get(DEMONSTRATIONS, Draw())
         size = max(judging.updates * judging.batch_size, cloned.size)
@@ -183,7 +233,7 @@ class AdversarialPPO(PPO):
     def update(self, round: Round) -> Result:
         rollouts = round.rollouts["rollouts"]
         own = Batch.joined([batch_of(steps_of(rollout)) for rollout in rollouts])
-        shown = round.batches[DEMONSTRATIONS].newest(self.draws()[DEMONSTRATIONS])
+        shown = self.discriminator.expert_steps(round, self.draws())
         metrics = self.discriminator.learn(shown, own, round.rng)
         rewards = self.discriminator.rewards(own)
         shares = np.split(rewards, np.cumsum([rollout.steps for rollout in rollouts[:-1]]))
@@ -204,16 +254,14 @@ class AdversarialSAC(SAC):
         self, setup: Setup, discriminator: Mapping[str, Any], absorbing: bool, **settings: Any
     ) -> None:
         super().__init__(setup, **settings)
-        judging = DiscriminatorSettings(**discriminator)
-        self.discriminator = Discriminator(setup, judging, absorbing)
-        self.reads_demonstrated_actions = not judging.state_only
+        self.discriminator = _discriminator(setup, discriminator, absorbing)
+        self.reads_demonstrated_actions = not self.discriminator.settings.state_only
         if absorbing and self.settings.gamma == 1:
             raise InputError("learner.absorbing needs learner.gamma below 1.")
 
     def update(self, round: Round) -> Result:
-        shown, own = (
-            round.batches[name].newest(self._draw) for name in (DEMONSTRATIONS, TRANSITIONS)
-        )
+        shown = self.discriminator.expert_steps(round, self.draws())
+        own = round.batches[TRANSITIONS].newest(self._draw)
         metrics = self.discriminator.learn(shown, own, round.rng)
         if not self.reads_demonstrated_actions:  # so the critics cannot learn from those steps
             round = replace(round, batches={TRANSITIONS: round.batches[TRANSITIONS]})

@@ -10,6 +10,7 @@ from torch import nn
 
 from policies.policy import Policy
 from replay.datasets.summary import DataSummary
+from replay.marginal import Marginal
 from replay.rollout import Rollout
 from replay.table import Batch, Draw
 from robots.spec import RobotSpec
@@ -26,6 +27,7 @@ class Setup:
     rehearsal_share: float = 0.0  # above 0 when there is a table of earlier runs' data
     keeps_critic: bool = False  # the inherited policy's critics and optimisers come with it
     augmented: bool = False  # pictures are changed at random, so none is seen twice
+    marginal: Marginal | None = None  # points that the policy's states are to cover
 
 
 @dataclass(frozen=True)

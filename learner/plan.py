@@ -7,6 +7,7 @@ import numpy as np
 
 from policies.snapshot import Snapshot
 from replay.datasets.summary import DataSummary
+from replay.marginal import Marginal
 from replay.table import Draw
 from robots.recipe import Recipe
 from robots.spec import Arrays, RobotSpec
@@ -30,6 +31,7 @@ class LearnerPlan:
     colour_jitter: float = 0.0
     keeps_critic: bool = False
     kept: Arrays | None = None  # `LearnerState.arrays` of `init_from`, until the run has its own
+    marginal: Marginal | None = None
 
     @property
     def augmented(self) -> bool:

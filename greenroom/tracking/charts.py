@@ -29,6 +29,15 @@ class Chart:
     is_share: bool = False
     logarithmic: bool = False
     has_legend: bool = False  # the main chart always has one
+    across: str | None = None  # what the lines' steps count, from 1, if not the run's unit
+
+
+@dataclass(frozen=True)
+class PointCloud:
+    title: str
+    colour: str
+    names: Sequence[str]  # of the two axes
+    points: np.ndarray  # [n, 2]
 
 
 def metric_line(run: SavedRun, name: str, label: str, colour: str) -> list[Line]:
@@ -63,6 +72,25 @@ def mean_line(runs: Sequence[SavedRun], name: str, label: str, colour: str) -> l
     return [Line(label, colour, Series(steps, np.nanmean(values, axis=0)), band, marked)]
 
 
+def point_clouds(run: SavedRun) -> list[PointCloud]:
+    """The target, and the points visited, along the two elements in which the target is widest."""
+    if not (visits := run.visits()):
+        return []
+    axes = np.sort(np.argsort(-np.ptp(visits["target"], axis=0), kind="stable")[:2])
+    names = [*(visits["names"][axis] for axis in axes), "share of the points below"][:2]
+
+    def cloud(title: str, colour: str, points: np.ndarray) -> PointCloud:
+        if len(axes) == 1:  # then its cumulative distribution
+            points = np.c_[np.sort(points[:, 0]), np.linspace(0, 1, len(points))]
+        return PointCloud(title, colour, names, points[:, axes] if len(axes) > 1 else points)
+
+    title = f"Visited in {len(visits['visited'])} episodes of the final policy"
+    return [
+        cloud("Target", TRAINING, np.array(visits["target"])),
+        cloud(title, EVALUATION, np.concatenate(visits["visited"])),
+    ]
+
+
 def overview(run: SavedRun) -> list[Chart]:
     """The charts of curves.png, the main one first."""
 
@@ -91,8 +119,15 @@ def overview(run: SavedRun) -> list[Chart]:
     waits = lines(
         ("wait/actors_share", "actors", PALETTE[2]), ("wait/learner_share", "learner", ROBOT)
     )
+    coverage = lines(
+        ("eval/metrics/on_target", "visited points on the target", EVALUATION),
+        ("eval/metrics/covered", "target covered", TRAINING),
+    )
     charts = [
-        *([returns] if returns.dots else [loss, returns]),
+        Chart("Coverage", coverage, is_share=True, has_legend=True),
+        *([] if returns.dots else [loss]),
+        *([] if run.is_unpaid else [returns]),
+        Chart("Return in a trial on unseen tasks", _trial_line(run), across="episode"),
         Chart("Success rate", scores("success_rate"), is_share=True),
         Chart("Episode length", lines(training("length_mean"))),
         Chart(
@@ -104,8 +139,15 @@ def overview(run: SavedRun) -> list[Chart]:
     return [chart for chart in charts if chart.lines or chart.dots][:4]
 
 
+def _trial_line(run: SavedRun) -> list[Line]:
+    if not (returns := (run.summary.get("eval") or {}).get("trial")):
+        return []
+    series = Series(np.arange(1, len(returns) + 1), np.array(returns, float))
+    return [Line("the final policy", EVALUATION, series, marked=len(returns) <= 60)]
+
+
 def is_share(name: str) -> bool:
-    return name.endswith(("success_rate", "_share"))
+    return name.endswith(("success_rate", "_share", "metrics/on_target", "metrics/covered"))
 
 
 def spans_decades(lines: Sequence[Line]) -> bool:

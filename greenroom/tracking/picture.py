@@ -1,4 +1,4 @@
-"""Charts drawn as one PNG: the first across the top, the others in a row beneath it."""
+"""Charts drawn as one PNG: the first, or clouds of points, across the top, the rest beneath."""
 
 import io
 import warnings
@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator, PercentFormatter
 
-from greenroom.tracking.charts import Chart, short_number
+from greenroom.tracking.charts import Chart, PointCloud, short_number
 from greenroom.tracking.saved_run import Series
 
 _INK, _FAINT = "#1c2420", "#66716b"
@@ -42,30 +42,36 @@ _STYLE = {
 }
 
 
-def draw(charts: Sequence[Chart], title: str, subtitle: str, unit: str) -> bytes:
+def draw(
+    charts: Sequence[Chart], title: str, subtitle: str, unit: str, clouds: Sequence[PointCloud] = ()
+) -> bytes:
+    main, small = (None, charts[:3]) if clouds or not charts else (charts[0], charts[1:])
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.simplefilter("ignore")  # such as of a glyph that the font lacks
-        height = 8.0 if len(charts) > 1 else 5.4
+        height = 8.0 if small else 5.4
         figure = Figure(figsize=(11, height), dpi=130)
         figure.text(0.065, 1 - 0.42 / height, title, size=16, weight="bold")
         figure.text(0.065, 1 - 0.68 / height, subtitle, color=_FAINT)
-        ratios = [2, 1] if len(charts) > 1 else [1]
+        ratios = [2, 1] if small else [1]
         grid = figure.add_gridspec(
-            len(ratios), max(len(charts) - 1, 1), height_ratios=ratios, hspace=0.36, wspace=0.22
+            len(ratios), max(len(small), 1), height_ratios=ratios, hspace=0.36, wspace=0.22
         )
         grid.update(left=0.065, right=0.975, top=1 - 1.2 / height, bottom=0.6 / height)
-        if not charts:
+        if clouds:
+            top = grid[0, :].subgridspec(1, len(clouds), wspace=0.12)
+            _scatter(list(np.ravel(top.subplots(sharex=True, sharey=True))), clouds)
+        elif main:
+            _plot(figure.add_subplot(grid[0, :]), main, unit, is_main=True)
+        else:
             figure.text(0.5, 0.45, "Nothing was logged.", size=13, color=_FAINT, ha="center")
-        for index, chart in enumerate(charts):
-            axes = figure.add_subplot(grid[1, index - 1] if index else grid[0, :])
-            _plot(axes, chart, is_main=index == 0)
-            axes.set_xlabel(unit)
+        for index, chart in enumerate(small):
+            _plot(figure.add_subplot(grid[1, index]), chart, unit, is_main=False)
         png = io.BytesIO()
         figure.savefig(png, format="png", dpi=130, pil_kwargs={"compress_level": 3})
     return png.getvalue()
 
 
-def _plot(axes: Axes, chart: Chart, is_main: bool) -> None:
+def _plot(axes: Axes, chart: Chart, unit: str, is_main: bool) -> None:
     legend = []
     if chart.dots is not None:
         dots = _visible(chart.dots)
@@ -85,7 +91,8 @@ def _plot(axes: Axes, chart: Chart, is_main: bool) -> None:
         )
         legend.append((drawn, line.label))
     axes.set_title(chart.title)
-    axes.set_xlim(left=0)
+    axes.set_xlabel(chart.across or unit)
+    axes.set_xlim(left=None if chart.across else 0)
     axes.xaxis.set_major_locator(MaxNLocator(8 if is_main else 4, steps=[1, 2, 5], integer=True))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: short_number(value)))
     if chart.logarithmic:
@@ -101,6 +108,19 @@ def _plot(axes: Axes, chart: Chart, is_main: bool) -> None:
     if is_main or chart.has_legend:
         handles, labels = zip(*legend, strict=True)
         axes.legend(handles, labels, loc=_free_corner(chart), fontsize=9.5 if is_main else 8)
+
+
+def _scatter(panels: Sequence[Axes], clouds: Sequence[PointCloud]) -> None:
+    """To one scale, with the first cloud faintly behind the others."""
+    for axes, cloud in zip(panels, clouds, strict=True):
+        if cloud is not clouds[0]:
+            axes.plot(*clouds[0].points.T, "o", ms=3.5, mew=0, color="#cfd8d3")
+        axes.plot(*cloud.points.T, "o", ms=3, mew=0, alpha=0.7, color=cloud.colour)
+        axes.set(title=cloud.title, xlabel=cloud.names[0], ylabel=cloud.names[1])
+    spans = np.ptp(np.concatenate([cloud.points for cloud in clouds]), axis=0)
+    if spans.max() < 3 * spans.min():  # else they are likely in different units
+        for axes in panels:
+            axes.set_aspect("equal")
 
 
 def _visible(dots: Series) -> Series:

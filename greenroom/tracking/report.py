@@ -5,7 +5,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
-from greenroom.tracking.charts import EVALUATION, TRAINING, Chart, is_share, metric_line, overview
+from greenroom.tracking.charts import (
+    EVALUATION,
+    TRAINING,
+    Chart,
+    is_share,
+    metric_line,
+    overview,
+    point_clouds,
+)
 from greenroom.tracking.page import Page, Table, number, replace_file
 from greenroom.tracking.picture import draw
 from greenroom.tracking.saved_run import SavedRun, flattened
@@ -29,7 +37,9 @@ def run_page(run: SavedRun) -> Page:
     return Page(
         title=title,
         subtitle=subtitle,
-        picture=draw(overview(run), title, f"{subtitle} · {ending}".strip(" ·"), run.unit),
+        picture=draw(
+            overview(run), title, f"{subtitle} · {ending}".strip(" ·"), run.unit, point_clouds(run)
+        ),
         tables=[_scores(run), _robot_metrics(run), forgetting_table(run), _details(run)],
         charts=[_small_chart(run, name) for name in charted_names(run)],
         settings=Table("Settings", ("key", "value"), settings),
@@ -47,7 +57,12 @@ def status_of(run: SavedRun) -> str:
 
 
 def charted_names(*runs: SavedRun) -> list[str]:
-    names = {name: None for run in runs for name in run.metrics}
+    names = {
+        name: None
+        for run in runs
+        for name in run.metrics
+        if not (run.is_unpaid and "return" in name)
+    }
     return [name for name in names if not name.endswith(("_ci_low", "_ci_high"))]
 
 
@@ -62,8 +77,13 @@ def _small_chart(run: SavedRun, name: str) -> Chart:
 
 def _headlines(run: SavedRun) -> Iterator[tuple[str, str, str]]:
     final = run.summary.get("eval") or {}
-    if final:
+    for name, label in (("on_target", "Points on the target"), ("covered", "Target covered")):
+        if name in (final.get("metrics") or {}):
+            yield label, number(final["metrics"][name], ".0%"), "in a mean episode"
+    if final and not run.is_unpaid:
         yield "Final return", number(final.get("return_mean")), _interval(final, "95% interval ")
+        if trial := final.get("trial"):
+            yield "A trial's last episode", number(trial[-1]), f"{number(trial[0])} in its first"
         if final.get("success_rate") is not None:
             episodes = f"of {len(final['returns'])} episodes" if final.get("returns") else ""
             yield "Success rate", number(final["success_rate"], ".0%"), episodes
@@ -103,7 +123,7 @@ def _scores(run: SavedRun) -> Table:
                 )
             )
     header = ("task", "on", "episodes", "return", "spread", "95% interval", "success")
-    return Table("The final policy", header, rows)
+    return Table("The final policy", header, [] if run.is_unpaid else rows)
 
 
 def _robot_metrics(run: SavedRun) -> Table:

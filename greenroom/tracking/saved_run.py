@@ -19,6 +19,7 @@ from robots.errors import InputError
 
 MOST_ROWS = 4_000  # more than a picture has pixels across
 _FEW_ROWS = 500
+VISITS, VISITS_VERSION = "visits.json", 1
 
 
 class _Episode(msgspec.Struct, gc=False):
@@ -90,6 +91,18 @@ class SavedRun:
                     episodes.append(decoder.decode(line))
         steps = np.array([episode.step for episode in episodes], float)
         return Series(steps, np.array([e.total_reward for e in episodes], float)).finite()
+
+    @property
+    def is_unpaid(self) -> bool:
+        """Its robot gives no reward, so its returns say nothing."""
+        returns = [s.values for name, s in self.metrics.items() if name.endswith("/return_mean")]
+        has_target = bool((self.config.get("marginal") or {}).get("points"))
+        return has_target and not any(values.any() for values in returns)
+
+    def visits(self) -> dict[str, Any]:
+        """The `names` of some elements, their `target` points, and each episode's `visited`."""
+        visits = _read_mapping(self.folder / VISITS)
+        return visits if visits.get("format_version") == VISITS_VERSION else {}
 
     def last_video(self) -> tuple[int, Path] | None:
         for row in reversed(list(decode_rows(_read(self.folder / VIDEOS).splitlines()))):

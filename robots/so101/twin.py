@@ -106,8 +106,8 @@ class Twin(MujocoRobot):
         """The features of `rows` other than their readings."""
 
     @abstractmethod
-    def _judge(self, observation: Arrays) -> tuple[np.ndarray, np.ndarray]:
-        """Reward and success, each `[B]`."""
+    def _judge(self, observation: Arrays) -> tuple[np.ndarray, np.ndarray | None]:
+        """Reward and success, each `[B]`. A task need not define success."""
 
     def reset(self, rows: np.ndarray, seeds: Sequence[int], tasks: Sequence[Task]) -> Arrays:
         self.clear(rows)

@@ -1,0 +1,3 @@
+# The SO-101 twin with no task and no reward: 300 steps at 30 Hz. It takes so101_reach's settings
+# for the arm, and observes tool.x, tool.y and tool.z beside its joints.
+_target_: robots.so101.free.FreeArm
