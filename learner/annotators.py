@@ -11,7 +11,13 @@ from pathlib import Path
 import numpy as np
 
 from policies.network_settings import BASE_ACTION
-from policies.overlay_settings import HEAD_ACTION, OverlaySettings, fitted, robots_actions
+from policies.overlay_settings import (
+    HEAD_ACTION,
+    OverlaySettings,
+    fitted,
+    robots_actions,
+    within_reach,
+)
 from policies.predictor import PLANNED
 from policies.runner import PolicyRunner
 from policies.snapshot import Snapshot
@@ -102,7 +108,7 @@ class ResidualSteps(_HeadSteps):
             one = {key: values[step][None] for key, values in seen.items()}
             first = np.array([step == 0 or played[step - 1]])
             made, state = self._base.act(one, state, first, None)
-            actions[step] = self._map.invert(made.actions[:, 0], one.get(STATE))[0]
+            actions[step] = within_reach(self._map, made.actions[:, 0], one)[0]
         return actions
 
 

@@ -14,7 +14,7 @@ from learner.settings import PPOSettings, SACSettings
 from policies.network import NetworkPolicy
 from policies.network_settings import SQUASHED_POLICY, NetworkSettings
 from policies.overlay import Overlay, with_overlay
-from policies.policy import StochasticPolicy, build_policy
+from policies.policy import LossKind, StochasticPolicy, build_policy
 from policies.residual import ResidualPolicy, with_residual
 from policies.squashed import SquashedPolicy
 from replay.table import DEMONSTRATIONS, REHEARSAL, Draw
@@ -83,11 +83,12 @@ class Cloning(Hook):
 
     name, table = "bc", DEMONSTRATIONS
 
-    def __init__(self, setup: Setup, settings: PPOSettings | SACSettings) -> None:
+    def __init__(
+        self, setup: Setup, settings: PPOSettings | SACSettings, kind: LossKind = "mse"
+    ) -> None:
         super().__init__(setup)
-        self.settings = settings
-        steps = settings.bc_steps if isinstance(settings, PPOSettings) else settings.batch_size
-        self._draw = policy_draw(self.policy, steps, settings)
+        self.settings, self._kind = settings, kind
+        self._draw = policy_draw(self.policy, settings.bc_steps, settings)
 
     def weight(self, progress: float) -> float:
         first, last = self.settings.bc_weight, self.settings.bc_final_weight
@@ -103,9 +104,14 @@ class Cloning(Hook):
             return None
         batch = round.batches[self.table]
         count = len(batch) // self._draw.sequence
-        rows = self._draw.rows(round.rng.integers(count, size=math.ceil(count / minibatch.count)))
-        loss = imitation_loss(self.policy, batch[rows], self._draw, "mse", self.setup.device)
+        rows = self._draw.rows(round.rng.integers(count, size=self._share(count, minibatch)))
+        loss = imitation_loss(self.policy, batch[rows], self._draw, self._kind, self.setup.device)
         return weight * loss, {f"{self.name}_loss": loss.item(), f"{self.name}_weight": weight}
+
+    def _share(self, sequences: int, minibatch: Minibatch) -> int:
+        """PPO's `bc_steps` are those of a pass over the round, and SAC's those of an update."""
+        is_per_pass = isinstance(self.settings, PPOSettings)
+        return math.ceil(sequences / minibatch.count) if is_per_pass else self._draw.sequences(1)
 
 
 class Rehearsal(Cloning):

@@ -65,7 +65,7 @@ class SAC(Algorithm):
             replace(setup, policy=policy, tables=tables),
             own.extra_losses,
             warmup=warmup,
-            cloning=partial(Cloning, settings=own),
+            cloning=partial(Cloning, settings=own, kind=own.bc_loss),
         )
         self.inherited = setup.inherited and policy is self.policy  # a head is new
         offline = DEMONSTRATIONS in tables and TRANSITIONS not in tables

@@ -51,17 +51,14 @@ class ActionMap:
         actions = self.offset + self.scale * np.minimum(np.maximum(u, -self.limit), self.limit)
         if self.joints is not None and state is not None:
             actions += state[:, None, self.joints]
-        return self.clipped(actions)
+        if self.whole is not None:
+            actions = np.where(self.whole, np.rint(actions), actions)
+        return np.minimum(np.maximum(actions, self.low), self.high)  # faster than np.clip
 
     def invert(self, actions: np.ndarray, state: np.ndarray | None) -> np.ndarray:
         """Single actions, `[..., action]`, as the `u` that would give them if it had no limit."""
         readings = 0 if self.joints is None or state is None else state[..., self.joints]
         return (actions - readings - self.offset[0]) / self.scale[0]
-
-    def clipped(self, actions: np.ndarray) -> np.ndarray:
-        if self.whole is not None:
-            actions = np.where(self.whole, np.rint(actions), actions)
-        return np.minimum(np.maximum(actions, self.low), self.high)  # faster than np.clip
 
 
 def _joints(spec: RobotSpec) -> list[int] | None:

@@ -3,7 +3,13 @@
 from dataclasses import replace
 
 from policies.network_settings import BASE_ACTION
-from policies.overlay_settings import HEAD_ACTION, OverlaySettings, fitted, robots_actions
+from policies.overlay_settings import (
+    HEAD_ACTION,
+    OverlaySettings,
+    fitted,
+    robots_actions,
+    within_reach,
+)
 from policies.predictor import FROZEN_ACTION, NumpyPredictor, Prediction, Rng
 from policies.runner import PolicyRunner
 from policies.snapshot import Snapshot
@@ -36,8 +42,8 @@ class SteeringPredictor(_OverlayPredictor):
 
 class CorrectionPredictor(_OverlayPredictor):
     def predict(self, observation: Arrays, rng: Rng) -> Prediction:
-        frozen = observation[FROZEN_ACTION]
-        shown = {BASE_ACTION: self._map.invert(frozen, observation.get(STATE))}
+        frozen = within_reach(self._map, observation[FROZEN_ACTION], observation)
+        shown = {BASE_ACTION: frozen}
         made = super().predict(observation | shown, rng)
-        actions = self._map.clipped(frozen[:, None] + self._map.scale * made.actions)
+        actions = self._map.apply(frozen[:, None] + made.actions, observation.get(STATE))
         return replace(made, actions=actions, extras=made.extras | shown)

@@ -11,7 +11,7 @@ from policies.action_map import ActionMap
 from policies.network_settings import BASE_ACTION, SQUASHED_POLICY, FrozenBase, NetworkSettings
 from policies.snapshot import Snapshot
 from robots.recipe import Recipe
-from robots.spec import Arrays, Feature, RobotSpec
+from robots.spec import STATE, Arrays, Feature, RobotSpec
 
 type OverlayKind = Literal["residual", "steering"]
 
@@ -65,6 +65,11 @@ class OverlaySettings(FrozenBase):
 def robots_actions(spec: RobotSpec) -> ActionMap:
     """The scale of a residual: a joint's largest step, or else half of an action's range."""
     return ActionMap.of(spec, tuple(spec.observations), 1)
+
+
+def within_reach(actions: ActionMap, frozen: np.ndarray, observation: Arrays) -> np.ndarray:
+    """`BASE_ACTION`, cut as the robot would cut it, or no correction could outweigh a far goal."""
+    return np.clip(actions.invert(frozen, observation.get(STATE)), -1, 1)
 
 
 def fitted(observation: Mapping[str, np.ndarray], spec: RobotSpec) -> Arrays:

@@ -18,28 +18,30 @@ stages:
 init_from: ${run_dir}/stages/base
 reward_from: ${run_dir}/stages/classifier
 expert: { pace: 0.6, tolerant: true }
-operator: { patience: 15, setback: 0.05 }
+operator: { patience: 20, setback: 0.08 }
 
 total_steps: 27_000 # 300 episodes
-rollout: { envs: 2, shard_size: 2, steps: 90 }
+rollout: { envs: 6, shard_size: 6, steps: 90 }
 learner:
   lag: 0
   batch_size: 32
-  lr: 1e-3
+  lr: 2e-3
   schedule: linear
   gamma: 0.95
   n_step: 5
   reward_scale: 0.1
   entropy_backup: false
-  initial_temperature: 0.003
-  target_entropy: -1.5
+  initial_temperature: 0.001
+  target_entropy: -2.2
   critic_warmup_updates: 200
   image_shift: 0
-  bc_weight: 10
-  bc_final_weight: 10
-  residual_limit: 0.5
-  overlay_network: { hidden: [256, 128], channels: [32], keypoints: 8, image_features: 48, initial_log_std: -2.5 }
+  bc_weight: 2
+  bc_final_weight: 2
+  bc_steps: 96
+  policy_every: 1
+  residual_limit: 1.0
+  overlay_network: { hidden: [256, 128], channels: [32], keypoints: 8, image_features: 48, initial_log_std: -3.5 }
 replay:
-  tables: { transitions: { samples_per_insert: 16, min_steps: 180, capacity_bytes: 3e9 } }
+  tables: { transitions: { samples_per_insert: 10, min_steps: 180, capacity_bytes: 3e9 } }
 eval: { every: 9_000, episodes: 100, block_size: 50, metric: success_rate }
 checkpoint: { every: 9_000 }

@@ -35,6 +35,8 @@ advantage_gain: 1.0 # IQL: how much more the better actions are cloned; 0 clones
 bc_weight: 0.0 # of a term that clones the demonstrations and takeovers...
 bc_final_weight: 0.0 # ...which moves to this weight...
 bc_decay_share: 1.0 # ...over this share of the budget
+bc_steps: 128 # in each update of the policy
+bc_loss: l1 # or mse
 # After init_from, a policy that is not SAC's own is frozen under a head. See docs/improving.md.
 overlay: residual # the head adds to each action; or steering: it chooses a diffusion's noise
 residual_limit: 0.5 # where a joint's largest step, or the actions' range, is [-1, 1]
