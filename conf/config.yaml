@@ -25,6 +25,11 @@ data: # demonstrations; see docs/datasets.md for the other keys
   cameras: null # all that the data and the robot have; [] for none
   validation_share: 0.1 # of the episodes
 
+marginal: # state-marginal matching; see docs/adversarial.md
+  points: null # a CSV or NumPy file of points that some observed elements should cover
+  features: null # those elements by name, such as [tool.x, tool.y]; null is the file's header
+  tolerance: null # the distance that is scored as near; null is a tenth of the points' extent
+
 tasks:
   train: [] # each {id: ..., params: {...}}; none means the robot's default task
   test: [] # if there are any, evaluation plays only these
@@ -34,6 +39,7 @@ tasks:
   id_size: 16 # of that feature, for condition=id
   shots: 4 # for condition=demonstrations: it is shown from 1 to this many...
   keyframes: 4 # ...and this many evenly spaced frames of each; see docs/few-shot.md
+  trial: null # meta-RL: so many episodes of a task are played with one memory; see docs/meta-rl.md
   earlier: null # scored as well; null is those of init_from's run, and [] is none
 
 continual:

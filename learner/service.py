@@ -38,7 +38,8 @@ class Learner:
         self._gains_from_gpu = gains_from_gpu(policy)
         device = choose_device(plan.device, plan.gpu_reserved and self._gains_from_gpu)
         given = plan.inherited, plan.tables, plan.data, plan.spec, plan.rehearsal_share
-        setup = Setup(policy.to(device), device, *given, plan.keeps_critic, plan.augmented)
+        more = plan.keeps_critic, plan.augmented, plan.marginal
+        setup = Setup(policy.to(device), device, *given, *more)
         self.algorithm: Algorithm = plan.algorithm.build(Algorithm, setup)
         for table in self.algorithm.draws().keys() - plan.tables:
             raise InputError(

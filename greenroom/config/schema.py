@@ -8,6 +8,7 @@ from annotated_types import Ge, Gt, Le, Lt
 from pydantic import BeforeValidator, PlainSerializer
 
 from actors.link.settings import LinkSettings
+from greenroom.config.marginal import MarginalSettings
 from greenroom.config.tasks import TaskSettings
 from greenroom.config.wandb import WandbSettings
 from replay.datasets.settings import DataSettings
@@ -173,6 +174,7 @@ class Config:
     tensorboard: bool = False
     reward_from: Path | None = None
     operator: OperatorSettings | None = None
+    marginal: MarginalSettings = field(default_factory=MarginalSettings)
 
     def __post_init__(self) -> None:
         if self.virtual_arm is not None and self.link.port is None:

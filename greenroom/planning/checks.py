@@ -22,7 +22,6 @@ from robots.robot import Robot
 from robots.seeds import derive_seed
 from robots.spec import RobotSpec
 from robots.task import Task
-from robots.task_feature import showing_task
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +31,7 @@ def check_robot(config: Config) -> Robot | None:
     if config.robot is None and not config.offline:
         raise InputError("Choose an experiment with +exp=NAME, or a robot with robot=NAME.")
     tasks = config.tasks.trained + config.tasks.test
-    recipe = config.robot and showing_task(config.robot, config.tasks.feature)
+    recipe = config.robot and config.tasks.posed_to(config.robot)
     robot = try_robot(recipe, tasks, config.seed) if recipe else None
     _check_settings(config, bool(robot and robot.simulated))
     if robot and not config.offline:
@@ -44,6 +43,8 @@ def check_robot(config: Config) -> Robot | None:
         "n_step" not in config.algorithm.settings or config.replay.hindsight
     ):
         raise InputError("reward_from is for learner=sac, without replay.hindsight.")
+    if config.tasks.trial:
+        _check_trials(config)
     if config.replay.hindsight:
         _check_hindsight(config, robot)
     if config.tasks.few_shot:
@@ -157,6 +158,13 @@ def _check_few_shot(config: Config, robot: Robot | None) -> None:
         raise InputError(f"{prefix} needs 2 tasks or more in tasks.train. See tasks.sampler.")
     if not tasks.test and config.eval.episodes and (robot or config.eval.robot):
         raise InputError(f"{prefix} is scored on unseen tasks: give tasks.test, or eval=none.")
+
+
+def _check_trials(config: Config) -> None:
+    if config.replay.hindsight or config.link.port is not None:
+        raise InputError("tasks.trial cannot be used with replay.hindsight or link.port.")
+    if config.eval.episodes and not config.tasks.test:
+        raise InputError("tasks.trial is scored on unseen tasks: give tasks.test, or eval=none.")
 
 
 def _check_settings(config: Config, simulated: bool) -> None:

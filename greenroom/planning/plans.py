@@ -21,6 +21,7 @@ from policies.network_settings import NETWORK_POLICY, SQUASHED_POLICY, NetworkSe
 from policies.scripted import scripted_snapshot
 from policies.snapshot import Snapshot
 from replay.datasets.summary import DataSummary
+from replay.marginal import COVERAGE_METRICS, Marginal
 from replay.rehearsal import RehearsalPlan
 from replay.table import DEMONSTRATIONS, VALIDATION
 from robots.errors import InputError
@@ -28,7 +29,8 @@ from robots.metrics import is_reported, logged_name
 from robots.recipe import Recipe
 from robots.spec import RobotSpec
 from robots.task import Task
-from robots.task_feature import TASK, showing_task
+from robots.task_feature import TASK
+from robots.trials import FEEDBACK
 from robots.units import with_joint_units
 
 _POLICY_SETTINGS: dict[str, type[NetworkSettings | LeRobotSettings]] = {
@@ -60,6 +62,8 @@ class Plans:
             found["The expert"] = self.shards.expert.sha256()
         if self.classifier:
             found[f"reward_from={self.classifier}"] = classifier_sha256(self.classifier)
+        if self.learner.marginal:
+            found["marginal.points"] = self.learner.marginal.fingerprint
         return found
 
 
@@ -81,6 +85,8 @@ def make_plans(config: Config, parent: SavedPolicy | None) -> Plans:
         if data:  # whatever rewards they had are replaced
             _require_offered(tuple(read_card(config.reward_from).cameras), data, "The classifier")
             data = replace(data, has_rewards=True, unrewarded=())
+    if config.tasks.trial:
+        _require_offered((FEEDBACK,), data)
     require_memory(config, spec)
     if parent and (few_shot or not robot):
         require_fit(parent.snapshot, spec, f"init_from={config.init_from}")
@@ -98,7 +104,7 @@ def make_plans(config: Config, parent: SavedPolicy | None) -> Plans:
     rollout, shards = config.rollout, None
     feature = spec.observations[TASK] if few_shot else config.tasks.feature
     if config.robot and robot and robot.simulated and not config.offline:
-        recipe, tasks = showing_task(config.robot, feature), config.tasks.trained
+        recipe, tasks = config.tasks.posed_to(config.robot, feature), config.tasks.trained
         tasks = with_sketches(tasks, data.demonstrated) if data and few_shot else tasks
         shards = ShardPlan(
             recipe,
@@ -129,8 +135,9 @@ def make_plans(config: Config, parent: SavedPolicy | None) -> Plans:
         image_shift=_image_shift(config, shown),
         colour_jitter=config.learner.colour_jitter,
         keeps_critic=config.learner.keep_critic,
+        marginal=config.marginal.read(spec),
     )
-    evaluation = _evaluation_plan(config, shown, simulated, data)
+    evaluation = _evaluation_plan(config, shown, simulated, data, learner.marginal)
     start = _start(config, simulated, data, parent)
     goals = robot.goals if robot and config.replay.hindsight else None
     return Plans(
@@ -222,7 +229,11 @@ def _require_offered(
 
 
 def _evaluation_plan(
-    config: Config, spec: RobotSpec, simulated: bool, data: DataSummary | None
+    config: Config,
+    spec: RobotSpec,
+    simulated: bool,
+    data: DataSummary | None,
+    marginal: Marginal | None,
 ) -> EvaluationPlan | None:
     settings = config.eval
     recipe = settings.robot or (config.robot if simulated else None)
@@ -235,7 +246,7 @@ def _evaluation_plan(
         feature, shots = spec.observations[TASK], config.tasks.shots
         tasks = at_each_shot(with_sketches(config.tasks.test, data.demonstrated), shots)
         counted = f", counting each once for each of tasks.shots={shots}"
-    recipe = showing_task(recipe, feature)
+    recipe = config.tasks.posed_to(recipe, feature)
     if settings.episodes < len(tasks):
         raise InputError(
             f"eval.episodes={settings.episodes} cannot cover {len(tasks)} tasks{counted}."
@@ -243,9 +254,11 @@ def _evaluation_plan(
     if settings.robot:
         other = try_robot(recipe, tasks, config.seed).spec
         shown = [key for key, f in spec.observations.items() if not f.privileged]
+        shown += [key for key, _ in marginal.elements if key not in shown] if marginal else []
         if problems := spec.mismatches(other, shown):
             raise InputError(f"eval.robot does not fit the policy: {'; '.join(problems)}.")
-    if is_reported(metric := logged_name("eval", settings.metric)):
+    metric = logged_name("eval", settings.metric)
+    if is_reported(metric) and not (marginal and metric.split("/")[-1] in COVERAGE_METRICS):
         with trial_robot(recipe) as robot:
             require_metrics({metric: f"eval.metric={settings.metric}"}, robot, tasks, config.seed)
     return EvaluationPlan(
@@ -256,4 +269,5 @@ def _evaluation_plan(
         settings.block_size,
         settings.device,
         settings.video_episodes,
+        marginal,
     )

@@ -35,7 +35,6 @@ from replay.rollout import Outcome
 from robots.errors import InputError, RunError
 from robots.recipe import Recipe
 from robots.spec import RobotSpec
-from robots.task_feature import showing_task
 from robots.terminal import argument
 
 log = logging.getLogger(__name__)
@@ -81,7 +80,7 @@ def record(config: RecordConfig, overrides: Sequence[str] = ()) -> dict[str, Any
 def plan_recording(config: RecordConfig) -> tuple[RecordingPlan, RobotSpec]:
     config = _completed(config)
     assert config.robot
-    recipe = showing_task(Recipe.from_json(config.robot), config.tasks.feature)
+    recipe = config.tasks.posed_to(Recipe.from_json(config.robot))
     by_id = {task.id: task for task in (*config.tasks.trained, *config.tasks.test)}
     tasks = tuple(by_id.values())
     robot = try_robot(recipe, tasks, config.seed)
@@ -121,6 +120,7 @@ def _completed(config: RecordConfig) -> RecordConfig:
         robot = merged(trained.get("robot") or {}, robot or {})
         if not (tasks.train or tasks.test) and "tasks" in trained:
             tasks = to_tasks(trained["tasks"])
+    tasks = replace(tasks, trial=tasks.trial or trained.get("tasks", {}).get("trial"))
     if not robot:
         raise InputError("Choose the robot to record on with robot=NAME.")
     return replace(config, robot=checked_section("robot", without_curriculum(robot)), tasks=tasks)

@@ -14,6 +14,7 @@ from evaluators.score import Score
 from greenroom.checkpoints.loading import SavedPolicy
 from greenroom.config.compose import compose, resolved
 from greenroom.config.curriculum import without_curriculum
+from greenroom.config.marginal import MarginalSettings
 from greenroom.config.overrides import with_overrides
 from greenroom.config.recipes import checked_section
 from greenroom.config.schema import EvalSettings
@@ -27,7 +28,7 @@ from robots.errors import InputError, RunError
 from robots.recipe import Recipe
 from robots.settings.validation import validated
 from robots.task import Task
-from robots.task_feature import TASK, showing_task
+from robots.task_feature import TASK
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +50,12 @@ def checked_plan(saved: SavedPolicy, overrides: Sequence[str], showing: Showing)
     if not robot.simulated:
         raise InputError("The run's robot is not simulated. Name one to play on with robot=NAME.")
     require_fit(saved.snapshot, robot.spec, str(saved.path))
-    return plan
+    target = validated(MarginalSettings, saved.origin.config.get("marginal", {}), "marginal.")
+    try:
+        return replace(plan, marginal=target.read(robot.spec))
+    except InputError as error:
+        log.warning("Its coverage is not scored. %s", error)
+        return plan
 
 
 def play(plan: EvaluationPlan, snapshot: Snapshot, film: bool) -> tuple[Score, bytes | None]:
@@ -86,7 +92,7 @@ def _plan(saved: SavedPolicy, overrides: Sequence[str], showing: Showing) -> Eva
         played = at_each_shot(shown, min(tasks.shots, stored["tasks"]["shots"]))
         episodes = max(episodes, len(played))
     return EvaluationPlan(
-        robot=showing_task(Recipe.from_json(robot), feature),
+        robot=tasks.posed_to(Recipe.from_json(robot), feature),
         tasks=played,
         seed=plain["seed"],
         episodes=episodes,

@@ -19,6 +19,7 @@ from greenroom.experience.records import DatasetRef
 from greenroom.planning.inputs import describe_data
 from greenroom.run.rehearsal_set import leave_rehearsal_set
 from greenroom.run.request import PreparedRun, new_config, new_run, resumed_run, stage_run
+from greenroom.run.visits import leave_visits
 from greenroom.tracking.tracker import Tracker
 from robots.errors import RunError
 from robots.terminal import argument
@@ -108,6 +109,7 @@ class _Training:
         succeeded = bool(result.summary.get("eval", {}).get("success_rate"))
         if left := leave_rehearsal_set(config, run.plans, result.snapshot, succeeded):
             self._summary["datasets"] = left
+        leave_visits(config.run_dir, run.plans.evaluation, result.snapshot)
         self._summary |= result.summary
         self._summary |= {"steps": result.step, "weights_sha256": result.snapshot.sha256()}
 

@@ -22,7 +22,7 @@ from robots.mjcf.robot import MjcfRobot
 from robots.mjcf.terms.commands import VELOCITY
 from robots.robot import Robot
 from robots.seeds import derive_seed
-from robots.task_feature import ShowingTask
+from robots.wrapper import unwrapped
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ class Keys:
 def view(plan: EvaluationPlan, snapshot: Snapshot) -> None:
     """In real time, until the window is closed."""
     robot = plan.robot.build(Robot, 1)
-    bare = robot.inner if isinstance(robot, ShowingTask) else robot
+    bare = unwrapped(robot)
     if not isinstance(bare, MjcfRobot):
         raise InputError("viewer=true needs robot=mujoco. For any other, use video=FILE.mp4.")
     if sys.platform == "linux" and not (os.getenv("DISPLAY") or os.getenv("WAYLAND_DISPLAY")):
