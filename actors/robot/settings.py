@@ -1,12 +1,13 @@
 """The typed settings of `attach` and `check`. conf/attach.yaml explains them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from annotated_types import Ge
 
+from actors.robot.console_access import ConsoleSettings
 from actors.robot.link_source import LinkAddress
 from actors.robot.protocol import HEARTBEAT_SECONDS, Role
 from robots.errors import InputError
@@ -32,6 +33,7 @@ class AttachSettings:
     units: UnitName | None
     start: Literal["policy", "home"]
     device: str = "cpu"
+    console: ConsoleSettings = field(default_factory=ConsoleSettings)
     robot: HardwareSettings | None = None
     teleop: dict[str, Any] | None = None
     pictures: Path = Path("camera_check")

@@ -138,7 +138,7 @@ class EpisodeWriter:
         exact: bool = True,
     ) -> None:
         """`exact` is that of `EpisodeVideos`."""
-        self._folder, self.spec, self._uploader = folder, spec, uploader
+        self.folder, self.spec, self._uploader = folder, spec, uploader
         self._ids = (f"{name}-{number:06}" for number in itertools.count())
         self._new_videos = partial(EpisodeVideos, folder, name, spec, exact, self._insist)
         self._videos = self._new_videos()
@@ -153,7 +153,7 @@ class EpisodeWriter:
         self._thread.start()
 
     def journal(self, role: Role) -> EpisodeJournal:
-        return EpisodeJournal(self._folder / role, self.spec)
+        return EpisodeJournal(self.folder / role, self.spec)
 
     @property
     def finished(self) -> dict[str, Outcome]:
@@ -206,7 +206,7 @@ class EpisodeWriter:
 
     def _require_a_disk(self) -> None:
         if trouble := self._trouble:
-            raise Fault(f"episodes cannot be saved in {self._folder}: {trouble}")
+            raise Fault(f"episodes cannot be saved in {self.folder}: {trouble}")
 
     def _hand_over_frames(self, recorder: EpisodeRecorder) -> None:
         for frames in recorder.new_frames():
@@ -284,7 +284,7 @@ class EpisodeWriter:
                 result = write()
             except OSError as error:
                 if self._trouble is None:
-                    log.warning("%s takes no episodes, and is tried again: %s", self._folder, error)
+                    log.warning("%s takes no episodes, and is tried again: %s", self.folder, error)
                 self._trouble = error
                 if self._closing.wait(1):
                     raise

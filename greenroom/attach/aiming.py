@@ -16,6 +16,24 @@ _HEIGHT = 360
 _CAPTIONS = ("the camera", "the twin", "both")
 
 
+class TwinViews:
+    """What the twin's cameras see, to lay over the real ones' frames. Sizes are (height, width)."""
+
+    def __init__(self, scene: Mapping[str, Any]) -> None:
+        """`scene` is the config of a twin with cameras."""
+        self._twin: Lift = Recipe.from_json(scene).build(Lift, 1)
+        self.cameras = self._twin.cameras
+
+    def view(self, name: str, readings: np.ndarray, frame: tuple[int, ...]) -> np.ndarray:
+        """In the proportions of a real `frame`. `readings` are the model's angles."""
+        size = _HEIGHT, round(frame[1] * _HEIGHT / frame[0])
+        return self._twin.view(name, readings, size, _HEIGHT / self.used_part(name, size)[0])
+
+    def used_part(self, name: str, size: tuple[int, ...]) -> tuple[int, int]:
+        """The middle of a picture of that size, which a policy of the twin's gets."""
+        return cropped_size(size, self.cameras[name].size)
+
+
 def save_aiming_pictures(
     frames: Mapping[str, np.ndarray],
     readings: np.ndarray,
@@ -23,18 +41,16 @@ def save_aiming_pictures(
     folder: Path,
     findings: Findings,
 ) -> None:
-    """`readings` are the model's angles, and `scene` is the config of a twin with cameras."""
-    twin: Lift = Recipe.from_json(scene).build(Lift, 1)
+    twin = TwinViews(scene)
     if others := sorted(frames.keys() - twin.cameras.keys()):
         findings.note(
             f"There is no picture for aiming {', '.join(others)}: the twin's cameras are "
             f"{', '.join(twin.cameras) or 'none'}. Set scene to a twin with your cameras' names."
         )
     for name in sorted(frames.keys() & twin.cameras.keys()):
-        real = Image.fromarray(frames[name])
-        real = real.resize((round(real.width * _HEIGHT / real.height), _HEIGHT))
-        height, width = cropped_size(real.size[::-1], twin.cameras[name].size)
-        seen = Image.fromarray(twin.view(name, readings, real.size[::-1], _HEIGHT / height))
+        seen = Image.fromarray(twin.view(name, readings, frames[name].shape))
+        real = Image.fromarray(frames[name]).resize(seen.size)
+        height, width = twin.used_part(name, seen.size[::-1])
         sheet = Image.new("RGB", (3 * real.width, _HEIGHT))
         pen, top = ImageDraw.Draw(sheet), (_HEIGHT - height) // 2
         for index, picture in enumerate((real, seen, Image.blend(real, seen, 0.5))):

@@ -19,6 +19,7 @@ from actors.robot.supervisor import Supervisor
 from actors.robot.uploader import EpisodeUploader
 from actors.robot.writer import EpisodeWriter
 from evaluators.score import Score
+from greenroom.attach.console.relay import serving_console
 from greenroom.attach.inspection import Inspection
 from greenroom.attach.screen import screen
 from greenroom_link.errors import LinkError
@@ -67,13 +68,16 @@ def attach(settings: AttachSettings, checked: Inspection) -> None:
             stack.callback(checked.teleoperator.disconnect)
         operator = Operator(stack.enter_context(Keyboard(0)), checked.teleoperator)
         stack.enter_context(operator.hearing_signals())
-        _favour_the_control_loop()
         clock = ControlClock(checked.device.settings.fps)
         guard = Guard(checked.device, clock)
         source = checked.in_arm_units(source)
         loop = ControlLoop(
             guard, clock, checked.judge, operator, source, writer, tally, settings.role, status
         )
+        if settings.console.port is not None:
+            twin = checked.twin_to_aim_by(settings.scene)
+            stack.enter_context(serving_console(settings, loop, writer, twin))
+        _favour_the_control_loop()
         Supervisor(loop, settings.episodes, settings.wait, settings.rejoin).run()
 
 

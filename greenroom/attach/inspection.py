@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from actors.checks.fitting import CheckedPolicy, fit_policy, with_image_sizes
 from actors.checks.policy import check_policy, try_policy
@@ -11,6 +12,7 @@ from actors.robot.settings import AttachSettings
 from actors.robot.source import ConvertedSource, Source
 from greenroom.checkpoints.lerobot import action_extent, lerobot_folder, read_card
 from greenroom.checkpoints.loading import load_saved_policy
+from greenroom.config.compose import robot_section
 from greenroom.planning.checks import require_devices
 from greenroom.planning.provenance import with_provenance
 from greenroom_link.errors import LinkError
@@ -24,8 +26,11 @@ from robots.hardware.judges import Judge
 from robots.hardware.real_robot import build_judge, describe
 from robots.hardware.teleop import Teleoperator
 from robots.paths import user_path
+from robots.so101.kinematics import JOINTS
 from robots.spec import RobotSpec
 from robots.units import Conversion, with_joint_units
+
+_USUAL_SCENE = "so101_lift_camera"
 
 
 @dataclass
@@ -41,6 +46,16 @@ class Inspection:
     snapshot: Snapshot | None = None  # the very one that was checked: a run's newest may change
     to_arm: Conversion | None = None  # from the policy's units, if they are not the arm's
     to_run: Conversion | None = None  # to those that a linked run records, if they are not
+    trained_on: dict[str, Any] | None = None  # the `robot` section of a checkpoint's own run
+
+    def twin_to_aim_by(self, scene: str | None) -> dict[str, Any] | None:
+        """The config of `scene`, or else of the policy's twin. None for any robot but an SO-101."""
+        if not (self.device and self.device.cameras and (*self.device.settings.motors,) == JOINTS):
+            return None
+        own = self.trained_on
+        if not scene and own and own.get("cameras") and "looks" in own:
+            return own
+        return robot_section(scene or _USUAL_SCENE)
 
     def in_arm_units(self, source: Source) -> Source:
         return ConvertedSource(source, self.to_arm) if self.to_arm else source
@@ -86,7 +101,7 @@ def _find_policy(settings: AttachSettings, found: Inspection) -> CheckedPolicy |
         with findings.catching(
             "Give a run folder or a checkpoint that is whole, or copy it again."
         ):
-            return _check_checkpoint(user_path(settings.checkpoint), settings, findings)
+            return _check_checkpoint(user_path(settings.checkpoint), settings, found)
     elif settings.link.address:
         try:
             channel, welcome = settings.link.dial("describe", None)
@@ -102,8 +117,9 @@ def _find_policy(settings: AttachSettings, found: Inspection) -> CheckedPolicy |
     return None
 
 
-def _check_checkpoint(path: Path, settings: AttachSettings, findings: Findings) -> CheckedPolicy:
+def _check_checkpoint(path: Path, settings: AttachSettings, found: Inspection) -> CheckedPolicy:
     """Raises InputError if not even a description of the policy can be read."""
+    findings = found.findings
     if folder := lerobot_folder(path):
         policy = CheckedPolicy(read_card(folder, settings.dataset), extent=action_extent(folder))
         with findings.catching("Use a policy that Greenroom runs. See docs/lerobot-policies.md."):
@@ -114,7 +130,7 @@ def _check_checkpoint(path: Path, settings: AttachSettings, findings: Findings) 
                 policy = replace(policy, card=card, snapshot=saved.snapshot)
     else:
         saved = with_provenance(load_saved_policy(path))
-        origin = saved.origin
+        origin, found.trained_on = saved.origin, saved.origin.config.get("robot")
         card = PolicyCard.of(saved.snapshot, origin.config, origin.start, origin.device)
         policy = CheckedPolicy(card, saved.snapshot)
     if policy.snapshot and not policy.card.missing_statistics:

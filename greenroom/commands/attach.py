@@ -6,6 +6,12 @@ usage: python -m launch attach robot=NAME robot.port=PORT link.address=HOST:PORT
   link.address     where the run listens; its key goes in GREENROOM_LINK_KEY
   link.ca_file     the certificate to trust, which turns TLS on
   link.timeout     seconds of silence after which the link counts as lost (2)
+  console.port     serve the operator's page there, and print its address with its key
+  console.host     127.0.0.1, or 0.0.0.0 to let a tablet in; GREENROOM_CONSOLE_KEY sets the key
+  console.timeout  seconds of silence after which a page is lost, and an arm that it started
+                   freezes (2)
+  console.cert_file, console.private_key_file   a PEM certificate and its key, for HTTPS
+  scene            the twin that the console aims the cameras by; by default the policy's own
   checkpoint       run this policy instead, with no training job
   device           where that policy runs: cpu (the default), cuda, cuda:N or mps
   role             collect (the default with a link), evaluate (without one) or record

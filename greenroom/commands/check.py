@@ -37,19 +37,13 @@ from actors.robot.output import check_output
 from actors.robot.settings import AttachSettings
 from greenroom.attach.inspection import Inspection, inspect
 from greenroom.attach.settings import read_settings
-from greenroom.checkpoints.loading import load_saved_policy
-from greenroom.config.compose import robot_section
 from robots.checks.device import check_cameras, check_robot
-from robots.checks.findings import Findings
 from robots.checks.zeros import check_zeros, readings_now
 from robots.errors import InputError
-from robots.hardware.device import Device
 from robots.paths import user_path
-from robots.so101.kinematics import JOINTS
 from robots.terminal import say
 
 _USUAL_ROBOT = "robot=so101"  # which has the zero of its own recordings, and of LeRobot's
-_USUAL_SCENE = "so101_lift_camera"
 
 
 def main(arguments: list[str]) -> None:
@@ -70,7 +64,7 @@ def main(arguments: list[str]) -> None:
     if found.device and not findings.errors:
         check_zeros(found.device, findings)
         if frames := check_cameras(found.device, findings):
-            _help_to_aim(frames, found.device, settings, findings)
+            _help_to_aim(frames, found, settings)
     if found.spec and not only_data and settings.episodes != 0:
         with findings.catching("attach would refuse to record."):
             settings.require_task()
@@ -86,21 +80,16 @@ def main(arguments: list[str]) -> None:
 
 
 def _help_to_aim(
-    frames: dict[str, np.ndarray], device: Device, settings: AttachSettings, findings: Findings
+    frames: dict[str, np.ndarray], found: Inspection, settings: AttachSettings
 ) -> None:
-    robot, now = device.settings, readings_now(device)
-    if tuple(robot.motors) != JOINTS or now.keys() != set(JOINTS):
-        return
-    from greenroom.attach.aiming import save_aiming_pictures  # loads MuJoCo
-
+    assert found.device
+    findings, motors, now = found.findings, found.device.settings.motors, readings_now(found.device)
     with findings.catching("Give scene=NAME of a twin with cameras, such as so101_lift_camera."):
-        scene = None
-        if settings.checkpoint and not settings.scene:
-            scene = load_saved_policy(settings.checkpoint).origin.config.get("robot")
-        if not (scene and scene.get("cameras") and "looks" in scene):
-            scene = robot_section(settings.scene or _USUAL_SCENE)
-        angles = np.array([now[name] - motor.zero_offset for name, motor in robot.motors.items()])
-        save_aiming_pictures(frames, angles, scene, user_path(settings.pictures), findings)
+        if now.keys() == motors.keys() and (twin := found.twin_to_aim_by(settings.scene)):
+            from greenroom.attach.aiming import save_aiming_pictures  # loads MuJoCo
+
+            angles = np.array([now[name] - motor.zero_offset for name, motor in motors.items()])
+            save_aiming_pictures(frames, angles, twin, user_path(settings.pictures), findings)
 
 
 def _replay(settings: AttachSettings, found: Inspection, chosen: bool) -> dict[str, Any] | None:

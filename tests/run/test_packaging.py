@@ -65,6 +65,10 @@ def test_an_installed_copy_trains_a_users_own_experiment(source, cluster, reposi
     (tmp_path / "work" / "my_task.py").write_text(TASK)
     found = run(python, "-c", "import launch, greenroom_link as l; print(l.__file__)", cwd=work)
     assert found.startswith(str(packages))
+    page = Path("greenroom/attach/console/page")
+    assert {f.name for f in (packages / page).iterdir()} == {
+        f.name for f in (ROOT / page).iterdir()
+    }
     command = environment / "bin" / "greenroom"
     run(command, "+exp=mine", f"cluster={cluster}", "run_dir=run", cwd=tmp_path / "work")
     assert summary(tmp_path / "work" / "run")["status"] == "success"
