@@ -67,8 +67,9 @@ class AttachedRobots(ExperienceSource):
         self._report = self._link.ask(RobotActor.report, (), self._final)
         while uploads := self._report.uploads:
             for upload in uploads:
-                if self._store.add(upload) and upload.role == "evaluate":
-                    self.scores.add(upload.episode)
+                is_new = self._store.add(upload)
+                if upload.role == "evaluate":
+                    (self.scores.add if is_new else self.scores.relabel)(upload.episode)
             stored = [upload.episode.id for upload in uploads]
             self._report = self._link.ask(RobotActor.report, stored, self._final)
         self._next_poll = time.monotonic() + _POLL_SECONDS
@@ -152,6 +153,7 @@ class RobotScores:
         self._round_episodes, self._tracker = round_episodes, tracker
         self.steps: dict[int, int] = {}  # at which each version was published
         self._outcomes: defaultdict[int, list[Outcome]] = defaultdict(list)  # by version
+        self._places: dict[str, tuple[list[Outcome], int]] = {}  # in those, by episode
         self._interrupted: Counter[int] = Counter()
 
     def add(self, episode: Episode) -> None:
@@ -164,10 +166,17 @@ class RobotScores:
             self._interrupted[version] += 1
             return
         outcomes = self._outcomes[version]
+        self._places[episode.id] = outcomes, len(outcomes)
         outcomes.append(outcome_of(episode, "evaluate"))
         if len(outcomes) % max(self._round_episodes, 1) == 0:
             self._tracker.log(self.steps[version], Score(outcomes).metrics("robot_eval"))
             log.info("On the robot, at step %d: %s.", self.steps[version], Score(outcomes))
+
+    def relabel(self, episode: Episode) -> None:
+        """It has come again, perhaps with another label. What has been logged stays."""
+        if episode.id in self._places:
+            outcomes, index = self._places[episode.id]
+            outcomes[index] = outcome_of(episode, "evaluate")
 
     def count(self, version: int) -> int:
         return len(self._outcomes.get(version, ()))

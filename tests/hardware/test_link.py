@@ -218,3 +218,14 @@ def test_a_disk_that_fails_freezes_the_arm_and_loses_nothing_once_mended(run, ar
 
     assert rig.run(script()) is None
     assert "episodes cannot be saved" in said.text and len(rig.leave()) == 3
+
+
+def test_a_relabelled_episode_is_scored_once_with_its_new_label(run, arm, tmp_path):
+    rig = Attachment(run, arm, tmp_path / "disk", "role=evaluate", "episodes=2")
+    assert rig.run() is None
+    wait_until(lambda: run.robots.poll() or run.rows)
+    assert run.robots.scores.summary(0)["success_rate"] == 0
+    rig.writer.relabel("arm-000000", True)
+    wait_until(lambda: run.robots.poll() or run.robots.scores.summary(0)["success_rate"] == 0.5)
+    assert run.robots.scores.count(0) == 2 and len(run.rows) == 1
+    rig.leave()
