@@ -21,7 +21,7 @@ def migrated(config: Any, format_version: int) -> Any:
     if format_version > 1:
         return config
     config = _with_the_first_reader(_on_the_first_robots(config))
-    return _with_infinities(_with_the_first_sac(config))
+    return _with_infinities(_with_the_first_sac(_with_the_first_optimiser(config)))
 
 
 def _with_the_first_sac(config: Any) -> Any:
@@ -30,6 +30,15 @@ def _with_the_first_sac(config: Any) -> Any:
     if learner.get("_target_") not in ("learner.sac.SAC", "learner.adversarial.AdversarialSAC"):
         return config
     return config | {"learner": {"shared_encoder": False, "image_shift": 0} | learner}
+
+
+def _with_the_first_optimiser(config: Any) -> Any:
+    """Cloning took the learner's Adam for every policy, LeRobot's too."""
+    if stages := config.get("stages"):
+        config = config | {"stages": {k: _with_the_first_optimiser(v) for k, v in stages.items()}}
+    if (learner := config.get("learner") or {}).get("_target_") != "learner.bc.BC":
+        return config
+    return config | {"learner": {"optimiser": "adam"} | learner}
 
 
 def _with_infinities(config: Any) -> Any:
