@@ -1,5 +1,5 @@
 # An environment for RLinf, whose steps come from link clients. It goes in RLinf's
-# examples/embodiment/config/env/, and docs/link.md has the two lines that register it.
+# examples/embodiment/config/env/, and docs/link.md has the lines that register it.
 # For each of total_num_envs:  python -m greenroom_link Pendulum-v1 127.0.0.1:8000
 env_type: greenroom_link
 
