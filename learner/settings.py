@@ -68,6 +68,7 @@ class PPOSettings(ActorCriticSettings):
     kernel: bool
     rehearsal_weight: Positive = 1.0
     symmetry: Annotated[float, Ge(0)] = 0.0
+    bounds_weight: Annotated[float, Ge(0)] = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -138,7 +139,7 @@ class SACSettings(ActorCriticSettings):
 
 @dataclass(frozen=True)
 class DiscriminatorSettings:
-    reward: Literal["gail", "airl", "fairl"]
+    reward: Literal["gail", "airl", "fairl", "fairl_original"]
     state_only: bool
     observations: tuple[str, ...] | None
     hidden: tuple[Count, ...]
