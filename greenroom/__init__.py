@@ -32,17 +32,20 @@ def train(overrides: Sequence[str], config_dirs: Sequence[str | Path] = ()) -> d
         return training.train(words, [Path(folder) for folder in config_dirs])
 
 
-def load_policy(path: str | Path, device: str = "cpu", trust_code: bool = False) -> LoadedPolicy:
+def load_policy(
+    path: str | Path, device: str = "cpu", trust_code: bool = False, overrides: Sequence[str] = ()
+) -> LoadedPolicy:
     """The policy of a run folder (its final one), of `RUN/best` or of a checkpoint.
 
-    With `trust_code`, the modules that the run folder keeps can be imported.
+    With `trust_code`, the modules that the run folder keeps can be imported. `overrides` are words
+    such as `policy.options.n_action_steps=5`, for a policy of LeRobot's.
     """
     _require_own_packages()
     from greenroom.checkpoints.kept_modules import modules_of
     from greenroom.checkpoints.loaded_policy import LoadedPolicy
     from greenroom.checkpoints.loading import load_saved_policy
 
-    saved = load_saved_policy(path)
+    saved = load_saved_policy(path, overrides)
     with modules_of([path], trust_code, "trust_code=True"):
         return LoadedPolicy(saved.snapshot, saved.origin.tasks(), device)
 

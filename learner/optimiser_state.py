@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
+from policies.policy import to_array
 from robots.errors import InputError
 from robots.spec import Arrays
 
@@ -72,7 +73,7 @@ def _search(path: str, value: Any) -> Iterator[tuple[str, Optimizer | LRSchedule
 def _encode(value: Any, path: str, arrays: Arrays) -> Any:
     if isinstance(value, Tensor | np.ndarray | np.generic):
         key, is_tensor = f"{PREFIX}{len(arrays)}", isinstance(value, Tensor)
-        arrays[key] = np.array(value.numpy(force=True) if isinstance(value, Tensor) else value)
+        arrays[key] = np.array(to_array(value) if isinstance(value, Tensor) else value)
         return {"tensor" if is_tensor else "array": key}
     if value is None or isinstance(value, str | int | float):
         return value

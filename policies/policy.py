@@ -1,8 +1,9 @@
 """The interface of a policy: raw observations in, actions in the robot's units out."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from typing import ClassVar, Literal, Protocol, Self
@@ -13,7 +14,7 @@ from torch import Tensor, nn
 
 from policies.core import require_declared_memory
 from policies.distributions import Distribution
-from policies.predictor import NOISE, Network, Prediction, Predictor, Rng
+from policies.predictor import OPTIONAL_INPUTS, Network, Prediction, Predictor, Rng
 from policies.snapshot import Snapshot
 from robots.errors import InputError
 from robots.recipe import Recipe
@@ -38,6 +39,17 @@ class Moments(Protocol):
     def count(self) -> int: ...
 
 
+@dataclass(frozen=True)
+class TrainingPreset:
+    """How a policy's authors train it."""
+
+    optimiser: torch.optim.Optimizer
+    max_grad_norm: float | None
+    # From a step's number and the steps in all, to the share of its rate that each group takes.
+    schedule: Callable[[int, int], Sequence[float]]
+    after_step: Callable[[], None]
+
+
 class Policy(nn.Module, ABC):
     """Built as `cls(spec, **settings)`. Its `state_dict` holds all that it has learned."""
 
@@ -46,6 +58,10 @@ class Policy(nn.Module, ABC):
     chunk: int = 1  # actions per call
     memory_size: int = 0  # numbers that it carries from step to step; see `unroll`
     noise_size: int = 0  # of `observation[NOISE]`, if it denoises its actions and can be steered
+    ensembling: float | None = None  # ACT's m: it plans at every step, and the plans are averaged
+    plan_length: int = 0  # for real-time chunking: actions per call, of which `chunk` are played
+    reads_task: bool = False  # as a sentence, in `observation[SENTENCE]`
+    batch_size: int = 256  # for cloning, unless the user says otherwise
     frozen_modules: tuple[str, ...] = ()  # submodules that never change, and so are sent only once
     # The import path of a `NumpyPredictor` that acts as this very class does. Not inherited.
     numpy_predictor: ClassVar[str | None] = None
@@ -96,20 +112,41 @@ class Policy(nn.Module, ABC):
             raise InputError(f"{type(self).__name__} has no {kind} loss. Set learner.loss=mse.")
         return (self(observation) - actions)[~padding].square().mean()
 
+    def training_preset(self) -> TrainingPreset | None:
+        """A new optimiser for cloning, if it brings its own."""
+        return None
+
+    def set_default_task(self, sentence: str) -> None:
+        """For one that `reads_task`: what it does when it is told nothing."""
+
+    def frozen_weights(self) -> tuple[str, ...]:
+        """Prefixes of the weights that are the same in every snapshot."""
+        return tuple(f"{name}." for name in self.frozen_modules)
+
     def predictor(self) -> Predictor:
         """How actors run it. This one never explores."""
         return _Deterministic(self)
 
     def snapshot(self, version: int) -> Snapshot:
-        frozen = tuple(f"{name}." for name in self.frozen_modules)
+        """Its frozen weights may share the module's memory."""
+        frozen = self.frozen_weights()
         weights = {
-            name: value.cpu().numpy() if name.startswith(frozen) else value.cpu().numpy().copy()
+            name: self._converted(name, value)
+            if name.startswith(frozen)
+            else to_array(value).copy()
             for name, value in self.state_dict().items()
         }
         numpy_predictor = vars(type(self)).get("numpy_predictor")
         return Snapshot(
             version, weights, self.spec, self.recipe, self.inputs, numpy_predictor, frozen
         )
+
+    def _converted(self, name: str, weight: Tensor) -> np.ndarray:
+        """Kept, since off a GPU or from bfloat16 a frozen weight would be copied every round."""
+        kept, stamp = vars(self).setdefault("_arrays", {}), (weight.data_ptr(), weight._version)
+        if name not in kept or kept[name][0] != stamp:
+            kept[name] = stamp, to_array(weight)
+        return kept[name][1]
 
 
 class StochasticPolicy(Policy):
@@ -163,8 +200,13 @@ def to_tensors(arrays: Mapping[str, np.ndarray], device: torch.device | str = "c
     return {key: torch.tensor(value, device=device) for key, value in arrays.items()}
 
 
+def to_array(tensor: Tensor) -> np.ndarray:
+    """Shares its memory where it can. numpy has no bfloat16, which float32 holds exactly."""
+    return (tensor.float() if tensor.dtype is torch.bfloat16 else tensor).numpy(force=True)
+
+
 def to_arrays(tensors: Mapping[str, Tensor]) -> Arrays:
-    return {key: value.detach().cpu().numpy().copy() for key, value in tensors.items()}
+    return {key: to_array(value).copy() for key, value in tensors.items()}
 
 
 def one_step(policy: Policy, observation: Tensors) -> tuple[Tensors, Tensor | None]:
@@ -183,7 +225,7 @@ def on_arrays(policy: Policy, layers: Callable[[Tensors], Tensor]) -> Network:
 
     @torch.no_grad()
     def run(observation: Arrays) -> tuple[np.ndarray, np.ndarray | None]:
-        given = {k: observation[k] for k in (*keys, *observation.keys() & {NOISE})}
+        given = {k: observation[k] for k in (*keys, *observation.keys() & OPTIONAL_INPUTS)}
         steps, memory = one_step(policy, to_tensors(given, device))
         return layers(steps).cpu().numpy(), None if memory is None else memory.cpu().numpy()
 
@@ -213,7 +255,9 @@ class TorchModel:
             self._policy.load_state_dict(to_tensors(weights), strict=not snapshot.frozen)
         self._predictor = self._policy.predictor()  # anew, since it may have copied weights
         self.history, self.chunk = self._predictor.history, self._predictor.chunk
-        self.memory_size = self._policy.memory_size
+        policy = self._policy
+        self.memory_size, self.reads_task = policy.memory_size, policy.reads_task
+        self.ensembling, self.plan_length = policy.ensembling, policy.plan_length
         return self
 
     def predict(self, observation: Arrays, rng: Rng) -> Prediction:

@@ -1,7 +1,7 @@
 """Batched inference on numpy arrays. A predictor keeps nothing between calls."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, Self
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from policies.snapshot import Snapshot
 from robots.spec import Arrays
+from robots.task import DEFAULT_TASK, Task
 
 type Rng = np.random.Generator | None
 # From an observation to the last layer's outputs, [B, n], and the next memory if there is one.
@@ -17,6 +18,21 @@ type Network = Callable[[Arrays], tuple[np.ndarray, np.ndarray | None]]
 FROZEN_ACTION = "frozen_action"  # an input of a predictor that has a `base`, in the robot's units
 NOISE = "noise"  # [B, noise_size] an optional input: every step of a chunk is denoised from it
 PLANNED = "planned"  # [B] an extra of a steered policy: whether this step's noise was used
+SENTENCE = "sentence"  # [B, bytes] an optional input of one that `reads_task`; see `sentences`
+# Optional inputs of one that has a `plan_length`, for real-time chunking.
+LEFT_OVER = "left_over"  # [B, steps, action] the rest of the last plan, from this step on
+DELAY = "delay"  # [B] how many of those are played before the new plan comes
+OPTIONAL_INPUTS = frozenset({NOISE, SENTENCE, LEFT_OVER, DELAY})
+
+
+def sentences(tasks: Sequence[Task]) -> np.ndarray:
+    """Their ids in UTF-8, padded with zeros: `[tasks, bytes]`. The default task says nothing."""
+    texts = np.array([b"" if task.id == DEFAULT_TASK.id else task.id.encode() for task in tasks])
+    return texts[:, None].view(np.uint8)
+
+
+def read_sentences(rows: np.ndarray) -> list[str]:
+    return [row.tobytes().rstrip(b"\0").decode() for row in rows]
 
 
 @dataclass(frozen=True)
@@ -34,7 +50,10 @@ class Prediction:
 
 
 class Predictor(Protocol):
-    """One that has a `memory_size` reads `observation[MEMORY]`, and predicts the next memory."""
+    """One that has a `memory_size` reads `observation[MEMORY]`, and predicts the next memory.
+
+    It may also have a `Policy`'s `ensembling`, `plan_length` and `reads_task`.
+    """
 
     history: int  # observations per call; above 1 they come as [B, history, ...]
     chunk: int  # actions per call, to be played in turn

@@ -59,7 +59,7 @@ class RemoteEnvs:
             "sampled_actions": prediction.sampled,
             "executed_actions": prediction.actions[:, 0],
             "log_probs": prediction.log_probs.astype(np.float32),
-            "tasks": self._task_of(slots),
+            "tasks": self.task_of(slots),
             "versions": np.full(len(slots), version, np.int32),
             **nest("observations", infer.observation),
             **nest("extras", prediction.extras),
@@ -91,7 +91,7 @@ class RemoteEnvs:
         ]
         return batch, outcomes
 
-    def _task_of(self, slots: np.ndarray) -> np.ndarray:
+    def task_of(self, slots: np.ndarray) -> np.ndarray:
         """The task that an environment's text names, or else the run's first."""
         if len(self._tasks) == 1:
             return np.zeros(len(slots), np.int32)
@@ -171,7 +171,8 @@ class Dispatcher:
     @cached_property
     def _horizon(self) -> int:
         """Clients play chunks by themselves, unless the policy has to see the steps in between."""
-        return self._runner.chunk if self._runner.history == 1 else 1
+        runner = self._runner
+        return runner.chunk if runner.history == 1 and not runner.plan_length else 1
 
     def _act(self, router: ConnectionRouter, asking: dict[Peer, Infer]) -> None:
         runner = self._runner
@@ -179,6 +180,8 @@ class Dispatcher:
         batch = _joined([infer.observation for infer in asking.values()])
         state = _joined([self._envs[p.session].policy_state(infer) for p, infer in asking.items()])
         first = np.concatenate([p.session.lengths[infer.slots] for p, infer in asking.items()]) == 0
+        tasks = [self._envs[p.session].task_of(infer.slots) for p, infer in asking.items()]
+        batch = runner.told(batch, self._tasks, np.concatenate(tasks))
         with np.errstate(all="ignore"):  # each client's share is checked below
             if self._horizon > 1:
                 whole = runner.predict(batch, self._rng)

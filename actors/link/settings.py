@@ -11,6 +11,8 @@ from robots.errors import InputError
 class LinkSettings(PortSettings):
     """With `port` None, a run does not listen."""
 
+    node: str | None = None  # that the server runs on, by address or host name; None is this one
+
     def check(self, key: str | None) -> None:
         try:
             super().check(key)

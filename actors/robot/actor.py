@@ -17,6 +17,7 @@ from actors.robot.card import PolicyCard
 from actors.robot.protocol import (
     FEATURE,
     HEARTBEAT_SECONDS,
+    QUEUED,
     ROLES,
     SERVED_VERSIONS,
     VERSION,
@@ -95,6 +96,8 @@ class RobotClient:
             raise ProtocolError("an infer needs a request number, and orders before it")
         sent, features = fields.get("observation"), policy.runner.snapshot.spec.observations
         seen = {key: _checked(sent, key, features[key], policy.history) for key in policy.inputs}
+        if isinstance(sent, dict) and QUEUED in sent:
+            seen[QUEUED] = _checked(sent, QUEUED, Feature((), "int64"), 1)
         return policy.answer(fields["request"], seen, self._rng if self._exploring else None)
 
     def refresh(self, latest: Snapshot) -> None:
@@ -105,7 +108,7 @@ class RobotClient:
     def _orders(self, snapshot: Snapshot, role: Role, seed: int, task: dict[str, Any]) -> Orders:
         policy = self._policy = self._policy or RobotPolicy(snapshot, self._plan.device)
         policy.runner.load(snapshot)
-        policy.reset()
+        policy.reset(Task(**task))
         self._exploring = role == "collect"
         return Orders(role, seed, task, policy.history, policy.inputs)
 

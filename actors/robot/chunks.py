@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from actors.robot.protocol import Answer, Orders
+from actors.robot.protocol import QUEUED, Answer, Orders
 from actors.robot.source import Source
 from robots.spec import MEMORY, Arrays
 
@@ -37,7 +37,7 @@ class ChunkPlayer:
         self._awaited: int | None = None
         self._periods_waited = self._played_since = 0
         self._lead = 0  # periods that the last answer took
-        self._recurrent = self._shadowing = False
+        self._recurrent = self._shadowing = self._in_chunk = False
 
     def see(self, observation: Arrays) -> None:
         """Call once for each step, before `next`."""
@@ -50,7 +50,8 @@ class ChunkPlayer:
             self._periods_waited += 1
         elif len(self._queue) <= self._lead:
             self._awaited, self._periods_waited, self._played_since = self._step, 0, 0
-            self._source.ask(self._awaited, self._stacked())
+            queued = {QUEUED: np.array(len(self._queue))} if self._in_chunk else {}
+            self._source.ask(self._awaited, self._stacked() | queued)
             self._shadowing = False
         if self._awaited is not None:
             answer = self._source.answer(0 if self._queue else timeout)
@@ -64,7 +65,7 @@ class ChunkPlayer:
     def drop_plan(self) -> None:
         """A person has moved the robot, so what was planned no longer fits."""
         self._queue.clear()
-        self._awaited = None
+        self._awaited, self._in_chunk = None, False
         # A recurrent policy goes on seeing the steps, as many as it can keep up with.
         if self._recurrent and (not self._shadowing or self._source.answer(0)):
             self._source.ask(self._step, self._stacked())
@@ -72,6 +73,7 @@ class ChunkPlayer:
 
     def _accept(self, answer: Answer) -> None:
         self._awaited, self._recurrent = None, MEMORY in answer.extras
+        self._in_chunk = len(answer.actions) > 1
         # One period to spare for a policy that is slow; a quick one plays each chunk to its end.
         wanted = self._periods_waited + 1 if self._periods_waited else 0
         self._lead = min(wanted, len(answer.actions) // 2)

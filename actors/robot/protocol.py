@@ -8,7 +8,8 @@ A robot opens two connections, so that a long upload never delays an action. Eac
     upload    episode, in parts -> stored or rejected
 
 Since version 2, the parts of an episode's videos come before its own, each with the number of its
-`video`, and a tally has `steps` and `changed_goals`.
+`video`, and a tally has `steps` and `changed_goals`. An `infer` that is
+asked while a chunk is under way has `queued` in its observation, for real-time chunking.
 """
 
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ SERVED_VERSIONS = (1, 2)
 HEARTBEAT_SECONDS = 0.25
 PART_BYTES = 2**18
 UPLOAD_WINDOW = 8  # episodes sent and not yet acknowledged
+QUEUED = "queued"  # in an observation: the actions left of a chunk that nobody has interrupted
 EXTRA_PREFIX = "extras."  # before the keys of `Prediction.extras` in an episode's observations
 
 type Role = Literal["collect", "evaluate", "record"]

@@ -6,14 +6,14 @@ from typing import Protocol
 
 import numpy as np
 
-from actors.robot.protocol import Answer, Orders, Role, Tally
-from policies.predictor import Rng
+from actors.robot.protocol import QUEUED, Answer, Orders, Role, Tally
+from policies.predictor import DELAY, LEFT_OVER, Rng
 from policies.runner import PolicyRunner, without_plan
 from policies.snapshot import Snapshot
 from robots.hardware.health import Fault
 from robots.seeds import derive_rng, derive_seed
 from robots.spec import Arrays
-from robots.task import Task
+from robots.task import DEFAULT_TASK, Task
 from robots.units import Conversion
 
 
@@ -53,24 +53,38 @@ class RobotPolicy:
         self.history = self.runner.history if self.runner.feedforward else 1
         self.reset()
 
-    def reset(self) -> None:
+    def reset(self, task: Task = DEFAULT_TASK) -> None:
         """Call when an episode begins."""
+        self._task = task
+        self._plan = np.zeros(0)  # a feed-forward policy's last one, from that request's step on
         self._state = self.runner.initial_state(1)
         self._last_request: int | None = None
 
     def answer(self, request: int, observation: Arrays, rng: Rng) -> Answer:
         batch = {key: observation[key][None] for key in self.inputs}
+        batch = self.runner.told(batch, [self._task], np.zeros(1, int))
         if self.runner.feedforward:
+            if self.runner.plan_length and QUEUED in observation:
+                batch |= self._continuation(request, int(observation[QUEUED]))
             made = self.runner.predict(batch, rng)
+            self._plan, made = (
+                made.actions[0],
+                replace(made, actions=made.actions[:, : self.runner.chunk]),
+            )
         else:
             # Requests are numbered by the step, so in a gap a person has moved the robot.
             state = self._state if self._last_request == request - 1 else without_plan(self._state)
             first = np.array([self._last_request is None])
             made, self._state = self.runner.act(batch, state, first, rng)
-            self._last_request = request
+        self._last_request = request
         extras = {key: np.asarray(value[0]) for key, value in made.extras.items()}
         log_prob, version = float(made.log_probs[0]), self.runner.snapshot.version
         return Answer(request, made.actions[0], made.sampled[0], log_prob, version, extras)
+
+    def _continuation(self, request: int, queued: int) -> Arrays:
+        """For real-time chunking: the robot plays its `queued` actions while it waits."""
+        rest = self._plan[max(request - (self._last_request or 0), 0) :]
+        return {LEFT_OVER: rest[None], DELAY: np.clip([queued], 0, len(rest))} if len(rest) else {}
 
 
 class LocalSource:
@@ -92,7 +106,7 @@ class LocalSource:
         seed, task = derive_seed(self._seed, self._role, completed), asdict(self._task)
         if self._policy is None:
             return Orders(self._role, seed, task)
-        self._thread.submit(self._policy.reset)  # after any answer that is still being made
+        self._thread.submit(self._policy.reset, self._task)  # after any answer still being made
         return Orders(self._role, seed, task, self._policy.history, self._policy.inputs)
 
     def ask(self, request: int, observation: Arrays) -> None:

@@ -16,5 +16,5 @@ data:
   paths: ["${run_dir}/stages/demonstrations/dataset"]
 
 total_updates: 400
-learner: { batch_size: 64, lr: 3e-3, validation_steps: 256 }
+learner: { optimiser: adam, batch_size: 64, lr: 3e-3, validation_steps: 256 }
 eval: { every: null, episodes: 100, block_size: 100, metric: success_rate }

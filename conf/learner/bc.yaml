@@ -5,12 +5,15 @@ _target_: learner.bc.BC
 # Or l1, which picks one of two answers where mse stalls between them; or likelihood, which also
 # fits the exploration noise. Choices always take the likelihood.
 loss: mse
-batch_size: 256
-lr: 1e-3
-schedule: cosine # falling to 0; or linear, constant
+# A LeRobot policy brings its own optimiser, and with it what is auto here; adam does without it.
+optimiser: auto
+batch_size: auto # 256
+lr: auto # 1e-3
+schedule: auto # cosine, falling to 0; or linear, constant
 muon: null # N: hidden layers learn by Muon, with steps N times as large as Adam's
-weight_decay: 0.0
-max_grad_norm: 1.0
+precision: float32 # or bfloat16, for products and convolutions, where the device has it
+weight_decay: auto # 0
+max_grad_norm: auto # 1; null clips nothing
 noise: null # sets the deviation that the policy explores with, where its range is [-1, 1]
 update_normalisers: false # as it learns; a new policy's are set from the demonstrations anyway
 validation_every: 200 # updates

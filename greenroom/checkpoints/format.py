@@ -6,7 +6,8 @@ import logging
 import os
 import re
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -37,6 +38,26 @@ def encode(name: str, value: Any) -> bytes:
 
 def checksum(contents: bytes) -> str:
     return hashlib.sha256(contents).hexdigest()
+
+
+class SharedArrays:
+    """A file that is the same in all the checkpoints in some folders, and takes its room once.
+
+    Each checkpoint has a hard link to it, so any one of them can be copied or removed alone.
+    """
+
+    def __init__(self, arrays: Arrays, folders: Sequence[Path]) -> None:
+        self._arrays, self._folders = arrays, folders
+        self._checksum: str | None = None
+
+    def put(self, path: Path) -> str:
+        self._checksum = self._checksum or checksum(encode(path.name, self._arrays))
+        for other in (p for folder in self._folders for p in folder.glob(f"step_*/{path.name}")):
+            with suppress(OSError), other.open("rb") as file:  # not every file system has links
+                if hashlib.file_digest(file, "sha256").hexdigest() == self._checksum:
+                    path.hardlink_to(other)
+                    return self._checksum
+        return _put(path, self._arrays)
 
 
 @dataclass(frozen=True)
@@ -113,6 +134,8 @@ def remove(path: Path) -> None:
 
 
 def _put(path: Path, value: Any) -> str:
+    if isinstance(value, SharedArrays):
+        return value.put(path)
     contents = encode(path.name, value)
     path.write_bytes(contents)
     sync(path)

@@ -49,7 +49,7 @@ class LoadedPolicy:
         Features by name, or the bare array of a policy with a single input, give a vector. Any
         other observation is read as a Gymnasium task's own, and gives what its `step` takes. So
         does every observation with `native`. A policy that is conditioned on the task needs
-        `task`: the id of one of its run's, or any `Task`.
+        `task`: the id of one of its run's, or any `Task`. For one of LeRobot's it is a sentence.
         """
         told = task is not None and TASK in self.inputs
         sensed = [key for key in self.inputs if not (told and key == TASK)]
@@ -65,6 +65,9 @@ class LoadedPolicy:
         size = len(batch[sensed[0]])
         if told and task is not None:
             batch[TASK] = np.tile(self._encoded(task), (size, 1))
+        if task is not None:
+            said = Task(task) if isinstance(task, str) else task
+            batch = self._runner.told(batch, [said], np.zeros(size, int))
         if not self._state:
             self._state, self._first = self._runner.initial_state(size), np.ones(size, bool)
         elif size != len(self._first):

@@ -1,11 +1,12 @@
 """The policy of a checkpoint, without torch and without the rest of the checkpoint."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from greenroom.checkpoints.format import MANIFEST, Checkpoint, CheckpointSeries
+from greenroom.checkpoints.policy_changes import changed
 from greenroom.checkpoints.run_folder import is_run, moved
 from greenroom.config.migrations import migrated, migrated_policy
 from policies.snapshot import Snapshot
@@ -14,6 +15,8 @@ from robots.paths import user_path
 from robots.recipe import Recipe
 from robots.spec import RobotSpec
 from robots.task import DEFAULT_TASK, Task
+
+FROZEN_FILE = "frozen.safetensors"
 
 
 @dataclass(frozen=True)
@@ -40,11 +43,15 @@ class SavedPolicy:
     origin: Origin
 
 
-def load_saved_policy(path: str | Path) -> SavedPolicy:
+def load_saved_policy(path: str | Path, changes: Sequence[str] = ()) -> SavedPolicy:
     """`path` is a checkpoint, a run folder (its newest checkpoint), or a run's `best` folder.
 
     Or it is a model, checkpoint or run of LeRobot's, whose origin has no id and an empty config.
+    `changes` are words such as `policy.task=...`, for a policy of LeRobot's.
     """
+    if changes:
+        saved = load_saved_policy(path)
+        return replace(saved, snapshot=changed(saved.snapshot, changes))
     path = user_path(path)
     if not path.is_dir():
         raise InputError(f"{path} is not a folder. A run folder or a checkpoint is wanted.")
@@ -78,27 +85,30 @@ def policy_files(snapshot: Snapshot, origin: Origin) -> dict[str, Any]:
         "policy": snapshot.policy.to_json(),
         "inputs": list(snapshot.inputs),
         "numpy_predictor": snapshot.numpy_predictor,
+        "frozen": list(snapshot.frozen),
         "spec": snapshot.spec.to_json(),
         "run_id": origin.run_id,
         "start": origin.start,
         "device": origin.device,
     }
-    return {
-        "policy.safetensors": snapshot.weights,
-        "policy.json": described,
-        "config.json": origin.config,
-    }
+    changing = snapshot.without_frozen().weights
+    files = {"policy.safetensors": changing, "policy.json": described, "config.json": origin.config}
+    if frozen := {name: v for name, v in snapshot.weights.items() if name not in changing}:
+        files[FROZEN_FILE] = frozen
+    return files
 
 
 def read_policy(checkpoint: Checkpoint) -> SavedPolicy:
     described = migrated_policy(checkpoint.json("policy.json"))
+    frozen = checkpoint.arrays(FROZEN_FILE) if FROZEN_FILE in checkpoint.files else {}
     snapshot = Snapshot(
         version=described["version"],
-        weights=checkpoint.arrays("policy.safetensors"),
+        weights=frozen | checkpoint.arrays("policy.safetensors"),
         spec=RobotSpec.from_json(described["spec"]),
         policy=Recipe.from_json(described["policy"]),
         inputs=tuple(described["inputs"]),
         numpy_predictor=described["numpy_predictor"],
+        frozen=tuple(described.get("frozen", ())),
     )
     origin, run_dir = read_origin(checkpoint), checkpoint.path.resolve().parent.parent
     if is_run(run_dir):

@@ -6,6 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import safetensors.numpy
 
@@ -13,11 +14,18 @@ from greenroom.checkpoints.format import (
     Checkpoint,
     CheckpointSeries,
     DamagedCheckpoint,
+    SharedArrays,
     checksum,
     encode,
     read_checked,
 )
-from greenroom.checkpoints.loading import Origin, policy_files, read_origin, read_policy
+from greenroom.checkpoints.loading import (
+    FROZEN_FILE,
+    Origin,
+    policy_files,
+    read_origin,
+    read_policy,
+)
 from greenroom.checkpoints.run_state import (
     STATE_FILE,
     Candidate,
@@ -42,6 +50,7 @@ class CheckpointStore:
         self._writer = ThreadPoolExecutor(1, "checkpoints")
         self._writes: deque[Future[None]] = deque()
         self._failed = False
+        self._frozen: SharedArrays | None = None
 
     def load(self, chosen: Path | None = None) -> RunState | None:
         """The newest whole state, or the `chosen` one. The run is taken to go on from there."""
@@ -79,7 +88,7 @@ class CheckpointStore:
                 self._segments[name] = checksum(contents)
             self._segments = {name: self._segments[name] for name in state.replay.names}
             files = state_files(state, self.origin, self._segments)
-            self.checkpoints.write(state.step, files, self._keep)
+            self.checkpoints.write(state.step, self._sharing(files), self._keep)
             self.checkpoints.folder.with_name(SAVED_MARK).touch()
             self._remove_unused_segments()
 
@@ -87,14 +96,14 @@ class CheckpointStore:
 
     def save_best(self, best: Candidate) -> None:
         files = policy_files(best.snapshot, self.origin) | {"score.json": {"score": best.score}}
-        self._submit(lambda: self.best.write(best.step, files, keep=1))
+        self._submit(lambda: self.best.write(best.step, self._sharing(files), keep=1))
 
     def end_at(self, result: Candidate) -> None:
         """Make an earlier snapshot the run's newest checkpoint."""
 
         def write() -> None:
             if not self.checkpoints.path_of(result.step).exists():
-                files = policy_files(result.snapshot, self.origin)
+                files = self._sharing(policy_files(result.snapshot, self.origin))
                 Checkpoint.write(self.checkpoints.path_of(result.step), result.step, files)
             self.checkpoints.go_back_to(result.step, keep_later=False)
 
@@ -106,6 +115,13 @@ class CheckpointStore:
 
     def close(self) -> None:
         self._writer.shutdown()
+
+    def _sharing(self, files: dict[str, Any]) -> dict[str, Any]:
+        if FROZEN_FILE not in files:
+            return files
+        folders = self.checkpoints.folder, self.best.folder
+        self._frozen = self._frozen or SharedArrays(files[FROZEN_FILE], folders)
+        return files | {FROZEN_FILE: self._frozen}
 
     def _submit(self, write: Callable[[], object]) -> None:
         def guarded() -> None:

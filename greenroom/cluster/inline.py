@@ -48,6 +48,9 @@ class InlineCluster(Cluster):
     def places(self, spec: WorkerSpec, count: int | None, most: int) -> list[str]:
         return ["here"]
 
+    def find_node(self, name: str) -> str | None:
+        return "here"
+
     def has_free_gpu(self) -> bool:
         return False
 

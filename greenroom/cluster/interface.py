@@ -21,7 +21,7 @@ class WorkerRole(Enum):
     ACTOR = auto()
     EVALUATOR = auto()
     LEARNER = auto()
-    SERVICE = auto()  # stays on the driver's node, which has the datasets and the printed address
+    SERVICE = auto()  # stays on the node that it is given, or on the driver's with the datasets
 
 
 class Call[R]:
@@ -98,6 +98,10 @@ class Cluster(ABC):
     @abstractmethod
     def places(self, spec: WorkerSpec, count: int | None, most: int) -> list[str]:
         """A node for each worker that there should be now. No `count` means one for each core."""
+
+    @abstractmethod
+    def find_node(self, name: str) -> str | None:
+        """The living node with this address or host name, if there is one."""
 
     @abstractmethod
     def has_free_gpu(self) -> bool:

@@ -30,6 +30,8 @@ _CONNECT_SECONDS = 5
 @contextmanager
 def open_cluster(config: Config | RecordConfig) -> Iterator[Cluster]:
     settings = config.cluster
+    if isinstance(config, Config) and config.link.node and settings.kind != "existing":
+        raise InputError(f"link.node={config.link.node} needs cluster=existing.")
     if settings.kind != "local":
         drop_head_start()
     if settings.kind == "inline":
@@ -45,6 +47,8 @@ def open_cluster(config: Config | RecordConfig) -> Iterator[Cluster]:
         from greenroom.cluster.ray_cluster import RayCluster  # Ray reads its settings on import
 
         _require_cpus(config)
+        if isinstance(config, Config) and config.link.port is not None:
+            _require_link_node(config)
         gpus = _share_gpus(config)
         with closing(RayCluster(config.faults, embedded, config.actors.cpus, *gpus)) as cluster:
             yield cluster
@@ -68,14 +72,30 @@ def _require_cpus(config: Config | RecordConfig) -> None:
         raise _refusal(asked, "CPU", "Lower actors.count or actors.cpus, or add nodes.")
 
 
+def _require_link_node(config: Config) -> None:
+    import ray
+
+    from greenroom.cluster.ray_cluster import survey
+
+    nodes, name = survey(), config.link.node
+    found = [n for n in nodes if n.is_called(name or ray.get_runtime_context().get_node_id())]
+    if len(found) != 1:
+        listed = ", ".join(f"{node.address} ({node.host}, id {node.id})" for node in found or nodes)
+        raise InputError(f"link.node={name} must name one node. There are: {listed}.")
+    if config.actors.device == "cuda" and any(n.gpus for n in nodes) and not found[0].gpus:
+        raise InputError(
+            f"With actors.device=cuda the link's server needs a GPU, and it runs on "
+            f"{name or 'this node'}, which has none. Set link.node to a node with one, or set "
+            "actors.device=cpu."
+        )
+
+
 def _share_gpus(config: Config | RecordConfig) -> tuple[float, int]:
     """The part of a GPU that each worker on one reserves, and how many actors may.
 
     They share the free GPUs evenly, so that one GPU serves any run.
     """
     import ray
-
-    from greenroom.cluster.ray_cluster import survey
 
     free = int(ray.available_resources().get("GPU", 0))
     for key, device in config.devices.items():
@@ -88,14 +108,7 @@ def _share_gpus(config: Config | RecordConfig) -> tuple[float, int]:
         actors = workers = 0 if config.offline else min(actors, config.rollout.shards)
         workers += config.learner.device != "cpu"
         workers += config.eval.actors * (config.eval.device == "cuda")
-        if config.link.port is not None and config.actors.device == "cuda":
-            workers += 1
-            home = ray.get_runtime_context().get_node_id()
-            if not any(node.gpus for node in survey() if node.id == home):
-                raise InputError(
-                    "With actors.device=cuda the link's server needs a GPU, and it runs on this "
-                    "node, which has none. Launch on a node with one, or set actors.device=cpu."
-                )
+        workers += config.link.port is not None and config.actors.device == "cuda"
     on_each = math.ceil(max(workers, 1) / max(free, 1))
     return 10_000 // on_each / 10_000, actors  # Ray counts in ten-thousandths
 

@@ -38,6 +38,10 @@ class Node:
     address: str
     cpus: float
     gpus: float
+    host: str = ""
+
+    def is_called(self, name: str) -> bool:
+        return name.lower() in (self.id, self.address, self.host.lower())
 
 
 def survey() -> list[Node]:
@@ -46,6 +50,7 @@ def survey() -> list[Node]:
             n["NodeID"],
             n["NodeManagerAddress"],
             *(n["Resources"].get(r, 0) for r in ("CPU", "GPU")),
+            n["NodeManagerHostname"],
         )
         for n in ray.nodes()
         if n["Alive"]
@@ -89,8 +94,9 @@ class RayCluster(Cluster):
         }
         options["num_gpus"] = self._gpu_share if spec.device == "cuda" else 0
         if not (spec.role is WorkerRole.LEARNER and options["num_gpus"]):  # that goes to any GPU
+            soft = bool(node) and spec.role is not WorkerRole.SERVICE
             options["scheduling_strategy"] = NodeAffinitySchedulingStrategy(
-                node or self._home, soft=bool(node), _spill_on_unavailable=bool(node)
+                node or self._home, soft=soft, _spill_on_unavailable=soft
             )
         title = "".join(w.title() for w in name.removeprefix("the ").split() if w.isalpha())
         host = host_class(title).options(**options).remote(sys.path if self._embedded else [])
@@ -112,6 +118,9 @@ class RayCluster(Cluster):
         most = min(most, self._gpu_actors) if on_gpus and is_actor else most
         count = max(1, min(count or int(sum(node.cpus for node in nodes)), most))
         return spread([replace(n, cpus=n.gpus) for n in nodes] if on_gpus else nodes, count)
+
+    def find_node(self, name: str) -> str | None:
+        return next((node.id for node in survey() if node.is_called(name)), None)
 
     def has_free_gpu(self) -> bool:
         return ray.available_resources().get("GPU", 0) >= self._gpu_share

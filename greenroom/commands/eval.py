@@ -12,6 +12,7 @@ usage: python -m launch eval checkpoint=PATH [key=value ...]
   trust_code   true: import the modules that the run folder keeps
   output       a .json file to write the score to
   robot=NAME, robot.KEY=VALUE, tasks.test=[...]   play on something else than the run did
+  policy.task, policy.rename, policy.options.KEY  for one of LeRobot's; see docs/lerobot-policies.md
 
 For a few-shot policy:
   data.paths=[FOLDER,...]   new demonstrations to show it; their tasks are played, or tasks.test
@@ -30,6 +31,7 @@ from pathlib import Path
 from typing import Any
 
 from greenroom.checkpoints.loading import load_saved_policy
+from greenroom.checkpoints.policy_changes import policy_words
 from greenroom.config.overrides import parse_arguments
 from greenroom.config.schema import Count
 from greenroom.run.scoring import Showing, checked_plan, play
@@ -61,7 +63,7 @@ def main(arguments: list[str]) -> None:
     def section(word: str) -> str:
         return word.lstrip("+").partition("=")[0].partition(".")[0]
 
-    ignored = ("robot", "cluster")  # where it runs changes no score
+    ignored = ("robot", "policy", "cluster")  # where it runs changes no score
     settings = parse_arguments(EvalArguments, [w for w in arguments if section(w) not in ignored])
     for key, path in (("video", settings.video), ("output", settings.output)):
         suffix = ".mp4" if key == "video" else ".json"
@@ -76,7 +78,7 @@ def main(arguments: list[str]) -> None:
         if not settings.video:
             raise InputError(f"video_episodes={settings.video_episodes} needs video=FILE.mp4.")
         overrides.append(f"eval.video_episodes={settings.video_episodes}")
-    saved = load_saved_policy(settings.checkpoint)
+    saved = load_saved_policy(settings.checkpoint, policy_words(arguments))
     showing = Showing(settings.data, settings.mismatched)
     plan = checked_plan(saved, overrides, showing)
     if settings.viewer:

@@ -3,8 +3,9 @@
 usage: python -m launch export checkpoint=PATH [format=onnx|lerobot] [output=PATH]
 
   checkpoint   a run folder (its final policy), RUN/best, or a checkpoint
-  format       onnx (the default) for the built-in networks; lerobot for ACT and diffusion
+  format       onnx (the default) for the built-in networks; lerobot for LeRobot's policies
   output       what to write; policy.onnx or pretrained_model in the working folder by default
+  policy.rename, policy.options.KEY   changes to one of LeRobot's; see docs/lerobot-policies.md
 
 The ONNX model takes a batch of each raw observation feature, by name, and gives `action` in the
 robot's units. A recurrent policy also takes `memory` and gives `next_memory`. The model is run with
@@ -19,6 +20,7 @@ from pathlib import Path
 from typing import Literal
 
 from greenroom.checkpoints.loading import load_saved_policy
+from greenroom.checkpoints.policy_changes import policy_words
 from greenroom.config.overrides import parse_arguments
 from policies.snapshot import Snapshot
 from replay.datasets.new_folder import new_folder
@@ -37,8 +39,9 @@ class ExportArguments:
 
 
 def main(arguments: list[str]) -> None:
-    settings = parse_arguments(ExportArguments, arguments)
-    saved = load_saved_policy(settings.checkpoint)
+    changes = policy_words(arguments)
+    settings = parse_arguments(ExportArguments, [word for word in arguments if word not in changes])
+    saved = load_saved_policy(settings.checkpoint, changes)
     snapshot, for_lerobot = saved.snapshot, settings.format == "lerobot"
     output = settings.output or Path("pretrained_model" if for_lerobot else "policy.onnx")
 
@@ -56,7 +59,7 @@ def main(arguments: list[str]) -> None:
 
 def _write_for_lerobot(snapshot: Snapshot, output: Path) -> None:
     with new_folder(output) as partial:
-        from policies.lerobot.export import write_pretrained  # takes seconds to load
+        from policies.lerobot.pretrained import write_pretrained  # takes seconds to load
 
         write_pretrained(snapshot, partial)
     log.info("Wrote %s, which reads %s.", output, ", ".join(snapshot.inputs))

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -17,6 +18,7 @@ from greenroom.coordinator.source import ExperienceSource, Publication, RoundDat
 from greenroom_link.address import KEY_VARIABLE
 from policies.snapshot import Snapshot
 from replay.queue import RolloutRef
+from robots.errors import RunError
 from robots.spec import RobotSpec
 from robots.units import with_joint_units
 
@@ -102,4 +104,19 @@ class LinkClients(ExperienceSource):
             self._latest,
             config.rollout.round_steps,
         )
-        return self._cluster.spawn("the link server", WorkerSpec(WorkerRole.SERVICE, build, device))
+        worker = WorkerSpec(WorkerRole.SERVICE, build, device)
+        return self._cluster.spawn("the link server", worker, self._node())
+
+    def _node(self) -> str | None:
+        """Robots know its address, so one that has left is waited for, and no other will do."""
+        if not (name := self._settings.node):
+            return None
+        deadline = time.monotonic() + (seconds := self._config.faults.start_seconds)
+        while not (node := self._cluster.find_node(name)):
+            if time.monotonic() > deadline:
+                raise RunError(
+                    f"link.node={name} has left the cluster, and has not come back in "
+                    f"faults.start_seconds={seconds:g}. Resume once it has, or with another."
+                )
+            self._cluster.wait(1.0)
+        return node

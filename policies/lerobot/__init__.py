@@ -1,1 +1,1 @@
-"""LeRobot's ACT and diffusion policies behind our interface."""
+"""Any policy that LeRobot or one of its plug-ins registers, behind our interface."""

@@ -1,12 +1,13 @@
-"""The settings of a LeRobot policy and the names of its weights, readable without torch."""
+"""The settings of a LeRobot policy, readable without torch."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 from policies.network_settings import NetworkSettings
 from robots.errors import InputError
-from robots.spec import ENVIRONMENT_STATE, STATE, RobotSpec
+from robots.settings.types import Count
+from robots.spec import ENVIRONMENT_STATE, IMAGE_PREFIX, STATE, RobotSpec
 
 LEROBOT_POLICY = "policies.lerobot.adapter.LeRobotPolicy"
 ACTION = "action"
@@ -19,7 +20,7 @@ STATISTICS = {
 }
 # Fields of LeRobot's config that the run decides, or that say nothing about the network.
 RUN_FIELDS = frozenset(
-    {"type", "input_features", "output_features", "device", "dtype", "use_amp", "compile_model"}
+    {"type", "output_features", "device", "use_amp", "compile_model", "use_peft"}
     | {"push_to_hub", "repo_id", "private", "tags", "license", "trust_remote_code"}
     | {"pretrained_path", "pretrained_revision"}
 )
@@ -27,47 +28,67 @@ RUN_FIELDS = frozenset(
 
 @dataclass(frozen=True)
 class LeRobotSettings:
-    type: Literal["act", "diffusion"]
-    observations: tuple[str, ...] | None = None  # in the order in which cameras are fed
-    options: Mapping[str, Any] = field(default_factory=dict)  # fields of LeRobot's config
+    """conf/policy/lerobot.yaml explains them."""
+
+    type: str
+    observations: tuple[str, ...] | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    rename: tuple[str, ...] = ()
+    task: str | None = None
+    # What it was trained with. Cloning, or a folder of LeRobot's, fills them in.
+    default_task: str | None = None
+    batch_size: Count | None = None
 
     def __post_init__(self) -> None:
         for key in sorted(RUN_FIELDS & self.options.keys()):
             raise InputError(f"policy.options.{key} cannot be set: the run decides it.")
-        if self.options.get("temporal_ensemble_coeff") is not None:
-            raise InputError(
-                "Temporal ensembling is not supported. Set temporal_ensemble_coeff to null, and "
-                "n_action_steps to the number of actions to play from each chunk."
-            )
+        read_rename_map(self.rename)
+
+    @property
+    def rename_map(self) -> dict[str, str]:
+        """From the robot's name for a feature to the model's."""
+        return read_rename_map(self.rename)
 
     def inputs(self, spec: RobotSpec) -> tuple[str, ...]:
-        offered = NetworkSettings(observations=self.observations).inputs(spec)
-        usable = [k for k in offered if k in (STATE, ENVIRONMENT_STATE) or _is_image(spec, k)]
-        for key in set(self.observations or ()) - set(usable):
-            raise InputError(
-                f"policy.observations has {key}, but LeRobot's policies read only {STATE}, "
-                f"{ENVIRONMENT_STATE} and cameras."
-            )
-        if set(usable) <= {STATE} or (self.type == "diffusion" and STATE not in usable):
-            also = f"{STATE}, and " if self.type == "diffusion" else ""
-            raise InputError(
-                f"LeRobot's {self.type} policy needs {also}a camera or {ENVIRONMENT_STATE}, and "
-                f"would get only {', '.join(offered)}. Use policy=mlp."
-            )
+        """By the robot's names."""
         if spec.action.choices:
             raise InputError(f"The actions of {spec.name} are choices. Use policy=mlp.")
-        return tuple(self.observations or usable)
+        offered, renamed = (
+            NetworkSettings(observations=self.observations).inputs(spec),
+            self.rename_map,
+        )
+        for key in sorted(renamed.keys() - set(offered)):
+            raise InputError(f"policy.rename has {key}, and there are only {', '.join(offered)}.")
+        inputs = self.observations or tuple(
+            key
+            for key in offered
+            if renamed.get(key, key) in (STATE, ENVIRONMENT_STATE)
+            or spec.observations[key].is_image
+        )
+        if not inputs:
+            raise InputError(
+                f"LeRobot's policies read {STATE}, {ENVIRONMENT_STATE} and cameras, and there are "
+                f"only {', '.join(offered)}. Set policy.rename, or use policy=mlp."
+            )
+        names = [renamed.get(key, key) for key in inputs]
+        for name in sorted(name for name in names if names.count(name) > 1):
+            raise InputError(f"policy.rename gives two features the name {name}.")
+        return tuple(inputs)
 
 
-def feature_type(key: str) -> str:
-    """LeRobot's word for it, which picks its normalisation mode."""
-    return {ACTION: "ACTION", ENVIRONMENT_STATE: "ENV", STATE: "STATE"}.get(key, "VISUAL")
+def read_rename_map(pairs: tuple[str, ...]) -> dict[str, str]:
+    """A name with no dot is a camera's."""
+    found = {}
+    for pair in pairs:
+        names = [name.strip() for name in pair.split(":")]
+        if len(names) != 2 or not all(names):
+            raise InputError(
+                f"policy.rename has '{pair}'. Write it as [robot_name:model_name,...]."
+            )
+        old, new = (name if "." in name else IMAGE_PREFIX + name for name in names)
+        found[old] = new
+    return found
 
 
-def statistics_name(position: int) -> str:
-    """The weight that holds a feature's pair. The inputs come first, in order, then the action."""
-    return f"scalers.{position}.pair"
-
-
-def _is_image(spec: RobotSpec, key: str) -> bool:
-    return spec.observations[key].is_image
+def rename_pairs(rename_map: Mapping[str, str]) -> list[str]:
+    return [f"{old}:{new}" for old, new in rename_map.items() if old != new]

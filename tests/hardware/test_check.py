@@ -191,8 +191,8 @@ def test_a_lerobot_policy_has_the_units_and_start_of_its_data(given, check, act,
 @pytest.mark.parametrize(
     ("change", "finding"),
     [
-        ({"type": "smolvla"}, "of the type smolvla"),
-        ({"temporal_ensemble_coeff": 0.01}, "Temporal ensembling is not supported"),
+        ({"type": "someones_own"}, "no policy of the type someones_own"),
+        ({"temporal_ensemble_coeff": 0.01}, "must be 1 when using temporal ensembling"),
         ({"dim_feedforward": 32}, "weights do not fit"),
         ({"newer_option": 1}, "act has no newer_option"),
     ],

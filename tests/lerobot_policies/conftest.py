@@ -10,6 +10,7 @@ TINY = {
     "diffusion": [
         "policy.options={down_dims:[8],horizon:32,n_action_steps:30,num_inference_steps:2}",
         "policy.options.noise_scheduler_type=DDPM",  # draws noise at every step
+        "policy.options.scheduler_warmup_steps=2",
     ],
 }
 
@@ -31,3 +32,12 @@ def clones(tmp_path_factory, reaches):
     for name, sizes in TINY.items():
         train(folder / name, *words, f"policy={name}", *sizes, "eval={episodes:4,block_size:2}")
     return folder
+
+
+@pytest.fixture(scope="session")
+def filmed(tmp_path_factory):
+    """The words for a robot with cameras, and for a few demonstrations on it."""
+    folder, robot = tmp_path_factory.mktemp("recorded") / "lifts", "robot=so101_lift_camera"
+    words = record_words(robot, "expert=so101_lift", "episodes=2", f"output={folder}")
+    assert cli.run([*words, "tasks.train=[{id:Lift the cube}]"]) == 0
+    return robot, f"data.paths=[{folder}]"

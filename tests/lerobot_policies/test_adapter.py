@@ -137,12 +137,12 @@ def test_a_model_with_cameras_that_lerobot_saved_on_cuda_acts_the_same_both_ways
 @pytest.mark.parametrize(
     ("file", "old", "new", "message"),
     [
-        ("config.json", '"type": "act"', '"type": "pi0"', "of the type pi0"),
-        ("config.json", 'ensemble_coeff": null', 'ensemble_coeff": 0.01', "Temporal ensembling"),
+        ("config.json", '"type": "act"', '"type": "pie"', "of the type pie"),
+        ("config.json", '"n_encoder_layers": 1', '"n_encoder_layers": 2', "weights do not fit"),
         ("config.json", '"dim_model": 16', '"dim_model": 32', "weights do not fit"),
         ("config.json", "{", "", "damaged"),
-        ("policy_preprocessor.json", "to_batch_processor", "tokenizer", "cannot follow: tokenizer"),
-        ("policy_preprocessor.json", '"MEAN_STD"', '"MIN_MAX"', "lacks the statistics"),
+        ("policy_preprocessor.json", "to_batch_processor", "someones_step", "someones_step"),
+        ("policy_preprocessor.json", '"state_file"', '"lost"', "lacks the statistics"),
     ],
 )
 def test_a_model_that_would_act_differently_here_is_refused(
@@ -168,8 +168,8 @@ def test_every_step_of_a_chunk_is_denoised_from_the_noise_that_is_given():
     policy = build_policy(recipe, RobotSpec("r", features, Feature((3,)))).eval()
     seen, noise = {key: torch.rand(4, 2) for key in features}, torch.randn(4, policy.noise_size)
     start = noise[:, None].repeat(1, policy.model.config.horizon, 1)
-    wanted = policy.model.select_action(dict(seen), noise=start)
     policy.model.reset()
+    wanted = policy.model.select_action(dict(seen), noise=start)
     assert torch.equal(policy(seen | {"noise": noise})[:, 0], wanted)
     assert not torch.allclose(policy(seen)[:, 0], wanted)
 
@@ -177,7 +177,8 @@ def test_every_step_of_a_chunk_is_denoised_from_the_noise_that_is_given():
 def test_a_column_that_never_varied_does_not_blow_up_when_it_does():
     policy, rows = small({"normalization_mapping": {"ENV": "MEAN_STD"}}), [[1, 5.0], [5, 5.0]]
     policy.fit(dict.fromkeys([ENVIRONMENT_STATE, "action"], Statistics.of(np.array(rows))))
-    assert policy.scalers[0](torch.tensor([7, 5.5])).tolist() == [2, 0.5]
+    seen = policy.processors.on("cpu")[0]({ENVIRONMENT_STATE: torch.tensor([[7, 5.5]])})
+    assert seen[ENVIRONMENT_STATE].tolist() == [[2, 0.5]]
 
 
 @pytest.mark.parametrize(
