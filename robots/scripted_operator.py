@@ -13,7 +13,9 @@ _LEAST_PROGRESS = 0.1  # of a setback
 @dataclass(frozen=True)
 class OperatorSettings:
     patience: Count = 20  # steps with no progress, after which it takes over
-    setback: Positive = 0.05  # or at once, when the reward falls this far below its best
+    setback: Positive = 0.08  # or when the reward is this far below its best...
+    reaction: Count = 4  # ...for this many steps
+    hold: Count = 10  # steps of success, after which it hands back
 
 
 class ScriptedOperator:
@@ -25,7 +27,8 @@ class ScriptedOperator:
             "driving": np.zeros(size, bool),
             "helped": np.zeros(size, bool),  # in this episode
             "best": np.full(size, -np.inf),
-            "waited": np.zeros(size, np.int64),
+            # Steps in a row with no progress, with a setback, and with success.
+            **{count: np.zeros(size, np.int64) for count in ("stalled", "behind", "held")},
         }
 
     @property
@@ -42,11 +45,11 @@ class ScriptedOperator:
         """Take in what a step led to."""
         own, best = self._settings, self.state["best"]
         advanced = success | self.driving | (rewards > best + _LEAST_PROGRESS * own.setback)
-        waited = np.where(advanced, 0, self.state["waited"] + 1)
-        goes_wrong = (waited >= own.patience) | (rewards < best - own.setback)
-        self.state = {
-            "driving": (self.driving | goes_wrong) & ~success,
+        holds = {"stalled": ~advanced, "behind": rewards < best - own.setback, "held": success}
+        counts = {name: (self.state[name] + 1) * now for name, now in holds.items()}
+        goes_wrong = (counts["stalled"] >= own.patience) | (counts["behind"] >= own.reaction)
+        self.state = counts | {
+            "driving": np.where(self.driving, counts["held"] < own.hold, goes_wrong & ~success),
             "helped": self.state["helped"] | self.driving,
             "best": np.where(advanced, rewards, best),
-            "waited": waited,
         }

@@ -10,7 +10,7 @@ stages:
     choose: { exp: so101_lift_base }
 init_from: ${run_dir}/stages/base
 expert: { pace: 0.6, tolerant: true }
-operator: { patience: 20, setback: 0.08 }
+operator: {}
 
 total_steps: 27_000 # 300 episodes
 rollout: { envs: 10, shard_size: 10, steps: 90 }

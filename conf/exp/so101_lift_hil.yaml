@@ -18,7 +18,7 @@ stages:
 init_from: ${run_dir}/stages/base
 reward_from: ${run_dir}/stages/classifier
 expert: { pace: 0.6, tolerant: true }
-operator: { patience: 20, setback: 0.08 }
+operator: {}
 
 total_steps: 27_000 # 300 episodes
 rollout: { envs: 6, shard_size: 6, steps: 90 }

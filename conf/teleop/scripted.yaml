@@ -2,5 +2,5 @@
 type: scripted
 folder: null # the virtual arm's
 expert: { _target_: robots.so101.lift_expert.LiftExpert, pace: 0.6, tolerant: true }
-operator: { patience: 20, setback: 0.08 } # when it takes over, as a run's `operator`
+operator: {} # when it takes over, as a run's `operator`
 noise: 0.0 # of its hand, where a joint's largest step is 1
