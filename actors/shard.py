@@ -189,7 +189,8 @@ class Shard:
 
     def _label(self, expert: PolicyRunner) -> np.ndarray:
         """What the expert would do now, while the policy is in control."""
-        seen, first = self._episodes.observation, self._episodes.lengths == 0
+        episodes, first = self._episodes, self._episodes.lengths == 0
+        seen = expert.told(episodes.observation, episodes.tasks, episodes.task_indices)
         advice, self._expert_state = expert.act(seen, without_plan(self._expert_state), first, None)
         return advice.actions[:, 0]
 

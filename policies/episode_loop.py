@@ -33,7 +33,8 @@ class EpisodeLoop:
     def step(self, rng: Rng, disturb: Disturbance | None = None) -> Transition:
         """One step of every row. The caller starts a new episode in each that has ended."""
         episodes, seen, raised = self.episodes, self.episodes.observation, None
-        prediction, self.state = self.runner.act(seen, self.state, episodes.lengths == 0, rng)
+        told = self.runner.told(seen, episodes.tasks, episodes.task_indices)
+        prediction, self.state = self.runner.act(told, self.state, episodes.lengths == 0, rng)
         actions = disturb(prediction.actions[:, 0]) if disturb else prediction.actions[:, 0]
         try:
             step = episodes.step(actions)

@@ -9,6 +9,7 @@ from pathlib import Path
 from greenroom.checkpoints.kept_models import with_models_kept
 from greenroom.checkpoints.kept_modules import keep_modules
 from greenroom.checkpoints.loading import Origin, SavedPolicy, is_checkpoint, load_saved_policy
+from greenroom.checkpoints.policy_changes import PolicyChanges
 from greenroom.checkpoints.run_folder import RunFolder, default_run_dir, is_run, require_unused
 from greenroom.checkpoints.run_state import RunState
 from greenroom.checkpoints.store import CheckpointStore
@@ -48,6 +49,7 @@ from robots.terminal import argument
 
 log = logging.getLogger(__name__)
 
+_POLICY_CHANGES = tuple(vars(PolicyChanges()))
 # Carries out a training stage, from its start or from where it was stopped.
 type TrainStage = Callable[[Config], None]
 
@@ -79,6 +81,8 @@ def _composed_config(overrides: Sequence[str], config_dirs: Sequence[Path]) -> C
         ):
             if key in policy and f"policy.{key}" not in typed and not takes(policy, key):
                 del policy[key]
+        for key in _POLICY_CHANGES if values.get("init_from") else ():
+            policy.pop(key, None)  # they are for the policy that it brings
     values["run_dir"] = str(values.get("run_dir") or default_run_dir(values["experiment"]))
     # Absolute before the rest is resolved: stages are found as ${run_dir}/stages/NAME.
     values["run_dir"] = str(user_path(resolved(values)["run_dir"]).resolve())
@@ -91,7 +95,7 @@ def new_run(config: Config, overrides: Sequence[str], train_stage: TrainStage) -
     offline = config.learner.offline_updates  # then the run itself starts from that stage
     inherits = config.stages[OFFLINE]["init_from"] if offline else config.init_from
     for word in overrides if inherits else ():
-        if _key(word).split(".")[0] == "policy":
+        if _key(word).split(".")[0] == "policy" and (offline or not _changes_policy(word)):
             raise InputError(f"{word} cannot apply: init_from brings its own policy.")
     if config.stages:
         _check_stages(config)
@@ -163,7 +167,8 @@ def _prepare(config: Config, overrides: Sequence[str]) -> tuple[Config, Plans, s
     """The config with what it takes from earlier runs, its plans, and its parent's id."""
     if not config.init_from:
         return *with_rehearsal(config, make_plans(config, None), None), None
-    parent = with_provenance(load_saved_policy(config.init_from))
+    changes = [*filter(_changes_policy, overrides)]
+    parent = with_provenance(load_saved_policy(config.init_from, changes))
     config, plans = _inherit(with_lineage(config, parent), parent, overrides)
     parent_id = parent.origin.run_id or None
     return *with_rehearsal(config, plans, parent.snapshot, parent_id), parent_id
@@ -198,6 +203,10 @@ def _unlogged() -> Iterator[None]:
 
 def _key(word: str) -> str:
     return word.lstrip("+").partition("=")[0]
+
+
+def _changes_policy(word: str) -> bool:
+    return _key(word).split(".")[:2] in (["policy", key] for key in _POLICY_CHANGES)
 
 
 def _store(
