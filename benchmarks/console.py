@@ -15,7 +15,6 @@ import json
 import os
 import random
 import re
-import shlex
 import sys
 import tempfile
 import time
@@ -46,6 +45,7 @@ SLOW_NETWORK = {
     "downloadThroughput": 20_000,
     "uploadThroughput": 20_000,
 }
+OTHER_FREEZE = "Frozen: (?!the console's stop)"
 NOTE_THE_TOUCH = """addEventListener("pointerdown", (event) => {
     window.touchedAt = (Date.now() - performance.now() + event.timeStamp) / 1000;
 }, true)"""
@@ -75,13 +75,17 @@ def main(steps: int = 900, stops: int = 20) -> None:
 def _attached(folder: Path, *words: str) -> Launch:
     robot = robot_overrides(folder / "arm", robot_section(SCENE))
     own = [f"checkpoint={folder / 'policy'}", f"episodes_dir={folder / 'episodes'}"]
+    own.append("robot.safety.max_frame_age=2")  # the cameras are drawn on these cores too
     return Launch(folder / "attach", program=[__spec__.name, "attach", *robot, *own, *words])
 
 
 def _said(attach: Launch, pattern: str) -> list[Any]:
-    if attach.until(lambda: re.search(pattern, attach.log.read_text())) is None:
-        sys.exit(f"{shlex.join(attach.process.args)}\n{attach.log.read_text()}")
-    return re.findall(pattern, attach.log.read_text())
+    """Waits for it. A freeze that the stop did not cause ends the benchmark."""
+    read = attach.log.read_text
+    attach.until(lambda: re.search(f"{pattern}|{OTHER_FREEZE}", read()))
+    if re.search(OTHER_FREEZE, read()) or not re.search(pattern, read()):
+        sys.exit(read())
+    return re.findall(pattern, read())
 
 
 def _report_lateness(
@@ -91,10 +95,8 @@ def _report_lateness(
         _said(attach, "episode 1")
         psutil.cpu_percent()
         with BareLoop() as bare:
-            _said(attach, "Episode 0|Frozen")
+            _said(attach, "Episode 0")
         busy = psutil.cpu_percent()
-    if "Frozen" in attach.log.read_text():
-        sys.exit(attach.log.read_text())
     ((late, periods),) = _said(attach, r"([\d.]+)% of (\d+) steps were late")
     print(f"{name}: {late}% of {periods} steps late;", end=" ")
     print(f"a bare loop beside it: {bare.late_share:.1%}; cores {busy:.0f}% busy")
@@ -136,8 +138,7 @@ def _stop(page: Any, attach: Launch) -> float:
     page.tap("#stop")
     touched_at = page.evaluate("touchedAt")
     page.wait_for_selector("#status[data-driver=FROZEN]")
-    frozen_at, cause = _said(attach, r"braked at ([\d.]+): (.*)")[-1]
-    assert "stop button" in cause, cause
+    frozen_at = _said(attach, r"braked at ([\d.]+)")[-1]
     page.tap("[data-key=GO]")
     return float(frozen_at) - touched_at
 
@@ -150,7 +151,7 @@ def _attach_and_note_freezes() -> None:
 
     def noted(guard: Guard, fault: Any) -> None:
         freeze(guard, fault)
-        print(f"braked at {time.time()}: {fault}", flush=True)
+        print(f"braked at {time.time()}", flush=True)
 
     Guard.freeze = noted
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # the terminal's keys are not the benchmark's

@@ -93,7 +93,11 @@ def _end_with_the_server() -> None:
 
 def _live() -> Pictures:
     _frames.send(None)
-    return {}, {name: _jpeg(frame) for name, frame in _frames.recv().items()}
+    frames = {
+        name: np.frombuffer(_frames.recv_bytes(), dtype).reshape(shape)
+        for name, (shape, dtype) in _frames.recv().items()
+    }
+    return {}, {name: _jpeg(frame) for name, frame in frames.items()}
 
 
 def _twin_views(

@@ -123,11 +123,13 @@ def _send_frames(frames: Connection, device: Device) -> None:
     with frames, suppress(OSError, EOFError):
         while True:
             frames.recv()
-            frames.send({name: _thinned(frame) for name, frame in device.frames.items()})
+            latest = {name: _thinned(frame) for name, frame in device.frames.items()}
+            frames.send({name: (frame.shape, frame.dtype) for name, frame in latest.items()})
+            for frame in latest.values():  # pickling would hold the GIL while it copies them
+                frames.send_bytes(frame.data.cast("B"))
 
 
 def _thinned(frame: np.ndarray) -> np.ndarray:
-    """Pickling holds the GIL for as long as it takes to copy the frame."""
     stride = math.ceil(frame.shape[1] / _WIDEST_FRAME)
     return np.ascontiguousarray(frame[::stride, ::stride])
 
