@@ -39,6 +39,7 @@ class AttachSettings:
     pictures: Path = Path("camera_check")
     scene: str | None = None
     homes_given: tuple[str, ...] = ()  # no key: the motors whose home is on the command line
+    policy_changes: tuple[str, ...] = ()  # no key: the words that begin with `policy.`
 
     def __post_init__(self) -> None:
         if self.link.address and self.checkpoint:

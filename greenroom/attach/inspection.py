@@ -124,12 +124,15 @@ def _check_checkpoint(path: Path, settings: AttachSettings, found: Inspection) -
         policy = CheckedPolicy(read_card(folder, settings.dataset), extent=action_extent(folder))
         with findings.catching("Use a policy that Greenroom runs. See docs/lerobot-policies.md."):
             if not policy.card.missing_statistics:  # which has an error of its own
-                saved = with_provenance(load_saved_policy(folder))
+                saved = with_provenance(load_saved_policy(folder, settings.policy_changes))
                 spec = with_joint_units(policy.card.spec, saved.snapshot.spec.action.units)
-                card = replace(policy.card, spec=spec, start=saved.origin.start)
+                inputs = saved.snapshot.inputs  # the card's, after policy.rename
+                features = dict(zip(inputs, spec.observations.values(), strict=True))
+                spec = replace(spec, observations=features)
+                card = replace(policy.card, spec=spec, inputs=inputs, start=saved.origin.start)
                 policy = replace(policy, card=card, snapshot=saved.snapshot)
     else:
-        saved = with_provenance(load_saved_policy(path))
+        saved = with_provenance(load_saved_policy(path, settings.policy_changes))
         origin, found.trained_on = saved.origin, saved.origin.config.get("robot")
         card = PolicyCard.of(saved.snapshot, origin.config, origin.start, origin.device)
         policy = CheckedPolicy(card, saved.snapshot)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from actors.robot.settings import AttachSettings
+from greenroom.checkpoints.policy_changes import policy_words
 from greenroom.config.compose import compose, resolved
 from greenroom.config.overrides import with_overrides
 from greenroom.config.places import placing_errors
@@ -19,9 +20,13 @@ _SENTENCE = re.compile(r"task=(?!\s*\{)")
 def read_settings(arguments: Sequence[str]) -> AttachSettings:
     # A task sentence is taken as it was typed: Hydra would trip over its commas and apostrophes.
     sentences = [word for word in arguments if _SENTENCE.match(word)]
-    words = [word for word in arguments if word not in sentences]
+    changes = policy_words(arguments)
+    words = [word for word in arguments if word not in (*sentences, *changes)]
     with placing_errors(words, primary="attach"):
-        return _settings(words, sentences)
+        settings = _settings(words, sentences)
+    if changes and not settings.checkpoint:
+        raise InputError(f"{changes[0]} is for checkpoint=. Give a job's policy its keys there.")
+    return replace(settings, policy_changes=tuple(changes))
 
 
 def _settings(words: Sequence[str], sentences: Sequence[str]) -> AttachSettings:

@@ -14,6 +14,7 @@ usage: python -m launch attach robot=NAME robot.port=PORT link.address=HOST:PORT
   scene            the twin that the console aims the cameras by; by default the policy's own
   checkpoint       run this policy instead, with no training job
   device           where that policy runs: cpu (the default), cuda, cuda:N or mps
+  policy.task, policy.rename, policy.options.KEY   for LeRobot's; see docs/lerobot-policies.md
   role             collect (the default with a link), evaluate (without one) or record
   snapshot         latest or best: which of a run's snapshots to evaluate
   teleop, teleop.* so101_leader, keyboard or gamepad: to record, or to take over
