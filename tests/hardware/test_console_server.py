@@ -167,6 +167,17 @@ def test_pictures_are_those_of_the_camera_and_of_the_saved_step(rig):
         )
 
 
+def test_pictures_give_way_while_steps_are_late(rig):
+    rig.source.delay = 1
+    with rig.socket() as page, rig.socket("/pictures") as client:
+        start_from(page)
+        state_when(page, lambda state: state["tally"]["late"])
+        pictures(client, view="live")
+        asked = time.monotonic()
+        pictures(client, view="live")
+        assert time.monotonic() - asked >= server.STRAINED_PAUSE
+
+
 def test_it_serves_over_tls_with_the_users_own_key(arm, tmp_path, caplog, monkeypatch):
     pem, key = tmp_path / "console.pem", "my own long key"
     words = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=console"

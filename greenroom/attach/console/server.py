@@ -41,6 +41,9 @@ MOST_PAGES = 8
 MOST_MESSAGE_BYTES = 1024
 MOST_MESSAGES_A_SECOND = 200
 _KEY_SECONDS = 10.0
+# For that long after a late step, each picture waits this long. On cores that are full, even a
+# process of low priority takes time from the control loop.
+_STRAINED_SECONDS, STRAINED_PAUSE = 3.0, 0.5
 _PAGE = Path(__file__).with_name("page")
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 _SOCKETS = {"/control": MOST_PAGES, "/pictures": 2 * MOST_PAGES}  # and how many may be open
@@ -71,6 +74,7 @@ class ConsoleServer:
         self._news, self._ended = asyncio.Event(), asyncio.Event()
         self._admitted: dict[str, set[ServerConnection]] = {path: set() for path in _SOCKETS}
         self._page_numbers = itertools.count(1)
+        self._late_steps, self._strained_until = 0, 0.0
 
     async def run(self, listener: socket.socket) -> None:
         """Until the hardware process ends, however it does."""
@@ -98,6 +102,8 @@ class ConsoleServer:
             self._ended.set()
         else:
             self._state, self._episodes = news["state"], news.get("episodes", self._episodes)
+            if (late := self._state["tally"]["late"]) > self._late_steps:
+                self._late_steps, self._strained_until = late, time.monotonic() + _STRAINED_SECONDS
             self._news.set()
             self._news.clear()
 
@@ -198,6 +204,8 @@ class ConsoleServer:
         self, connection: ServerConnection, messages: AsyncIterator[dict[str, Any]]
     ) -> None:
         async for message in messages:
+            if time.monotonic() < self._strained_until:
+                await asyncio.sleep(STRAINED_PAUSE)
             roles = {episode["id"]: episode["role"] for episode in self._episodes}
             match message:
                 case {"view": "live"}:
