@@ -13,6 +13,8 @@ from typing import Annotated
 
 from annotated_types import Interval
 
+from greenroom_link.errors import LinkError
+from greenroom_link.port import PortSettings
 from robots.errors import InputError
 
 KEY_VARIABLE = "GREENROOM_CONSOLE_KEY"
@@ -46,20 +48,14 @@ class ConsoleSettings:
             ) from error
 
     def tls_context(self) -> ssl.SSLContext | None:
-        if self.cert_file is None:
-            if self.private_key_file:
-                raise InputError("console.private_key_file needs a console.cert_file.")
-            return None
-        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        files = PortSettings(cert_file=self.cert_file, private_key_file=self.private_key_file)
         try:
-            # With no password given, OpenSSL would wait for one at the terminal.
-            context.load_cert_chain(self.cert_file, self.private_key_file, password="")
-        except OSError as error:
+            return files.tls_context()
+        except LinkError as error:
             raise InputError(
                 f"console.cert_file={self.cert_file} and console.private_key_file must be a PEM "
-                f"certificate and its key: {error}"
+                f"certificate and its key: {error.__cause__ or 'there is no certificate'}."
             ) from error
-        return context
 
     def admits(self, hosts: list[str], origins: list[str]) -> bool:
         """Of a request's `Host` and `Origin` headers. Only browsers send the second."""

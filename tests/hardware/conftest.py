@@ -53,6 +53,15 @@ def any_arm(make_arm, request):
 
 
 @pytest.fixture
+def run(tmp_path):
+    from tests.hardware.linked import Run  # loads torch
+
+    run = Run(tmp_path / "run")
+    yield run
+    run.actor.close()
+
+
+@pytest.fixture
 def said(caplog, monkeypatch):
     """What the hardware process tells its operator, also once the command line has set up logs."""
     monkeypatch.setattr(logging.getLogger("actors"), "propagate", True)

@@ -12,14 +12,7 @@ from policies.runner import PolicyRunner
 from replay.journal import EpisodeJournal
 from robots.spec import STATE
 from tests.hardware.arms import wait_until
-from tests.hardware.linked import STEPS, Attachment, Run
-
-
-@pytest.fixture
-def run(tmp_path):
-    run = Run(tmp_path / "run")
-    yield run
-    run.actor.close()
+from tests.hardware.linked import STEPS, Attachment
 
 
 def collect(run, arm, folder, script=lambda rig: (), *overrides, episodes=1):

@@ -25,7 +25,7 @@ from robots.hardware.keys import Key, Keyboard
 from robots.hardware.real_robot import describe
 from robots.spec import STATE, Feature
 from tests.hardware.arms import wait_until
-from tests.hardware.linked import STEPS, Attachment, Run
+from tests.hardware.linked import STEPS, Attachment
 from tests.hardware.rig import Rig
 
 CAMERA = "observation.images.top"
@@ -42,13 +42,6 @@ def with_outbox(rig, folder):
 def saved(box, role):
     box.close()
     return list(box.journal(role).episodes())
-
-
-@pytest.fixture
-def run(tmp_path):
-    run = Run(tmp_path / "run")
-    yield run
-    run.actor.close()
 
 
 @pytest.mark.parametrize(

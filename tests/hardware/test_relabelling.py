@@ -17,7 +17,7 @@ from robots.hardware.real_robot import describe
 from robots.spec import STATE, Feature, RobotSpec
 from tests.hardware.arms import wait_until
 from tests.hardware.consoles import BY_THE_KEYS, CAMERA
-from tests.hardware.linked import Attachment, Run
+from tests.hardware.linked import Attachment
 from tests.hardware.rig import Rig
 
 SPEC = RobotSpec("dot", {STATE: Feature((1,))}, Feature((1,)), 30.0)
@@ -32,13 +32,6 @@ def journal_with(folder, rewards, success):
 
 def ending(episode):
     return episode.success, episode.rewards.tolist(), episode.terminated
-
-
-@pytest.fixture
-def run(tmp_path):
-    run = Run(tmp_path / "run")
-    yield run
-    run.actor.close()
 
 
 @pytest.mark.parametrize(

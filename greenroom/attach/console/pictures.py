@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 type Pictures = tuple[dict[str, Any], dict[str, bytes]]  # facts, and a JPEG for each camera
 
-_NICENESS = 19
+_NICENESS = 10
 _SMALL, _LARGEST = 128, (640, 640)  # pixels
 
 _frames: Connection  # in a worker: to the hardware process
