@@ -13,7 +13,7 @@ _USUAL_STEPS = 100_000  # the length of a run, until its first step has told
 
 
 def unless_auto[T, D](setting: T | Auto, default: D) -> T | D:
-    return default if setting == "auto" else setting  # type: ignore[return-value]
+    return default if setting == "auto" else setting
 
 
 def share_of_rate(schedule: str, progress: float) -> float:

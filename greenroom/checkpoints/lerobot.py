@@ -109,7 +109,9 @@ def _lacks_statistics(folder: Path, config: dict[str, Any], key: str, feature: A
         normaliser = {"norm_map": config.get("normalization_mapping", {})}
     else:
         normaliser = _step(folder / processor, "normalizer_processor", "unnormalizer_processor")
-    if key not in (normaliser.get("normalize_observation_keys") or [key]):
+    if key not in (
+        normaliser.get("normalize_observation_keys") or normaliser.get("features", [key])
+    ):
         return False
     names = STATISTICS.get(normaliser.get("norm_map", {}).get(feature["type"]), ())
     statistics = _statistics(folder, processor)

@@ -50,8 +50,8 @@ def load_saved_policy(path: str | Path, changes: Sequence[str] = ()) -> SavedPol
     `changes` are words such as `policy.task=...`, for a policy of LeRobot's.
     """
     if changes:
-        saved = load_saved_policy(path)
-        return replace(saved, snapshot=changed(saved.snapshot, changes))
+        as_saved = load_saved_policy(path)
+        return replace(as_saved, snapshot=changed(as_saved.snapshot, changes))
     path = user_path(path)
     if not path.is_dir():
         raise InputError(f"{path} is not a folder. A run folder or a checkpoint is wanted.")

@@ -49,7 +49,8 @@ def survey() -> list[Node]:
         Node(
             n["NodeID"],
             n["NodeManagerAddress"],
-            *(n["Resources"].get(r, 0) for r in ("CPU", "GPU")),
+            n["Resources"].get("CPU", 0),
+            n["Resources"].get("GPU", 0),
             n["NodeManagerHostname"],
         )
         for n in ray.nodes()

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -110,8 +110,8 @@ class LeRobotPolicy(Policy):
         # Some plans begin at the oldest observation. Those actions are never played, and a sample
         # lacks them, so the present one stands in.
         listed = self.model.config.action_delta_indices
-        steps = 0 if listed is None else [max(step, 0) for step in listed]
-        batch |= {ACTION: actions[:, steps], "action_is_pad": padding[:, steps]}
+        rows = 0 if listed is None else [max(step, 0) for step in listed]
+        batch |= {ACTION: actions[:, rows], "action_is_pad": padding[:, rows]}
         result = self.model(self._pipelines()[0](batch))
         if not isinstance(result, tuple):  # of the loss and its parts
             raise _not_clonable(self.settings.type)
@@ -180,7 +180,7 @@ class LeRobotPolicy(Policy):
         device = next(self.model.parameters()).device
         blank = {k: torch.zeros(*size, *self.features[k].shape, device=device) for k in self.inputs}
         blank[SENTENCE] = torch.tensor([list(b"rest")], dtype=torch.uint8)
-        return inference.noise_shape(self.model, lambda: self._plan(blank))
+        return inference.noise_shape(self.model, partial(self._plan, blank))
 
     @cached_property
     def _sampled_steps(self) -> dict[str, list[int] | None]:

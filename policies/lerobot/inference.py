@@ -65,22 +65,31 @@ def _action_queue(model: Any) -> deque | None:
     return None
 
 
-def noise_shape(model: Any, plan: Callable[[], object]) -> tuple[int, int] | None:
+def noise_shape(model: Any, plan: Callable[..., object]) -> tuple[int, int] | None:
     """`[steps, width]` of the `noise` that it takes, if any. `plan` runs it for one robot.
 
     No config says this in a common way, so it is read off the noise that the model draws itself.
     """
-    if "noise" not in inspect.signature(model.predict_action_chunk).parameters:
+    method = model.predict_action_chunk if planned_steps(model) else model.select_action
+    parameters = inspect.signature(method).parameters
+    if not any(p.name == "noise" or p.kind is p.VAR_KEYWORD for p in parameters.values()):
         return None
-    with _Draws() as draws:
+    with _Draws() as own:
         plan()
     steps = getattr(model.config, "chunk_size", 0)
-    for shape in draws.shapes:
-        if len(shape) == 3 and shape[0] == 1:
-            return shape[1], shape[2]
-        if len(shape) == 2 and shape[0] == 1 and steps and shape[1] % steps == 0:
-            return steps, shape[1] // steps
-    return None
+    for shape in (shape for shape in own.shapes if shape[:1] == (1,)):
+        if len(shape) == 2 and steps and shape[1] % steps == 0:  # a whole chunk, flattened
+            shape = (1, steps, shape[1] // steps)
+        if len(shape) == 3:
+            break
+    else:
+        return None
+    if "noise" not in parameters:  # it may take any keyword, and ignore this one
+        with _Draws() as given:
+            plan(noise=torch.zeros(shape, device=next(model.parameters()).device))
+        if len(given.shapes) == len(own.shapes):
+            return None
+    return shape[1], shape[2]
 
 
 class _Draws(TorchFunctionMode):
@@ -89,7 +98,7 @@ class _Draws(TorchFunctionMode):
     _RANDOM = (torch.randn, torch.randn_like, torch.normal, torch.rand, torch.rand_like)
 
     def __init__(self) -> None:
-        self.shapes: list[torch.Size] = []
+        self.shapes: list[tuple[int, ...]] = []
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))

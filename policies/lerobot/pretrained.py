@@ -43,7 +43,7 @@ def read_pretrained(folder: Path, name: str, options: Mapping[str, Any]) -> Arra
 
 def _require_loaded(model: Any, folder: Path) -> None:
     """Some types, such as pi0, only print that they have kept their random weights."""
-    stored = {}
+    stored: dict[str, list[int]] = {}
     for path in folder.glob("model*.safetensors"):
         with safe_open(path, "pt") as file:
             stored |= {key: file.get_slice(key).get_shape() for key in file.keys()}  # noqa: SIM118

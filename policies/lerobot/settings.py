@@ -1,7 +1,7 @@
 """The settings of a LeRobot policy, readable without torch."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from policies.network_settings import NetworkSettings
@@ -53,6 +53,9 @@ class LeRobotSettings:
         """By the robot's names."""
         if spec.action.choices:
             raise InputError(f"The actions of {spec.name} are choices. Use policy=mlp.")
+        if self.options.get("input_features"):  # lerobot-train gives a model all that its data has
+            shown = {key: replace(f, privileged=False) for key, f in spec.observations.items()}
+            spec = replace(spec, observations=shown)
         offered, renamed = (
             NetworkSettings(observations=self.observations).inputs(spec),
             self.rename_map,

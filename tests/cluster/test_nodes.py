@@ -18,7 +18,7 @@ from greenroom.cluster.ray_cluster import Node, spread
 from robots.mjcf.loading import QUADRUPED
 from tests.cluster.jobs import Job, said
 from tests.mjcf.building import SMALL_WALK
-from tests.running import QUIET, ROOT, started, summary, wait_for
+from tests.running import QUIET, ROOT, metrics, started, summary, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -62,6 +62,24 @@ def test_a_cluster_that_is_too_small_or_refuses_the_token(
     with launched(nodes, home, *words, **env) as process:
         assert process.wait(120) == 2
         assert said(process, message)
+
+
+def test_the_robot_actor_runs_on_the_node_that_is_named(nodes, home, tmp_path):
+    words = ["+exp=cartpole", "link.port=7070", "actors.count=1", "eval=none", *QUIET]
+    with launched(nodes, home, *words, "link.node=elsewhere", f"run_dir={tmp_path}/a") as process:
+        assert process.wait(120) == 2 and said(process, "There are: 10.77.0.")
+
+    def listens(node):
+        dial = "import socket; socket.create_connection(('127.0.0.1', 7070))"
+        command = [*nodes.inside(node), sys.executable, "-c", dial]
+        return subprocess.run(command, capture_output=True).returncode == 0
+
+    words += ["link.node=10.77.0.3", "total_steps=1e9", f"run_dir={tmp_path}/b"]
+    with launched(nodes, home, *words) as process:
+        wait_for(lambda: metrics(tmp_path / "b", "link/clients"), process)
+        assert [listens(node) for node in range(3)] == [False, False, True]
+        process.terminate()
+        process.wait(120)
 
 
 def test_a_network_that_only_workers_import_is_shipped(nodes, home, tmp_path):

@@ -212,6 +212,12 @@ def test_cameras_are_matched_by_name_and_size(camera, finding, check, arm, act):
     assert status == 2 and finding in said
 
 
+def test_a_lerobot_policy_is_given_a_camera_of_another_name(check, arm, act):
+    words = [*arm.overrides, CAMERA.format("wrist", 64), "policy.rename=[wrist:top]"]
+    status, said = check(*words, f"checkpoint={act}")
+    assert status == 0, said
+
+
 def test_a_lerobot_checkpoint_is_held_against_its_training_data(check, arm, act, tmp_path):
     from safetensors.numpy import load_file, save_file
 

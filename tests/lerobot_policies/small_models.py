@@ -5,6 +5,7 @@ Where a type names a pretrained part, it gets a folder with a tiny random one of
 
 import string
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 
 import draccus
 import numpy as np
@@ -158,7 +159,120 @@ def xvla(folder, patch):
     return Small("xvla", options | CHUNKS, noise=(6, 8))
 
 
+def fineart_vla(folder, patch):
+    options = _paligemma("pi05", folder, patch) | {"num_inference_steps": 2}
+    options |= {"enable_fast_action_loss": False, "auto_fit_fast_tokenizer": False}
+    return Small("fineart_vla", options | {"recipe": None}, noise=(6, 8))
+
+
+def evo1(folder, patch):
+    words = tokenizer(a_token="<IMG_CONTEXT>", b_token="<img>", c_token="</img>")
+    config = transformers.InternVLConfig(
+        vision_config=LAYERS | {"image_size": [28, 28], "patch_size": [7, 7]},
+        text_config=LAYERS | {"model_type": "qwen2", "vocab_size": 128, "num_key_value_heads": 1},
+        image_token_id=words.convert_tokens_to_ids("<IMG_CONTEXT>"),
+        image_seq_length=4,
+    )
+    options = {"vlm_model_name": saved(folder / "vlm", transformers.InternVLModel(config), words)}
+    options |= {"image_resolution": [28, 28], "vlm_num_layers": 1, "use_flash_attn": False}
+    options |= dict.fromkeys(("embed_dim", "hidden_dim", "state_hidden_dim"), 16)
+    options |= {"num_heads": 2, "num_layers": 1, "num_inference_timesteps": 2, "max_action_dim": 8}
+    return Small("evo1", options | CHUNKS, noise=(6, 8))
+
+
+TEMPLATE = """{% for m in messages %}{% if m.content is string %}{{ m.content }}{% else %}
+{% for c in m.content %}{% if c.type == 'text' %}{{ c.text }}
+{% else %}<|vision_start|><|image_pad|><|vision_end|>
+{% endif %}{% endfor %}{% endif %}{% endfor %}"""
+
+
+def _qwen(folder, family, vision):
+    """A vision-language model of Qwen's, with its processor. `family` begins its classes' names."""
+    marks = {"image": "image_pad", "video": "video_pad"} | {
+        name: name for name in ("vision_start", "vision_end", "im_start", "im_end")
+    }
+    words = tokenizer(**{f"{name}_token": f"<|{mark}|>" for name, mark in marks.items()})
+    ids = {f"{name}_token_id": getattr(words, f"{name}_token_id") for name in [*marks][:4]}
+    rope = {"rope_type": "default", "mrope_section": [2, 1, 1], "rope_theta": 1e4}
+    text = LAYERS | {"vocab_size": 256, "num_key_value_heads": 1, "head_dim": 8}
+    text |= {"rope_parameters": rope, "bos_token_id": 2, "eos_token_id": 1, "pad_token_id": 0}
+    vision |= {"depth": 1, "hidden_size": 16, "intermediate_size": 16, "num_heads": 2}
+    vision |= {"out_hidden_size": 16, "patch_size": 8}
+    config = getattr(transformers, f"{family}Config")(text_config=text, vision_config=vision, **ids)
+    sizes = {"patch_size": 8, "size": {"shortest_edge": 32 * 32, "longest_edge": 32 * 32}}
+    processor = getattr(transformers, f"{family}Processor")(
+        transformers.Qwen2VLImageProcessor(**sizes),
+        words,
+        transformers.Qwen2VLVideoProcessor(**sizes),
+        chat_template=TEMPLATE,
+    )
+    model = getattr(transformers, f"{family}ForConditionalGeneration")(config)
+    return saved(folder / "qwen", model, processor)
+
+
+def eo1(folder, patch):
+    options = {"vlm_base": _qwen(folder, "Qwen2_5_VL", {"fullatt_block_indexes": [0]})}
+    options |= {"image_min_pixels": 32 * 32, "image_max_pixels": 32 * 32, "recipe": None}
+    options |= {"num_denoise_steps": 2, "max_action_dim": 8}
+    return Small("eo1", options | CHUNKS, noise=(6, 8))
+
+
+def vla_jepa(folder, patch):
+    options = {"qwen_model_name": _qwen(folder, "Qwen3VL", {"deepstack_visual_indexes": [0]})}
+    options |= {"enable_world_model": False, "action_hidden_size": 16, "action_num_layers": 1}
+    options |= {"action_num_heads": 2, "action_attention_head_dim": 8, "num_inference_timesteps": 2}
+    return Small("vla_jepa", options | CHUNKS | {"dtype": "float32"}, noise=(6, 3))
+
+
+def wall_oss_05(folder, patch):
+    qwen = _qwen(folder, "Qwen2_5_VL", {"fullatt_block_indexes": [0]})
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "hidden_act": "silu"}
+    vlm = transformers.AutoConfig.from_pretrained(qwen).to_dict()
+    vlm |= {"dim_inputs": [16, 16], "experts": [sizes, sizes], "action_hidden_size": 16}
+    words = len(transformers.AutoTokenizer.from_pretrained(qwen))  # it adds two of its own
+    vlm |= {"noise_scheduler": {}, "action_token_id": words + 1, "attention_dropout": 0.0}
+    options = {"pretrained_name_or_path": qwen, "vlm_config": vlm, "recipe": None}
+    options |= {"camera_key_mapping": {FRONT: "face_view", WRIST: "right_wrist_view"}}
+    options |= {"use_language_recipe": False, "postprocess_action_dim": 3}
+    return Small("wall_oss_05", options | CHUNKS, noise=(6, 26))
+
+
+def lingbot_vla_v2(folder, patch):
+    options = {"tokenizer_path": _qwen(folder, "Qwen3VL", {"deepstack_visual_indexes": [0]})}
+    options |= {"resize_imgs_with_padding": [32, 32], "num_steps": 2, "use_moe": False}
+    options |= {"image_max_pixels": 32 * 32, "image_min_pixels": 32 * 32, "dtype": "float32"}
+    options |= {"expert_hidden_size": 16, "expert_intermediate_size": 16, "action_head_dim": 8}
+    options |= {"action_num_attention_heads": 2, "action_num_key_value_heads": 1}
+    for name, key in (("state", STATE), ("action", "action")):
+        span = {"origin_keys": [{key: {"start": 0, "end": 3}}]}
+        options[f"{name}_slots"] = {f"{key}.arm.position": span}
+    return Small("lingbot_vla_v2", options | CHUNKS, noise=(6, 55))
+
+
+def cosmos3_nano(folder, patch):
+    qwen = _qwen(folder, "Qwen3VL", {"deepstack_visual_indexes": [0]})
+    parts = transformers.AutoConfig.from_pretrained(qwen).to_dict()
+    backbone = {key: parts[key] for key in parts if key.endswith(("_config", "_token_id"))}
+    options = {"tokenizer_name": qwen, "mot_backbone": backbone, "num_inference_steps": 2}
+    options |= {"vae": {"base_dim": 4, "decoder_base_dim": 4, "num_res_blocks": 1}, "fps": 30}
+    options |= {"chunk_size": 4, "n_action_steps": 4, "view_size": [32, 32]}
+    return Small("cosmos3_nano", options, clones=False)
+
+
+def cosmos3_edge(folder, patch):
+    small = cosmos3_nano(folder, patch)
+    backbone = small.options["mot_backbone"] | {"vision_config": LAYERS}
+    kept = {*LAYERS, "vocab_size", "num_key_value_heads", "head_dim", "rope_parameters"}
+    backbone["text_config"] = {k: v for k, v in backbone["text_config"].items() if k in kept}
+    backbone["projector_config"] = dict.fromkeys(
+        ("input_hidden_size", "merger_intermediate_size", "out_hidden_size"), 16
+    )
+    return Small("cosmos3_edge", small.options | {"mot_backbone": backbone}, clones=False)
+
+
 TYPES = [act, diffusion, vqbet, tdmpc, gaussian_actor, multi_task_dit, smolvla, pi0, pi05, xvla]
+TYPES += [fineart_vla, evo1, eo1, vla_jepa, wall_oss_05, lingbot_vla_v2]
+TYPES += [cosmos3_nano, cosmos3_edge]
 
 
 def frames(spec, count, seed=0):
@@ -194,7 +308,8 @@ def save_as_lerobot_does(small, folder, rename_map=None):
         for parameter in model.parameters():
             if parameter.numel() and not parameter.any():
                 parameter.normal_(std=0.1)
-    before, after = make_pre_post_processors(config, dataset_stats=statistics)
+    data = SimpleNamespace(fps=30, features={"action": {"names": JOINTS}}, stats=statistics)
+    before, after = make_pre_post_processors(config, dataset_stats=statistics, dataset_meta=data)
     if rename_map:
         before.steps[0].rename_map = rename_map
     return saved(folder, model, before, after)

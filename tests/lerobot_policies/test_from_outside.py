@@ -24,7 +24,7 @@ def lerobot_train(dataset, output, *words):
     words += ("--dataset.repo_id=someone/lifts", f"--dataset.root={dataset}", "--steps=2")
     words += ("--dataset.video_backend=pyav", "--batch_size=2", "--num_workers=0")
     words += ("--policy.device=cpu", "--policy.push_to_hub=false", f"--output_dir={output}")
-    words += ("--trackio.enable=false", "--wandb.enable=false")
+    words += ("--trackio.enable=false",)
     command = [sys.executable, "-m", "lerobot.scripts.lerobot_train", *words]
     offline = os.environ | {"HF_HUB_OFFLINE": "1"}
     done = subprocess.run(command, capture_output=True, text=True, env=offline)

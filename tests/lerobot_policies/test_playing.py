@@ -14,12 +14,14 @@ from actors.robot.protocol import Orders
 from actors.robot.source import RobotPolicy
 from greenroom import cli
 from greenroom.checkpoints.loading import load_saved_policy
+from policies.lerobot.adapter import LeRobotPolicy
 from policies.policy import restore_policy
 from policies.residual import with_residual
 from policies.runner import PolicyRunner, without_plan
 from robots.errors import InputError
 from robots.task import Task
 from tests.lerobot_policies import small_models
+from tests.lerobot_policies.conftest import ROBOT
 from tests.lerobot_policies.small_models import (
     FRONT,
     SENTENCE,
@@ -28,6 +30,7 @@ from tests.lerobot_policies.small_models import (
     frames,
     save_as_lerobot_does,
 )
+from tests.running import train
 
 pytestmark = pytest.mark.slow
 
@@ -176,6 +179,27 @@ def test_each_row_is_told_its_own_task_unless_the_user_gives_one(smolvla, caplog
     assert "told no task" not in caplog.text
     assert ours() == theirs(SENTENCE, "öffne die Tür", "") and "told no task" in caplog.text
     assert ours() != theirs(*[SENTENCE] * 3)
+
+
+def test_evaluation_tells_it_each_episodes_task_and_a_run_inherits_changes(
+    clones, tmp_path, monkeypatch
+):
+    told, plan = set(), LeRobotPolicy.forward
+
+    def noting(policy, observation):
+        told.update(policy._batch(observation)["task"])
+        return plan(policy, observation)
+
+    monkeypatch.setattr(LeRobotPolicy, "forward", noting)
+    words = ["+exp=bc", ROBOT, f"init_from={clones}/act", "total_updates=1", *ENSEMBLING]
+    train(
+        tmp_path,
+        *words,
+        "tasks={test:[{id:left},{id:right}],earlier:[]}",
+        "eval={episodes:2,video:false}",
+    )
+    assert told == {"left", "right"}
+    assert restore_policy(load_saved_policy(tmp_path).snapshot).ensembling == 0.3
 
 
 @pytest.mark.parametrize(

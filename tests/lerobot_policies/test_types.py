@@ -47,9 +47,9 @@ def assert_acts_as_in_lerobot(snapshot, folder, small, steered):
             options["noise"] = torch.tensor(start * steered).repeat(1, small.noise[0], 1)
         made, state = runner.act(seen, state, np.array([step == 0]), None)
         wanted = theirs.act({key: value[step] for key, value in steps.items()}, **options)
-        assert made.actions[0, 0] == pytest.approx(wanted, abs=1e-3)
+        assert made.actions[0, 0] == pytest.approx(wanted, abs=2e-4)
         played.append(wanted)
-    assert np.ptp(played, axis=0).max() > 0.01  # or agreeing would be easy
+    assert np.ptp(played, axis=0).max() > 0.005  # or agreeing would be easy
 
 
 def samples(small, policy):
