@@ -3,7 +3,7 @@
 They run in the replay service, once for each step, where no control loop waits for them.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -24,13 +24,16 @@ from policies.snapshot import Snapshot
 from replay.annotation import Annotator
 from replay.rollout import Rollout
 from robots.spec import STATE, Arrays
+from robots.task import DEFAULT_TASK, Task
 
 
-def build_annotators(classifier: Path | None, overlay: Snapshot | None) -> list[Annotator]:
+def build_annotators(
+    classifier: Path | None, overlay: Snapshot | None, tasks: Sequence[Task]
+) -> list[Annotator]:
     annotators: list[Annotator] = [ClassifierRewards(classifier)] if classifier else []
     if overlay:
         steers = OverlaySettings(**overlay.policy.settings).kind == "steering"
-        annotators.append((SteeringSteps if steers else ResidualSteps)(overlay))
+        annotators.append(SteeringSteps(overlay) if steers else ResidualSteps(overlay, tasks))
     return annotators
 
 
@@ -77,8 +80,9 @@ class ResidualSteps(_HeadSteps):
     Where a person drove, that policy is played along their steps, chunk by chunk as on a robot.
     """
 
-    def __init__(self, overlay: Snapshot) -> None:
+    def __init__(self, overlay: Snapshot, tasks: Sequence[Task] = (DEFAULT_TASK,)) -> None:
         super().__init__(overlay)
+        self._tasks = tasks
         self._base = PolicyRunner(self._settings.base_snapshot(overlay.weights))
         self._map = robots_actions(overlay.spec)
 
@@ -92,6 +96,11 @@ class ResidualSteps(_HeadSteps):
                 key: np.concatenate([values[span, robot], following[key][span, robot][-1:]])
                 for key, values in rollout.observations.items()
             }
+            seen = self._base.told(
+                seen,
+                self._tasks,
+                np.full(span.stop - span.start + 1, rollout.tasks[span.start, robot]),
+            )
             frozen = self._filled_in(seen, now[span, robot], played[span, robot])
             now[span, robot], after[span, robot] = frozen[:-1], frozen[1:]
         state = rollout.observations.get(STATE)

@@ -25,6 +25,7 @@ from learner.iql import IQLLoss
 from learner.kernel.adam import adam_for
 from learner.kernel.bfloat16 import is_halved
 from learner.kernel.sac import SACKernel
+from learner.muon import Muon
 from learner.sac_loss import SACLoss
 from learner.sequences import batch_tensors, policy_draw, unroll
 from learner.settings import SACSettings
@@ -32,6 +33,7 @@ from learner.shared_cameras import SharedCameras
 from policies.mlp import mlp
 from policies.overlay import Overlay
 from policies.policy import Tensors, evaluating
+from policies.residual_head import ResidualHead
 from policies.squashed import SquashedPolicy
 from replay.table import DEMONSTRATIONS, Batch, Draw
 from robots.errors import InputError
@@ -39,6 +41,7 @@ from robots.errors import InputError
 log = logging.getLogger(__name__)
 
 TRANSITIONS = "transitions"  # the replay buffer
+_BUILT_IN = SquashedPolicy, ResidualHead
 
 
 class SAC(Algorithm):
@@ -75,9 +78,7 @@ class SAC(Algorithm):
         self.encoder = CriticEncoder(policy, own.critic_observations or policy.inputs)
         self._inputs = sorted({*self.encoder.inputs, *policy.inputs})
         # A subclass of the policy may read the pictures itself.
-        shared = (
-            self.encoder.inputs if own.shared_encoder and type(policy) is SquashedPolicy else ()
-        )
+        shared = self.encoder.inputs if own.shared_encoder and type(policy) in _BUILT_IN else ()
         self._cameras = SharedCameras(
             policy, shared, own.feature_cache_bytes * (not setup.augmented)
         )
@@ -126,10 +127,11 @@ class SAC(Algorithm):
             self.log_temperature,
             *self.hooks.trained_with_policy(),
         ]
-        self.policy_adam = adam(each for each in acting if each not in set(lent))
+        actors = partial(Muon, gain=self.settings.muon) if self.settings.muon else adam
+        self.policy_adam = actors(each for each in acting if each not in set(lent))
         judging = nn.ModuleList(filter(None, [self.encoder, self.critics, self.state_values]))
         self.critic_adam = adam(judging.parameters(), weight_decay=self.settings.weight_decay)
-        self.camera_adam = adam(lent) if any(each.requires_grad for each in lent) else None
+        self.camera_adam = actors(lent) if any(each.requires_grad for each in lent) else None
 
     def _build_loss(self) -> SACLoss | SACKernel:
         networks = self.actor, self.encoder, self.critics, self.target_critics

@@ -129,6 +129,7 @@ class SACSettings(ActorCriticSettings):
     bc_final_weight: Annotated[float, Ge(0)] = 0.0
     bc_decay_share: Rate = 1.0
     bc_steps: Count = 128
+    muon: Positive | None = None
     bc_loss: Literal["mse", "l1"] = "l1"
     overlay: OverlayKind = "residual"
     residual_limit: Positive = 0.5

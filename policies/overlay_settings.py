@@ -40,7 +40,9 @@ class OverlaySettings(FrozenBase):
 
     @property
     def head_recipe(self) -> Recipe:
-        return Recipe(SQUASHED_POLICY, self.network)
+        if self.kind == "steering":
+            return Recipe(SQUASHED_POLICY, self.network)
+        return Recipe("policies.residual_head.ResidualHead", {"limit": self.limit, **self.network})
 
     def head_spec(self, spec: RobotSpec) -> RobotSpec:
         seen = {
@@ -58,7 +60,9 @@ class OverlaySettings(FrozenBase):
             k.removeprefix(prefix): v for k, v in snapshot.weights.items() if k.startswith(prefix)
         }
         inputs = NetworkSettings(**self.network).inputs(spec)
-        predictor = "policies.network_predictor.SquashedPredictor"
+        predictor = (
+            "policies.network_predictor.SquashedPredictor" if self.kind == "steering" else None
+        )
         return Snapshot(snapshot.version, own, spec, self.head_recipe, inputs, predictor)
 
 

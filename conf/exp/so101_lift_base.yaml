@@ -19,6 +19,6 @@ data:
 
 total_updates: 800
 policy: { options: { use_vae: false, dropout: 0, n_action_steps: 5 } }
-learner: { batch_size: 32, lr: 1e-3, schedule: cosine }
+learner: { batch_size: 32, lr: 1e-3, schedule: cosine, optimiser: adam, precision: bfloat16 }
 eval: { every: null, episodes: 100, block_size: 50, metric: success_rate }
 checkpoint: { every: null }

@@ -17,5 +17,5 @@ data:
 
 total_updates: 1500
 policy: { options: { num_inference_steps: 5 } }
-learner: { batch_size: 64, lr: 3e-3, schedule: cosine }
+learner: { batch_size: 64, lr: 3e-3, schedule: cosine, optimiser: adam }
 eval: { every: null, episodes: 200, block_size: 100, metric: success_rate }

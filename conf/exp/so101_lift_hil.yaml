@@ -21,7 +21,7 @@ expert: { pace: 0.6, tolerant: true }
 operator: {}
 
 total_steps: 27_000 # 300 episodes
-rollout: { envs: 6, shard_size: 6, steps: 90 }
+rollout: { envs: 10, shard_size: 10, steps: 90 }
 learner:
   lag: 0
   batch_size: 32
@@ -32,16 +32,17 @@ learner:
   reward_scale: 0.1
   entropy_backup: false
   initial_temperature: 0.001
-  target_entropy: -2.2
-  critic_warmup_updates: 200
+  target_entropy: -3.5
+  critic_warmup_updates: 0
   image_shift: 0
-  bc_weight: 2
-  bc_final_weight: 2
-  bc_steps: 96
+  bc_weight: 8
+  bc_final_weight: 8
+  bc_steps: 128
   policy_every: 1
-  residual_limit: 1.0
-  overlay_network: { hidden: [256, 128], channels: [32], keypoints: 8, image_features: 48, initial_log_std: -3.5 }
+  residual_limit: 2
+  muon: 5
+  overlay_network: { hidden: [256, 128], channels: [32], keypoints: 8, image_features: 48, initial_log_std: -4.5 }
 replay:
-  tables: { transitions: { samples_per_insert: 10, min_steps: 180, capacity_bytes: 3e9 } }
+  tables: { transitions: { samples_per_insert: 6, min_steps: 180, capacity_bytes: 3e9 } }
 eval: { every: 9_000, episodes: 100, block_size: 50, metric: success_rate }
 checkpoint: { every: 9_000 }

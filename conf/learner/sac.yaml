@@ -8,6 +8,7 @@ _target_: learner.sac.SAC
 batch_size: 128
 lr: 1e-3
 schedule: constant # or linear, falling to 0
+muon: null # N: the policy's hidden layers learn by Muon, with steps N times as large as Adam's
 weight_decay: 0.0 # of the critics
 gamma: 0.99
 n_step: 1 # a target sums the rewards of up to this many steps before it asks the critics

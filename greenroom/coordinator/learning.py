@@ -103,7 +103,8 @@ class Learning:
             raise InputError("replay.hindsight cannot change the goal of a frozen policy.")
         if overlay or config.reward_from:
             whole = ready.snapshot if overlay else None
-            build = partial(build_annotators, config.reward_from, whole)
+            tasks = plans.data.tasks if plans.data else config.tasks.trained
+            build = partial(build_annotators, config.reward_from, whole, tasks)
             self._finish(self._replay.call(ReplayService.annotate, build, self._pacing.draws))
 
     def _spawn_learner(self, state: RunState | None) -> Worker[LearnerInterface]:
