@@ -50,7 +50,8 @@ def select_actions(model: Any, frames: Sequence[Batch], count: int, **options: A
         if queue is not None:
             queue.append(torch.zeros(()))  # with an action to give, it only notes the observation
         model.select_action(frame, **options)
-        model.drop_queued_actions()
+        if queue is None:  # not otherwise, since some forget their observations with it
+            model.drop_queued_actions()
     actions = [model.select_action(dict(frames[-1]), **options), *(_action_queue(model) or ())]
     while len(actions) < count:
         actions.append(model.select_action(dict(frames[-1]), **options))

@@ -270,9 +270,39 @@ def cosmos3_edge(folder, patch):
     return Small("cosmos3_edge", small.options | {"mot_backbone": backbone}, clones=False)
 
 
+def longwam(folder, patch):
+    video = {
+        "num_attention_heads": 2,
+        "attention_head_dim": 12,
+        "in_channels": 4,
+        "out_channels": 4,
+    }
+    video |= {"text_dim": 16, "freq_dim": 16, "ffn_dim": 16, "num_layers": 1}
+    vae = {"base_dim": 4, "z_dim": 4, "num_res_blocks": 1}
+    vae |= {"latents_mean": [0.0] * 4, "latents_std": [1.0] * 4}
+    text = {
+        "vocab_size": 128,
+        "d_model": 16,
+        "d_kv": 8,
+        "d_ff": 16,
+        "num_layers": 1,
+        "num_heads": 2,
+    }
+    options = {"video_config": video, "vae_config": vae, "text_encoder_config": text}
+    options |= {"tokenizer_name": saved(folder / "t5", tokenizer()), "dtype": "float32"}
+    options |= {"camera_keys": [WRIST, FRONT], "camera_size": [32, 32], "past_obs_steps": 16}
+    options |= {
+        "future_video_steps": 16,
+        "action_horizon": 16,
+        "n_action_steps": 3,
+    }
+    options |= {"action_dim": 3, "proprio_dim": 3, "action_hidden_dim": 16, "action_ffn_dim": 16}
+    return Small("longwam", options | {"num_inference_steps": 2}, clones=False)
+
+
 TYPES = [act, diffusion, vqbet, tdmpc, gaussian_actor, multi_task_dit, smolvla, pi0, pi05, xvla]
 TYPES += [fineart_vla, evo1, eo1, vla_jepa, wall_oss_05, lingbot_vla_v2]
-TYPES += [cosmos3_nano, cosmos3_edge]
+TYPES += [cosmos3_nano, cosmos3_edge, longwam]
 
 
 def frames(spec, count, seed=0):
