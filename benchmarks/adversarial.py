@@ -15,8 +15,9 @@ from benchmarks.inline import chosen_seeds, curve, train_here
 NO_STAGES = ["stages.expert=null", "stages.demonstrations=null"]
 VARIANTS = {
     "AIRL": ["learner.discriminator.reward=airl"],
-    "FAIRL": ["learner.discriminator={reward:fairl,logit_range:[-10,-1]}"],
+    "FAIRL": ["learner.discriminator.reward=fairl"],
     "GAIL on states": ["learner.discriminator.state_only=true", "data.actions=false"],
+    "FAIRL as in its paper": ["learner.discriminator.reward=fairl_original"],
     "SAC": ["learner=adversarial_sac"],
 }
 PENDULUM = ["robot=gym", "robot.id=Pendulum-v1", "eval={episodes:100,block_size:50}"]

@@ -33,7 +33,11 @@ from robots.spec import STATE, Arrays
 REWARDS: dict[str, Callable[[Tensor], Tensor]] = {
     "gail": softplus,  # -log(1 - D)
     "airl": lambda logits: logits,  # log D - log(1 - D)
-    "fairl": lambda logits: -logits * logits.exp(),
+    # The forward KL is the policy's mean of h exp(h), in which h moves with the policy too. Its
+    # whole policy gradient is that of the reward exp(h).
+    "fairl": torch.exp,
+    # The paper holds h fixed. Past h = -1 that pays less for what the policy does too seldom.
+    "fairl_original": lambda logits: -logits * logits.exp(),
 }
 
 

@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from learner.action_bounds import ActionBounds
 from learner.advantages import advantages as gae
 from learner.algorithm import Algorithm, Result, Round, Setup
 from learner.critics import Critic
@@ -67,6 +68,7 @@ class PPO(Algorithm):
             cloning=partial(Cloning, settings=own),
             rehearsal=partial(Rehearsal, settings=own),
             symmetry=partial(Symmetry, weight=own.symmetry),
+            bounds=partial(ActionBounds, weight=own.bounds_weight),
         )
         policy, self.inherited = self.hooks.setup.policy, self.hooks.setup.inherited
         if not (isinstance(policy, StochasticPolicy) and policy.chunk == 1):

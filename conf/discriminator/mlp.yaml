@@ -1,5 +1,5 @@
 # Appears as learner.discriminator. With D its belief that a step was demonstrated, the rewards are
-# gail: -log(1 - D); airl: h = log D - log(1 - D); fairl: -h exp(h).
+# gail: -log(1 - D); airl: h = log D - log(1 - D); fairl: exp(h); fairl_original: -h exp(h).
 reward: gail
 state_only: false # judge (observation, next observation), and never read a demonstrated action
 observations: null # the features that it reads; null is the policy's. May name privileged ones

@@ -19,5 +19,11 @@ data:
   validation_share: 0
 
 total_steps: 600_000
-learner: { epochs: 6, minibatch_size: 256, gamma: 0.99, entropy_weight: 0.002, max_kl: 0.05 }
+learner:
+  epochs: 6
+  minibatch_size: 256
+  gamma: 0.99
+  entropy_weight: 0.002
+  max_kl: 0.05
+  bounds_weight: 0.0 # it matches the expert without
 eval: { every: 100_000 }

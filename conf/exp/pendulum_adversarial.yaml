@@ -21,7 +21,8 @@ eval: { episodes: 100, block_size: 50 }
 for_learner:
   adversarial_ppo:
     total_steps: 100_000
-    rollout: { envs: 16, shard_size: 8, steps: 128 }
+    # Short episodes, or most steps are spent upright and the rare starts are hardly seen.
+    rollout: { envs: 16, shard_size: 8, steps: 128, episode_steps: 80 }
     policy: { initial_log_std: 0.0 }
     learner: { minibatch_size: 256, epochs: 10, lr: 2e-3, gamma: 0.97, gae_lambda: 0.85 }
     eval: { every: 25_000 }

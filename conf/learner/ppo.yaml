@@ -29,6 +29,7 @@ rehearsal_weight: 1.0
 residual_hidden: [64, 64]
 residual_limit: 1.0 # the most that it adds, where the actions' range (or one max_step) is [-1, 1]
 symmetry: 0.0 # the weight of a loss for acting alike on the left and right; see docs/walking.md
+bounds_weight: 0.0 # of a loss on the mean action's squared distance past the actions' range
 kernel: true # hand-written gradients where the policy is a plain MLP on a CPU
 precision: float32 # or bfloat16, for the kernel's large products, where the processor has it
 # A policy with memory learns from sequences; see docs/memory.md.

@@ -20,7 +20,7 @@ def migrated(config: Any, format_version: int) -> Any:
     """`format_version` is that of the run folder or the checkpoint that holds `config`."""
     if format_version > 1:
         return config
-    config = _with_the_first_reader(_on_the_first_robots(config))
+    config = _with_the_first_adversary(_with_the_first_reader(_on_the_first_robots(config)))
     return _with_infinities(_with_the_first_sac(_with_the_first_optimiser(config)))
 
 
@@ -39,6 +39,18 @@ def _with_the_first_optimiser(config: Any) -> Any:
     if (learner := config.get("learner") or {}).get("_target_") != "learner.bc.BC":
         return config
     return config | {"learner": {"optimiser": "adam"} | learner}
+
+
+def _with_the_first_adversary(config: Any) -> Any:
+    """`fairl` was the paper's formula, and PPO had no bounds loss."""
+    if stages := config.get("stages"):
+        config = config | {"stages": {k: _with_the_first_adversary(v) for k, v in stages.items()}}
+    learner = config.get("learner") or {}
+    if learner.get("_target_") == "learner.adversarial.AdversarialPPO":
+        learner = {"bounds_weight": 0.0} | learner
+    if (judging := learner.get("discriminator") or {}).get("reward") == "fairl":
+        learner = learner | {"discriminator": judging | {"reward": "fairl_original"}}
+    return config | {"learner": learner} if learner else config
 
 
 def _with_infinities(config: Any) -> Any:

@@ -5,6 +5,7 @@ import pytest
 
 import greenroom
 from greenroom import cli
+from greenroom.config.migrations import migrated
 from robots.errors import InputError
 from tests.imitation.homing import EXPERT, ROBOT, ROUNDS, record_words
 from tests.running import QUIET, metrics, train
@@ -35,9 +36,10 @@ def without_column(dataset, folder, column):
     [
         (PPO, []),
         (PPO, ["learner.discriminator.reward=airl", STATE_ONLY]),
+        (PPO, ["learner.discriminator.reward=fairl"]),
         (SAC, ["total_steps=2560", "learner.discriminator.updates=10"]),
     ],
-    ids=["gail", "airl on states", "sac"],
+    ids=["gail", "airl on states", "fairl", "sac"],
 )
 def test_it_learns_the_task_from_demonstrations_alone(learner, more, demonstrations, tmp_path):
     given = [*words(learner, demonstrations, 6400), "rollout.steps=32", *more]
@@ -96,7 +98,7 @@ def test_a_resume_gives_the_same_weights(learner, demonstrations, tmp_path):
     [
         (["robot.id=Pendulum-v1"], "observation.state has the shape [2]"),
         (["data.paths=[]"], "needs demonstrations"),
-        (["learner.discriminator.reward=wgan"], "'gail', 'airl' or 'fairl'"),
+        (["learner.discriminator.reward=wgan"], "'gail', 'airl', 'fairl' or"),
         (["learner.discriminator.observations=[observation.gaol]"], "observation.goal"),
     ],
 )
@@ -105,3 +107,14 @@ def test_bad_input_is_refused_before_training(more, cause, demonstrations, tmp_p
     assert cli.run([*place, *words(PPO, demonstrations), *more]) == 2
     assert cause in capsys.readouterr().err
     assert not metrics(tmp_path / "run")
+
+
+def test_a_released_run_keeps_its_reward_and_has_no_bounds_loss():
+    learner = {
+        "_target_": "learner.adversarial.AdversarialPPO",
+        "discriminator": {"reward": "fairl"},
+    }
+    stored = {"learner": learner, "stages": {"first": {"learner": learner}}}
+    then = learner | {"bounds_weight": 0, "discriminator": {"reward": "fairl_original"}}
+    assert migrated(stored, 1) == {"learner": then, "stages": {"first": {"learner": then}}}
+    assert migrated(stored, 2) == stored

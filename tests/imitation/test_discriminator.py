@@ -43,8 +43,24 @@ def test_each_reward_is_its_papers_formula():
     logits = torch.linspace(-4, 4, 9)
     d = logits.sigmoid()
     h = d.log() - (1 - d).log()
-    for name, wanted in {"gail": -(1 - d).log(), "airl": h, "fairl": -h * h.exp()}.items():
+    papers = {"gail": -(1 - d).log(), "airl": h, "fairl_original": -h * h.exp()}
+    for name, wanted in papers.items():
         assert torch.allclose(REWARDS[name](logits), wanted, rtol=1e-4, atol=1e-5)
+
+
+def test_fairls_reward_descends_the_forward_kl_and_the_papers_leaves_the_match():
+    """With three states, an exact discriminator, and a policy that is near the expert."""
+    expert = torch.tensor([0.5, 0.3, 0.2])
+    weights = (expert.log() + torch.tensor([0.1, -0.1, 0.0])).requires_grad_()
+
+    def gradient(objective):
+        return torch.autograd.grad(objective(weights.softmax(0)), weights)[0]
+
+    h = (expert.log() - weights.log_softmax(0)).detach()
+    descent = -gradient(lambda policy: (expert * (expert / policy).log()).sum())
+    assert gradient(lambda policy: policy @ REWARDS["fairl"](h)) == pytest.approx(descent, abs=1e-6)
+    original = gradient(lambda policy: policy @ REWARDS["fairl_original"](h))
+    assert torch.cosine_similarity(original, descent, 0) < -0.99
 
 
 @pytest.mark.parametrize(("offset", "scale"), [(0, 1), (500, 100)])
