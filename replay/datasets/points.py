@@ -2,6 +2,7 @@
 
 import csv
 import math
+import re
 import zipfile
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import numpy as np
 from robots.errors import InputError
 
 MOST_BYTES = 1 << 26
+_COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])")  # not a spreadsheet's error, such as #DIV/0!
 
 
 def read_points(path: Path) -> tuple[tuple[str, ...] | None, np.ndarray]:
@@ -78,17 +80,19 @@ def _text(path: Path) -> tuple[tuple[str, ...] | None, np.ndarray]:
 def _rows(text: str) -> list[tuple[int, list[str]]]:
     """Those that are not empty, each with its line's number. A comment may be the header."""
     lines = [(n, line) for n, line in enumerate(text.splitlines(), start=1) if line.strip()]
-    sample = "".join(line for _, line in lines[-2:] if not line.startswith("#"))
+    sample = "".join(line for _, line in lines[-2:] if not _COMMENT.match(line))
     separator = next((mark for mark in ";\t," if mark in sample), " ")
     rows: list[tuple[int, list[str]]] = []
     begun = False
     for number, line in lines:
-        bare = line.lstrip("# ") if separator != " " else " ".join(line.lstrip("# ").split())
+        comment = _COMMENT.match(line)
+        bare = line[comment.end() :] if comment else line
+        bare = " ".join(bare.split()) if separator == " " else bare
         cells = [cell.strip() for cell in next(csv.reader([bare], delimiter=separator), [])]
         while cells and not cells[-1]:
             cells.pop()
         numeric = any(map(_is_number, cells))
-        if cells and not (line.lstrip().startswith("#") and (begun or numeric)):
+        if cells and not (comment and (begun or numeric)):
             rows.append((number, cells))
             begun |= numeric
     return rows

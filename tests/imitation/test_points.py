@@ -88,6 +88,7 @@ def test_any_text_gives_finite_points_or_a_refusal(tmp_path_factory, text):
         ("y,z\n1,2\n3,o.4\n", "a.csv", "line 3, column 2, has 'o.4'"),
         ("1,x\n3,4\n", "a.csv", "line 1, column 2"),
         ("y,z\n1,2\n3\n", "a.csv", "line 3, column 2, has ''"),
+        ("y,z\n1,2\n#DIV/0!,4\n", "a.csv", "line 3, column 1, has '#DIV/0!'"),
         ("y,z\n1,nan\n", "a.csv", "line 2, column 2"),
         ("y,z\n0,5,1,25\n2,0,0,5\n", "a.csv", "line 2 has 4 values"),
         ("y,z\n", "a.csv", "holds no points"),
