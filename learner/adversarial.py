@@ -15,6 +15,7 @@ from torch.nn.functional import one_hot, softplus
 
 from learner.adam import Adam
 from learner.algorithm import Result, Round, Setup
+from learner.episode_spread import episode_spread
 from learner.hooks import mean_metrics
 from learner.ppo import PPO
 from learner.sac import SAC, TRANSITIONS
@@ -222,12 +223,13 @@ class AdversarialPPO(PPO):
     def __init__(self, setup: Setup, discriminator: Mapping[str, Any], **settings: Any) -> None:
         super().__init__(setup, **settings)
         self.discriminator = _discriminator(setup, discriminator, absorbing=False)
+        self._marginal = setup.marginal
         self.reads_demonstrated_actions = (
             DEMONSTRATIONS in self.hooks.draws() or not self.discriminator.settings.state_only
         )
 
     def draws(self) -> Mapping[str, Draw]:
-        if isinstance(self.discriminator, MarginalDiscriminator):
+        if self._marginal:
             return super().draws()
         judging = self.discriminator.settings
         cloned = self.hooks.draws().get(DEMONSTRATIONS, Draw())
@@ -240,6 +242,10 @@ class AdversarialPPO(PPO):
         shown = self.discriminator.expert_steps(round, self.draws())
         metrics = self.discriminator.learn(shown, own, round.rng)
         rewards = self.discriminator.rewards(own)
+        if self._marginal and self._marginal.spread:
+            spreads = episode_spread(self._marginal, rollouts, round.rng)
+            rewards += self._marginal.spread * spreads
+            metrics["episode_spread"] = float(spreads.mean())
         shares = np.split(rewards, np.cumsum([rollout.steps for rollout in rollouts[:-1]]))
         judged = [
             replace(rollout, rewards=share.reshape(rollout.rewards.shape))
@@ -260,6 +266,8 @@ class AdversarialSAC(SAC):
         super().__init__(setup, **settings)
         self.discriminator = _discriminator(setup, discriminator, absorbing)
         self.reads_demonstrated_actions = not self.discriminator.settings.state_only
+        if setup.marginal and setup.marginal.spread:
+            raise InputError("marginal.spread needs whole rollouts: use adversarial_ppo, or set 0.")
         if absorbing and self.settings.gamma == 1:
             raise InputError("learner.absorbing needs learner.gamma below 1.")
 

@@ -22,6 +22,7 @@ class Marginal:
     elements: tuple[tuple[str, int], ...]  # the feature and the position in it, for each name
     points: np.ndarray  # [N, names] drawn from the distribution to match
     tolerance: float  # within which one point counts as near another
+    spread: float = 0.0  # the weight of a reward for covering them within each episode
 
     @classmethod
     def of(
@@ -31,6 +32,7 @@ class Marginal:
         points: np.ndarray,
         features: Sequence[str] | None = None,
         tolerance: float | None = None,
+        spread: float = 0.0,
     ) -> Self:
         """`features` are elements or whole features by name. Without them the header says."""
         known = _elements(spec)
@@ -56,7 +58,7 @@ class Marginal:
         if not tolerance:
             raise InputError("The points are all the same, so marginal.tolerance must be given.")
         elements = tuple(known[name] for name in names)
-        return cls(tuple(names), elements, points.astype(np.float32), tolerance)
+        return cls(tuple(names), elements, points.astype(np.float32), tolerance, spread)
 
     @property
     def fingerprint(self) -> str:

@@ -11,7 +11,7 @@ from replay.datasets.points import read_points
 from replay.marginal import Marginal
 from robots.errors import about
 from robots.paths import user_path
-from robots.settings.types import Positive
+from robots.settings.types import NonNegative, Positive
 from robots.spec import RobotSpec
 
 
@@ -28,10 +28,11 @@ class MarginalSettings:
     points: Annotated[str, AfterValidator(_absolute)] | None = None
     features: tuple[str, ...] | None = None
     tolerance: Positive | None = None
+    spread: NonNegative = 0.0
 
     def read(self, spec: RobotSpec) -> Marginal | None:
         if self.points is None:
             return None
         with about("marginal.points"):
             header, points = read_points(_built_in(self.points) or Path(self.points))
-            return Marginal.of(spec, header, points, self.features, self.tolerance)
+            return Marginal.of(spec, header, points, self.features, self.tolerance, self.spread)

@@ -1,5 +1,6 @@
 """The twin with nothing to do, for learners that make their own reward."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,19 +12,27 @@ from robots.so101.model import arm_spec
 from robots.so101.twin import Twin
 from robots.spec import ENVIRONMENT_STATE, STATE, Arrays, Feature, RobotSpec
 from robots.task import Task
-from robots.task_params import refuse_unknown_params
+from robots.task_params import check_range, refuse_unknown_params
 
+CLOCK = "observation.clock"
 _TOOL = Feature((3,), names=("tool.x", "tool.y", "tool.z"), units=("m",) * 3)
+_CLOCK = Feature((2,), names=("clock.sin", "clock.cos"))
 
 
 class FreeArm(Twin):
-    """Observes its joints, and the tool point that they imply. It is never paid."""
+    """Observes its joints, the tool point that they imply, and a clock. It is never paid.
+
+    Without a clock, a policy that is to spread over some points learns to let its noise do that,
+    and stands still when it is scored.
+    """
 
     time_limit = 10 * FPS
 
-    def __init__(self, size: int, **variation: Any) -> None:
+    def __init__(self, size: int, clock_period: float = 4.0, **variation: Any) -> None:
+        check_range("clock_period", clock_period, 0.1, 100)
         super().__init__(size, arm_spec, **variation)
-        observations = {STATE: READINGS, ENVIRONMENT_STATE: _TOOL}
+        self._turn = math.tau / (clock_period * FPS)  # radians a step
+        observations = {STATE: READINGS, ENVIRONMENT_STATE: _TOOL, CLOCK: _CLOCK}
         self.spec = RobotSpec("so101_free", observations, self.limits.action(), FPS)
 
     def render(self, row: int) -> np.ndarray:
@@ -35,7 +44,9 @@ class FreeArm(Twin):
         refuse_unknown_params(task, ())
 
     def _observe(self, rows: np.ndarray, readings: np.ndarray) -> Arrays:
-        return {ENVIRONMENT_STATE: tool_point(readings).astype(np.float32)}
+        phase = self._turn * self._steps[rows]
+        clock = np.stack([np.sin(phase), np.cos(phase)], -1, dtype=np.float32)
+        return {ENVIRONMENT_STATE: tool_point(readings).astype(np.float32), CLOCK: clock}
 
     def _judge(self, observation: Arrays) -> tuple[np.ndarray, None]:
         return np.zeros(self.size), None

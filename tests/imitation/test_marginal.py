@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,6 +8,8 @@ import greenroom
 from greenroom import cli
 from greenroom.tracking.charts import overview, point_clouds
 from greenroom.tracking.saved_run import SavedRun
+from learner.episode_spread import episode_spread
+from replay.marginal import Marginal
 from robots.errors import InputError
 from robots.spec import STATE
 from tests.imitation.homing import ROBOT, ROUNDS
@@ -42,7 +45,7 @@ def test_a_resume_gives_the_same_weights_and_needs_the_same_points(learner, word
 
 
 def test_the_report_draws_the_target_and_the_visits_in_place_of_returns(tmp_path, capsys):
-    short = ["total_steps=480", "rollout={envs:8,shard_size:8,steps:60}", "eval.episodes=2"]
+    short = ["total_steps=640", "rollout={envs:8,shard_size:8,steps:80}", "eval.episodes=2"]
     summary = train(tmp_path / "run", "+exp=so101_trace", *short)
     run = SavedRun.load(tmp_path / "run")
     target, visited = point_clouds(run)
@@ -55,3 +58,21 @@ def test_the_report_draws_the_target_and_the_visits_in_place_of_returns(tmp_path
     capsys.readouterr()
     assert cli.run(["eval", f"checkpoint={tmp_path / 'run'}"]) == 0
     assert json.loads(capsys.readouterr().out)["metrics"] == summary["eval"]["metrics"]
+
+
+def test_the_spread_is_nil_for_episodes_that_each_go_everywhere_and_less_for_those_that_rest():
+    """Four places, far apart, have a quarter of the steps each, so resting costs log 4."""
+    places, rng = 10.0 * np.arange(4), np.random.default_rng(0)
+    marginal = Marginal(("x",), ((STATE, 0),), places[:, None], tolerance=1.0)
+
+    def spread(points, ended):  # [T, B] each
+        points = np.float32(points)[..., None]
+        rollout = SimpleNamespace(ended=ended, next_observations=lambda: {STATE: points})
+        return episode_spread(marginal, [rollout], rng).reshape(ended.shape)
+
+    never, resting = np.zeros((8, 4), bool), np.tile(places, (8, 1))
+    assert spread(np.tile(places, (4, 2)).T, never) == pytest.approx(0, abs=0.25)
+    assert spread(resting, never) == pytest.approx(-np.log(4), abs=0.25)
+    # One robot whose episodes of two steps each rest at the next place.
+    ended = np.tile([False, True], 4)[:, None]
+    assert spread(np.repeat(places, 2)[:, None], ended) == pytest.approx(-np.log(4), abs=0.25)
