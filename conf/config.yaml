@@ -29,6 +29,7 @@ marginal: # state-marginal matching; see docs/adversarial.md
   points: null # a CSV or NumPy file of points that some observed elements should cover
   features: null # those elements by name, such as [tool.x, tool.y]; null is the file's header
   tolerance: null # the distance that is scored as near; null is a tenth of the points' extent
+  spread: 0.0 # over PPO, the weight of a reward for covering the points within each episode
 
 tasks:
   train: [] # each {id: ..., params: {...}}; none means the robot's default task
