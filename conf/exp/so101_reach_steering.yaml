@@ -1,25 +1,25 @@
 # @package _global_
 # SAC chooses the noise that a small, frozen diffusion policy starts from (DSRL).
 defaults:
-  - override /robot: so101_lift
+  - override /robot: so101_reach
   - override /learner: sac
 
 stages:
   base:
-    choose: { exp: so101_lift_diffusion }
+    choose: { exp: so101_reach_diffusion }
     eval: { episodes: 0 } # this run scores it first
 init_from: ${run_dir}/stages/base
 
-total_steps: 100_000
-rollout: { envs: 32, shard_size: 32, steps: 50 } # whole episodes, so that no chunk is cut
+total_steps: 120_000
+rollout: { envs: 32, shard_size: 32, steps: 60 } # whole episodes, so that no chunk is cut
 learner:
   overlay: steering
-  overlay_network: { initial_log_std: -0.5 }
+  overlay_network: { initial_log_std: -1.5 }
   lag: 0
-  gamma: 0.8 # for each chunk
+  gamma: 0.6 # for each chunk
   critic_hidden: [128, 128]
   critic_warmup_updates: 500
   initial_temperature: 0.01
   entropy_backup: false
 replay: { tables: { transitions: { samples_per_insert: 256, min_steps: 400 } } } # chunks
-eval: { every: 25_000, episodes: 200, block_size: 100, metric: success_rate }
+eval: { every: 40_000, episodes: 200, block_size: 100, metric: success_rate }
