@@ -86,6 +86,9 @@ class SAC(Algorithm):
         features = self.encoder.core.size
         self.critics = QEnsemble(own, features, len(policy.log_std))
         self.target_critics = deepcopy(self.critics).requires_grad_(False)
+        self._target_entropy = own.target_entropy
+        if isinstance(policy, ResidualHead):  # or the temperature would chase what it cannot reach
+            self._target_entropy = min(own.target_entropy, policy.settings.initial_log_std + 1)
         self.state_values = None
         if own.iql or offline:
             if own.critic_norm == "batch":
@@ -248,7 +251,7 @@ class SAC(Algorithm):
         value, entropy = self.loss.policy_backward(rows, noise, self._temperature, pessimism)
         assert self.log_temperature.grad is not None
         if not self.state_values:  # IQL has no use for it
-            self.log_temperature.grad += entropy - self.settings.target_entropy * noise.shape[1]
+            self.log_temperature.grad += entropy - self._target_entropy * noise.shape[1]
         return {"value": value, "entropy": entropy}
 
     def _noise(self, rows: slice, rng: np.random.Generator) -> np.ndarray:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from policies.network_settings import BASE_ACTION
-from policies.policy import Tensors
+from policies.policy import LossKind, Tensors
 from policies.squashed import SquashedPolicy
 from robots.spec import RobotSpec
 
@@ -23,6 +23,18 @@ class ResidualHead(SquashedPolicy):
     def __init__(self, spec: RobotSpec, limit: float, **settings: Any) -> None:
         super().__init__(spec, **settings)
         self._limit = limit
+
+    def imitation_loss(
+        self, observation: Tensors, actions: Tensor, padding: Tensor, kind: LossKind
+    ) -> Tensor:
+        """Each frozen action also gets the error of another step's, which the target then undoes.
+
+        On the demonstrations that it was trained on, that policy errs far less than on the robot.
+        """
+        frozen = observation[BASE_ACTION]
+        worse = (frozen - self._limit * actions[:, 0].roll(1, 0)).clamp(-1, 1)
+        wanted = actions + (frozen - worse)[:, None] / self._limit
+        return super().imitation_loss(observation | {BASE_ACTION: worse}, wanted, padding, kind)
 
     def _last_layer(self, observation: Tensors) -> Tensor:
         offsets, shares = super()._last_layer(observation).chunk(2, -1)

@@ -32,11 +32,10 @@ learner:
   reward_scale: 0.1
   entropy_backup: false
   initial_temperature: 0.001
-  target_entropy: -3.5
   critic_warmup_updates: 0
   image_shift: 0
-  bc_weight: 8
-  bc_final_weight: 8
+  bc_weight: 1000
+  bc_final_weight: 1000
   bc_steps: 128
   policy_every: 1
   residual_limit: 2
