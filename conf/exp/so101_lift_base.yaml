@@ -8,16 +8,16 @@ defaults:
 stages:
   demonstrations:
     command: record
-    choose: { expert: so101_lift }
+    choose: { robot: so101_lift_table, expert: so101_lift }
     expert: { pace: 0.6, tolerant: true }
-    robot: ${robot}
-    episodes: 30
+    robot: { episode_steps: 50 } # soon after the lift, as a person would end it
+    episodes: 50
     noise: 0.05
 data:
   paths: ["${run_dir}/stages/demonstrations/dataset"]
   validation_share: 0
 
-total_updates: 800
+total_updates: 600
 policy: { options: { use_vae: false, dropout: 0, n_action_steps: 5 } }
 learner: { batch_size: 32, lr: 1e-3, schedule: cosine, optimiser: adam, precision: bfloat16 }
 eval: { every: null, episodes: 100, block_size: 50, metric: success_rate }

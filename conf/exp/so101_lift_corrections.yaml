@@ -1,20 +1,20 @@
 # @package _global_
-# A camera ACT improves by cloning the steps at which a scripted operator takes over.
+# A camera ACT improves on the twin by cloning the steps at which a scripted operator takes over.
 defaults:
+  - corrections
   - override /robot: so101_lift_table
   - override /expert: so101_lift
-  - override /learner: corrections
+  - _self_
 
 stages:
   base:
     choose: { exp: so101_lift_base }
+    eval: { episodes: 0 } # this run scores it first
 init_from: ${run_dir}/stages/base
 expert: { pace: 0.6, tolerant: true }
 operator: {}
-
-total_steps: 27_000 # 300 episodes
 rollout: { envs: 10, shard_size: 10, steps: 90 }
-learner: { batch_size: 32, lr: 5e-4, schedule: cosine, optimiser: adam, precision: bfloat16 }
-replay: { tables: { demonstrations: { samples_per_insert: 10 } } }
-eval: { every: null, episodes: 100, block_size: 50, metric: success_rate }
-checkpoint: { every: null }
+learner: { batch_size: 32, lr: 7e-4, schedule: cosine, optimiser: adam, precision: bfloat16 }
+replay: { updates_per_round: 80, tables: { demonstrations: { samples_per_insert: null } } }
+eval: { episodes: 100, block_size: 50 }
+checkpoint: { every: 9_000 }

@@ -10,5 +10,10 @@ stages:
     expert: null
     robot: null
     noise: 0
-    virtual_arm: [scene=so101_lift_camera, robot=so101_virtual_lift, teleop=scripted, teleop.noise=0.05]
+    virtual_arm:
+      - scene=so101_lift_camera
+      - robot=so101_virtual_lift
+      - robot.time_limit=50
+      - teleop=scripted
+      - teleop.noise=0.05
 eval: { episodes: 0 }

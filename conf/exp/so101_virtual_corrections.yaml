@@ -11,7 +11,7 @@ stages:
     choose: { exp: so101_virtual_base }
 expert: null
 operator: null
-rollout: { envs: 1, shard_size: 1, steps: 450 }
-eval: { every: null, episodes: 0, robot_episodes: 50 }
+rollout: { envs: 1, shard_size: 1, steps: 900 }
+eval: { episodes: 0, robot_episodes: 50 }
 link: { port: 0 }
 virtual_arm: [scene=so101_lift_camera, robot=so101_virtual_lift, start=home, teleop=scripted]

@@ -13,7 +13,7 @@ stages:
     virtual_arm: [scene=so101_lift_camera, robot=so101_virtual_lift, start=home]
 expert: null
 operator: null
-rollout: { envs: 1, shard_size: 1, steps: 90 } # a round for every episode
-eval: { every: null, episodes: 0, robot_episodes: 50 }
+rollout: { envs: 1, shard_size: 1 }
+eval: { episodes: 0, robot_episodes: 50 }
 link: { port: 0 }
 virtual_arm: [scene=so101_lift_camera, robot=so101_virtual_lift, start=home, teleop=scripted]

@@ -1,0 +1,32 @@
+# @package _global_
+# SAC trains a residual over the policy of init_from, with a person in the loop. Give robot,
+# data.paths, reward_from and link.port, and attach the arm. See docs/improving.md.
+defaults:
+  - override /learner: sac
+
+init_from: ???
+total_steps: 27_000 # 15 minutes at 30 Hz, without the resets
+rollout: { envs: 1, shard_size: 1, steps: 90 } # the least that a round waits for
+learner:
+  lag: 0
+  batch_size: 32
+  lr: 2e-3
+  schedule: linear
+  muon: 5
+  gamma: 0.95
+  n_step: 5
+  reward_scale: 0.1
+  entropy_backup: false
+  initial_temperature: 0.001
+  critic_warmup_updates: 0
+  policy_every: 1
+  image_shift: 0
+  bc_weight: 1000 # from so few steps the critics' slopes mislead, and less than this did worse
+  bc_final_weight: 1000
+  residual_limit: 2 # enough to turn any step round
+  overlay_network:
+    { hidden: [256, 128], channels: [32], keypoints: 8, image_features: 48, initial_log_std: -4.5 }
+replay:
+  tables: { transitions: { samples_per_insert: 6, min_steps: 180, capacity_bytes: 3e9 } }
+eval: { every: null, metric: success_rate }
+checkpoint: { every: 3_000 }
