@@ -111,10 +111,12 @@ class Dispatcher:
         buffer: StepBuffer,
         device: str,
     ) -> None:
+        # Now, since a LeRobot policy takes longer to build than a client waits for its greeting.
+        self._runner = PolicyRunner(snapshots.latest, device)
         self.interrupted_episodes = 0
         self.calls = self.rows = 0  # of the policy
         self._spec, self._tasks, self._snapshots, self._buffer = spec, tasks, snapshots, buffer
-        self._layout, self._device = WireLayout(spec), device
+        self._layout = WireLayout(spec)
         self._fields = self._layout.fields
         self._rng = derive_rng(seed, "link", snapshots.latest.version)  # a resume gets new noise
         self._serials = count()
@@ -163,10 +165,6 @@ class Dispatcher:
         except ProtocolError as error:
             del self._envs[peer.session]
             router.reject(peer, error)
-
-    @cached_property
-    def _runner(self) -> PolicyRunner:
-        return PolicyRunner(self._snapshots.latest, self._device)
 
     @cached_property
     def _horizon(self) -> int:

@@ -27,6 +27,7 @@ learner:
   overlay_network:
     { hidden: [256, 128], channels: [32], keypoints: 8, image_features: 48, initial_log_std: -4.5 }
 replay:
+  updates_per_round: 200
   tables: { transitions: { samples_per_insert: 6, min_steps: 180, capacity_bytes: 3e9 } }
 eval: { every: null, metric: success_rate }
 checkpoint: { every: 3_000 }
