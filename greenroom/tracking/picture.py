@@ -59,7 +59,7 @@ def draw(
         grid.update(left=0.065, right=0.975, top=1 - 1.2 / height, bottom=0.6 / height)
         if clouds:
             top = grid[0, :].subgridspec(1, len(clouds), wspace=0.12)
-            _scatter(list(np.ravel(top.subplots(sharex=True, sharey=True))), clouds)
+            _scatter(list(top.subplots(sharex=True, sharey=True, squeeze=False)[0]), clouds)
         elif main:
             _plot(figure.add_subplot(grid[0, :]), main, unit, is_main=True)
         else:
@@ -92,7 +92,10 @@ def _plot(axes: Axes, chart: Chart, unit: str, is_main: bool) -> None:
         legend.append((drawn, line.label))
     axes.set_title(chart.title)
     axes.set_xlabel(chart.across or unit)
-    axes.set_xlim(left=None if chart.across else 0)
+    if chart.across:
+        axes.axhline(0, lw=0)  # or any difference between two points would fill the chart
+    else:
+        axes.set_xlim(left=0)
     axes.xaxis.set_major_locator(MaxNLocator(8 if is_main else 4, steps=[1, 2, 5], integer=True))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: short_number(value)))
     if chart.logarithmic:
