@@ -22,7 +22,7 @@ from tests.imitation.homing import EXPERT, ROBOT
 from tests.rollouts import numbered_rollout
 from tests.running import metrics, summary, train
 
-OPERATOR = [EXPERT, "operator={patience:3,setback:0.3}"]
+OPERATOR = [EXPERT, "operator={patience:3,setback:0.3,reaction:1,hold:1}"]
 
 
 def drives(rewards, successes=(), **settings):
@@ -38,9 +38,13 @@ def test_the_operator_leaves_alone_a_policy_that_makes_progress_or_holds_its_suc
     assert drives([0.1, 0.2, 0.2, 0.3, 1, 1, 1, 1], successes=range(4, 8), patience=2) == []
 
 
-def test_the_operator_takes_over_from_a_stall_or_a_setback_and_drives_until_success():
-    assert drives([0.1, 0.1, 0.1, 0.5, 1, 1], successes={4, 5}, patience=2) == [2, 3]
-    assert drives([0.5, 0.47, 0.4, 0.6, 1, 0.2], successes={4}, patience=9) == [2, 3, 5]
+def test_the_operator_takes_over_from_a_stall_and_drives_until_success_has_lasted():
+    assert drives([0.1, 0.1, 0.1, 0.5, 1, 1, 1], {4, 5, 6}, patience=2, hold=2) == [2, 3, 4]
+
+
+def test_the_operator_takes_over_from_a_setback_that_lasts():
+    rewards = [0.5, 0.3, 0.45, 0.3, 0.3, 1, 0.2, 0.2]
+    assert drives(rewards, {5}, setback=0.1, reaction=2, hold=1) == [4, 7]
 
 
 @given(st.lists(st.booleans(), min_size=12, max_size=12).filter(any), st.integers(0, 11))

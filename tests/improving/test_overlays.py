@@ -116,7 +116,13 @@ def improved(clone, tmp_path_factory):
     folder = tmp_path_factory.mktemp("improved")
     base = shutil.copytree(clone, folder / "base")
     words = [*ROBOT, *SAC, f"init_from={base}", "total_steps=1400", "checkpoint.every=1200"]
-    train(folder / "run", *words, EXPERT, "operator={patience:3,setback:0.3}", "learner.n_step=2")
+    train(
+        folder / "run",
+        *words,
+        EXPERT,
+        "operator={patience:3,setback:0.3,reaction:1,hold:1}",
+        "learner.n_step=2",
+    )
     shutil.rmtree(base)
     return folder / "run"
 
