@@ -13,7 +13,7 @@ stages:
 init_from: ${run_dir}/stages/base
 expert: { pace: 0.6, tolerant: true }
 operator: {}
-rollout: { envs: 10, shard_size: 10, steps: 90 }
+rollout: { envs: 10, shard_size: 5, steps: 90 }
 learner: { batch_size: 32, lr: 7e-4, schedule: cosine, optimiser: adam, precision: bfloat16 }
 replay: { updates_per_round: 80, tables: { demonstrations: { samples_per_insert: null } } }
 eval: { episodes: 100, block_size: 50 }
