@@ -44,9 +44,9 @@ ALGORITHMS = {
         "critic_warmup_updates": 2000, "kernel": True, "sequence_length": 8, "burn_in": 8,
     }),
     "bc": Recipe("learner.bc.BC", {
-        "loss": "mse", "batch_size": 256, "lr": 1e-3, "schedule": "cosine", "weight_decay": 0.0,
-        "max_grad_norm": 1.0, "noise": None, "update_normalisers": False, "validation_every": 200,
-        "validation_steps": 2048, "sequence_length": 16, "burn_in": 32,
+        "loss": "mse", "batch_size": "auto", "lr": "auto", "schedule": "auto",
+        "weight_decay": "auto", "max_grad_norm": "auto", "noise": None, "update_normalisers": False,
+        "validation_every": 200, "validation_steps": 2048, "sequence_length": 16, "burn_in": 32,
     }),
 }
 # fmt: on
