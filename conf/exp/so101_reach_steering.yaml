@@ -10,7 +10,7 @@ stages:
     eval: { episodes: 0 } # this run scores it first
 init_from: ${run_dir}/stages/base
 
-total_steps: 120_000
+total_steps: 240_000
 rollout: { envs: 32, shard_size: 32, steps: 60 } # whole episodes, so that no chunk is cut
 learner:
   overlay: steering
@@ -22,4 +22,4 @@ learner:
   initial_temperature: 0.01
   entropy_backup: false
 replay: { tables: { transitions: { samples_per_insert: 256, min_steps: 400 } } } # chunks
-eval: { every: 40_000, episodes: 200, block_size: 100, metric: success_rate }
+eval: { every: 120_000, episodes: 200, block_size: 100, metric: success_rate }
