@@ -40,8 +40,14 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: install
-	$(BIN)/python -m benchmarks.speed
+bench: install .venv-peers/installed
+	$(BIN)/python -m benchmarks.speed .venv-peers/bin/python
+
+.venv-peers/installed: .venv/installed
+	test -x .venv-peers/bin/python || $(UV) venv --python $(BIN)/python .venv-peers
+	$(UV) pip install --python .venv-peers/bin/python --compile-bytecode -c constraints.txt \
+		-e . envpool rsl-rl-lib sbx-rl
+	touch $@
 
 constraints: | $(UV)
 	$(UV) pip compile --quiet --universal --python "$(PYTHON)" --extra dev --no-header \

@@ -11,7 +11,9 @@ from pathlib import Path
 from benchmarks.inline import chosen_seeds, train_here
 from benchmarks.launching import score
 
-TASKS = {"halfcheetah": "HalfCheetah-v5", "hopper": "Hopper-v5", "walker2d": "Walker2d-v5"}
+TASKS = {
+    name.lower(): f"{name}-v5" for name in ("HalfCheetah", "Hopper", "Walker2d", "Ant", "Humanoid")
+}
 
 
 def main(words: list[str]) -> None:

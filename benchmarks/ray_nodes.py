@@ -8,11 +8,11 @@ import signal
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Self
 
-from greenroom.cluster.local_ray import bare_node
+from greenroom.cluster.quiet_node import bare_node, can_be_bare
 
 # Ray's own command, without the dashboard's agents: four nodes' worth would swamp two cores.
 _RAY = [sys.executable, __file__]
@@ -116,5 +116,5 @@ def _ip(*words: str) -> str:
 if __name__ == "__main__":
     from ray.scripts.scripts import main
 
-    with bare_node(runtime_envs=True):
+    with bare_node(runtime_envs=True) if can_be_bare() else nullcontext():
         main()

@@ -65,6 +65,7 @@ learner:
   max_lag: 4 # free-running shards, clients and robots: older steps are dropped and counted
   device: auto # or cpu, cuda
   threads: 1 # the weights depend on it
+  count: 1 # PPO and cloning split each minibatch among this many learners; see docs/clusters.md
   keep_critic: false # init_from brings its run's critic and optimiser as well
   offline_updates: 0 # SAC first makes this many on data.paths alone, as a stage; see docs/sac.md
   image_shift: 0 # each picture that is learned from moves by up to this many pixels
@@ -89,6 +90,13 @@ faults:
 
 experience:
   path: runs/experience.jsonl # null keeps no ledger
+
+sweep: # with --multirun; see docs/sweeps.md
+  parallel: 1 # runs at a time, on one cluster
+  search: grid # every combination; or Optuna's random or tpe, which also take interval(a,b)
+  runs: null # that a search makes
+  stop_early: null # or median, halving: stop the runs whose evaluations fall behind
+  seed: 0 # of the search
 
 virtual_arm: null # a list of words for `attach`, such as [role=evaluate]: start one and attach it
 tensorboard: false # write events to run_dir/tensorboard as well

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,8 +20,11 @@ def train(overrides: Sequence[str], config_dirs: Sequence[str | Path] = ()) -> d
     """Run what `python -m launch *overrides` runs, and return what `summary.json` holds.
 
     Raises `robots.errors.InputError` for bad input and `RunError` for a failure while running.
+    The environment's variables are left as they were.
     """
     _require_own_packages()
+    from unittest import mock
+
     from greenroom.checkpoints.kept_modules import honouring_trust
     from greenroom.cli import show_log
     from greenroom.run import training
@@ -28,7 +32,7 @@ def train(overrides: Sequence[str], config_dirs: Sequence[str | Path] = ()) -> d
     if isinstance(overrides, str):
         raise TypeError(f"overrides must be a list of words, such as {overrides.split()}.")
     show_log()
-    with honouring_trust(overrides) as words:
+    with mock.patch.dict(os.environ), honouring_trust(overrides) as words:
         return training.train(words, [Path(folder) for folder in config_dirs])
 
 

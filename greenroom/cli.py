@@ -14,6 +14,7 @@ from typing import NoReturn
 
 from greenroom import commands
 from greenroom.cluster.forks import head_start
+from greenroom.cluster.slot import given_slot
 from greenroom.commands import command_words
 from greenroom.process import LOGGERS, collect_garbage_rarely, shadowing
 
@@ -32,7 +33,8 @@ def main() -> NoReturn:
         sys.stdout.reconfigure(errors="backslashreplace")
     collect_garbage_rarely()
     show_log()
-    with head_start() if _likely_trains_locally(sys.argv[1:]) else nullcontext():
+    starts_ray = not given_slot() and _likely_trains_locally(sys.argv[1:])
+    with head_start() if starts_ray else nullcontext():
         sys.exit(run(sys.argv[1:]))
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from learner.team import Team
 from policies.policy import Policy
 from replay.datasets.summary import DataSummary
 from replay.marginal import Marginal
@@ -28,13 +29,15 @@ class Setup:
     keeps_critic: bool = False  # the inherited policy's critics and optimisers come with it
     augmented: bool = False  # pictures are changed at random, so none is seen twice
     marginal: Marginal | None = None  # points that the policy's states are to cover
+    team: Team = field(default_factory=Team)  # the run's `learner.count` learners
 
 
 @dataclass(frozen=True)
 class Round:
     """The data for one call of `update`. Its arrays must not be changed.
 
-    Offline, each update is a round of its own.
+    Offline, each update is a round of its own. Each of several learners has the whole batches,
+    and its own share of the rollouts.
     """
 
     index: int
@@ -43,6 +46,7 @@ class Round:
     updates: int = 1
     rollouts: Mapping[str, list[Rollout]] = field(default_factory=dict)  # by queue
     batches: Mapping[str, Batch] = field(default_factory=dict)  # `updates * draw.size` rows each
+    idle_cores: int = 0  # that nobody else is using. No result may depend on it.
 
 
 @dataclass(frozen=True)
@@ -61,11 +65,14 @@ class Algorithm(nn.Module, ABC):
 
     reads_demonstrated_actions = True  # if not, it can learn with `data.actions=false`
     schedule_state: tuple[str, ...] = ()  # buffers that `learner.keep_critic` starts afresh
+    # It shares each minibatch out among `self.team`, as `learner.count` needs. Not inherited.
+    data_parallel = False
 
     def __init__(self, setup: Setup) -> None:
         super().__init__()
         self.policy = setup.policy
         self.device = setup.device
+        self.team = setup.team
 
     @abstractmethod
     def draws(self) -> Mapping[str, Draw]:

@@ -8,19 +8,24 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from learner.adam import Adam
 from learner.algorithm import Algorithm, Result, Round, Setup
+from learner.feature_cache import FeatureCache
+from learner.freezing import CachedForward, freeze
 from learner.hooks import Hooks, Minibatch, mean_metrics, steps_for_hooks
 from learner.muon import Muon
+from learner.precision import autocast
 from learner.preset import PresetOptimiser, share_of_rate, unless_auto
 from learner.sequences import batch_tensors, policy_draw, unroll_batch
 from learner.settings import BCSettings
-from policies.policy import LossKind, Policy, StochasticPolicy
+from policies.policy import LossKind, Policy, StochasticPolicy, evaluating
 from policies.predictor import SENTENCE, sentences
 from replay.table import DEMONSTRATIONS, VALIDATION, Batch, Draw
+from robots.errors import InputError
 from robots.task import DEFAULT_TASK, Task
 
 
@@ -40,18 +45,29 @@ def imitation_loss(
 
 
 class BC(Algorithm):
+    data_parallel = True
+
     def __init__(self, setup: Setup, **settings: Any) -> None:
         super().__init__(setup)
         self.settings = BCSettings(**settings)
         self.tables = setup.tables
         size = unless_auto(self.settings.batch_size, self.policy.batch_size)
         self._draw = policy_draw(self.policy, size, self.settings)
+        if self._draw.sequences(1) < self.team.size:
+            raise InputError(
+                f"learner.count={self.team.size} is more than a batch can be split among. Raise "
+                "learner.batch_size."
+            )
         self._tasks = setup.data.tasks if setup.data else ()
         if len(said := {task.id for task in self._tasks} - {DEFAULT_TASK.id}) == 1:
             self.policy.set_default_task(said.pop())
-        # Without the instruction, bfloat16 would be slower than float32.
-        able = self.device.type == "cuda" or torch.cpu._is_avx512_bf16_supported()
-        self._halved = self.settings.precision == "bfloat16" and able
+        self._autocast = autocast(self.settings.precision, self.device)
+        frozen = freeze(self.policy, self.settings.frozen)
+        cache = FeatureCache(room := self.settings.feature_cache_bytes * (not setup.augmented))
+        self._cached = [
+            CachedForward(n, self.policy.get_submodule(n), cache) for n in frozen if room
+        ]
+        self._encoded: set[int] = set()  # steps, by their ids
         self._set_noise()
         self.hooks = Hooks(setup, self.settings.extra_losses)
         own, others = self.settings, [*self.hooks.trained_with_policy()]
@@ -78,11 +94,14 @@ class BC(Algorithm):
             self.policy.update_normalisers(
                 batch_tensors(batch[:size], self.policy.inputs, self.device)
             )
+        self._encode_ahead(batch)
         for first in range(0, len(batch), size):
-            loss = self._loss(batch[rows := slice(first, first + size)])
+            rows, weight = self._own_rows(batch, slice(first, first + size))
+            loss = self._loss(batch[rows])
             loss.backward()
             gather = partial(steps_for_hooks, self.policy, batch, rows, self._draw, self.device)
             extra = self.hooks.backward(Minibatch(round, round.updates, gather))
+            self.team.average(self.parameters(), weight)
             if self.preset:
                 self.preset.step(rates)
             else:
@@ -94,13 +113,34 @@ class BC(Algorithm):
             metrics["validation_loss"] = self._validate(round.batches[VALIDATION])
         return Result(metrics)
 
+    @torch.no_grad()
+    def _encode_ahead(self, batch: Batch) -> None:
+        """Cache the round's new pictures in full batches, rather than a few in each update."""
+        size = self._draw.size
+        if len(batch) == size or self._draw.sequence > 1 or not any(c.used for c in self._cached):
+            return
+        ids, rows = np.unique(batch.ids, return_index=True)
+        new = rows[[step not in self._encoded for step in ids.tolist()]]
+        self._encoded.update(ids.tolist())
+        forked = torch.random.fork_rng(devices=[])
+        with forked, evaluating(self.policy):
+            for first in range(0, len(new), size):
+                self._loss(batch[new[first : first + size]])
+
+    def _own_rows(self, batch: Batch, rows: slice) -> tuple[slice, int]:
+        """This learner's whole sequences among those rows, and the actions that they hold."""
+        length, (rank, size) = self._draw.sequence, (self.team.rank, self.team.size)
+        count = (rows.stop - rows.start) // length
+        own = slice(*(rows.start + length * (count * n // size) for n in (rank, rank + 1)))
+        return own, int((~batch.padding[own]).sum())
+
     def _set_noise(self) -> None:
         if self.settings.noise and isinstance(self.policy, StochasticPolicy):
             self.policy.limit_noise(self.settings.noise, self.settings.noise)
 
     def _loss(self, batch: Batch) -> Tensor:
         kind = self.settings.loss
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self._halved):
+        with self._autocast():
             return imitation_loss(self.policy, batch, self._draw, kind, self.device, self._tasks)
 
     @torch.no_grad()

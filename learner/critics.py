@@ -171,7 +171,7 @@ class QEnsemble(nn.Module):
         for depth, (weight, bias) in enumerate(self.layers[:-1]):
             x = x @ weight[members].mT
             if self.batch_norms:
-                x = (self.batch_norms[depth](x, members, wanted) + bias[members].mT).relu()
+                x = (self.batch_norms[depth](x.float(), members, wanted) + bias[members].mT).relu()
             else:
                 x = layer_norm(x + bias[members].mT, x.shape[-1:]).relu()
         x = x[..., :wanted, :] @ self.weights[-1][members].mT + self.biases[-1][members].mT

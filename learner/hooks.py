@@ -92,13 +92,17 @@ class Hooks(nn.Module):
         self.setup = setup
 
     def trained_with_policy(self) -> list[nn.Parameter]:
-        """Their parameters, less those for which they have optimisers of their own."""
+        own = self.own_parameters()
+        return [parameter for parameter in self.parameters() if parameter not in own]
+
+    def own_parameters(self) -> set[nn.Parameter]:
+        """Those for which they have optimisers of their own."""
         own = {p for adam in self.modules() if isinstance(adam, Adam) for p in adam.trained}
         for optimiser in optimisers_in(self).values():
             own.update(
                 p for group in getattr(optimiser, "param_groups", ()) for p in group["params"]
             )
-        return [parameter for parameter in self.parameters() if parameter not in own]
+        return own
 
     def draws(self) -> dict[str, Draw]:
         return {table: draw for hook in self._hooks for table, draw in hook.draws().items()}

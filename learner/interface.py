@@ -1,5 +1,6 @@
 """The learner as its callers see it, so that they are type-checked without importing torch."""
 
+from collections.abc import Mapping
 from typing import Protocol
 
 from learner.plan import LearnerPlan, LearnerState, Readiness, UpdateResult
@@ -8,6 +9,8 @@ from replay.service import Served
 
 
 class LearnerInterface(Protocol):
+    def join(self, address: str, heard: Mapping[str, bytes]) -> tuple[bool, dict[str, bytes]]: ...
+
     def ready(self) -> Readiness: ...
 
     def update(self, data: Handle[Served], updates: int, progress: float) -> UpdateResult: ...

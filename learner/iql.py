@@ -38,9 +38,9 @@ class IQLLoss(SACLoss):
     @torch.no_grad()
     def next_values(
         self, rows: slice, noise: np.ndarray, members: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        values = self._state_values(self._next(rows)[1]).T.cpu().numpy()
-        return values, np.zeros_like(values[0])
+    ) -> tuple[Tensor, Tensor]:
+        values = self._state_values(self._next(rows)[1]).T.float()
+        return values, torch.zeros_like(values[0])
 
     def policy_backward(
         self, rows: slice, noise: np.ndarray, temperature: float, pessimism: float

@@ -9,8 +9,20 @@ from policies.snapshot import Snapshot
 from replay.datasets.summary import DataSummary
 from replay.marginal import Marginal
 from replay.table import Draw
+from robots.errors import RunError
 from robots.recipe import Recipe
 from robots.spec import Arrays, RobotSpec
+
+
+class TeamBroken(RunError):
+    """One of several learners could not go on because of another."""
+
+
+@dataclass(frozen=True)
+class TeamPlan:
+    rank: int
+    size: int
+    seconds: float  # that it waits for the others
 
 
 @dataclass(frozen=True)
@@ -32,6 +44,7 @@ class LearnerPlan:
     keeps_critic: bool = False
     kept: Arrays | None = None  # `LearnerState.arrays` of `init_from`, until the run has its own
     marginal: Marginal | None = None
+    team: TeamPlan | None = None  # if it is one of several
 
     @property
     def augmented(self) -> bool:

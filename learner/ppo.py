@@ -6,7 +6,7 @@ start of the update, and weights each step by that policy's capped ratio to the 
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -24,9 +24,11 @@ from learner.finetuning import Cloning, CriticWarmup, Rehearsal, WarmStart
 from learner.hooks import Hooks, Metrics, Minibatch, mean_metrics
 from learner.kernel.adam import adam_for
 from learner.kernel.ppo import MAX_LOG_RATIO, METRICS, PPOKernel
+from learner.precision import autocast
 from learner.sequences import FIRST, cut_into_sequences, unroll
 from learner.settings import PPOSettings
 from learner.symmetry import Symmetry
+from policies.encoder import Normaliser
 from policies.network import NetworkPolicy
 from policies.policy import StochasticPolicy, Tensors, evaluating, to_tensors
 from policies.residual import ResidualPolicy
@@ -56,6 +58,7 @@ class PPO(Algorithm):
     policy: StochasticPolicy
     adaptive_lr: Tensor
     schedule_state = ("adaptive_lr",)
+    data_parallel = True
 
     def __init__(self, setup: Setup, **settings: Any) -> None:
         super().__init__(setup)
@@ -88,6 +91,10 @@ class PPO(Algorithm):
         own_layers = not built_in or policy.recipe.settings.get("body")
         self._remeasures_kl = bool(own_layers and (own.max_kl or own.schedule == "adaptive"))
         self._length = own.sequence_length if self.critic.encoder.core.memory_size else 1
+        self._autocast = autocast(own.precision, self.device)
+        for module in (*policy.modules(), *self.critic.modules()):
+            if isinstance(module, Normaliser):
+                module.gather = self.team.concatenate
 
     def draws(self) -> Mapping[str, Draw]:
         return self.hooks.draws() | {"rollouts": Draw()}
@@ -95,6 +102,8 @@ class PPO(Algorithm):
     def update(self, round: Round) -> Result:
         settings, lr = self.settings, self._learning_rate(round.progress)
         rollouts = round.rollouts["rollouts"]
+        if self.kernel:
+            self.kernel.threads.borrow(round.idle_cores)
         with evaluating(self):
             steps, explained_variance = self._prepare(rollouts)
         if self.kernel:
@@ -103,19 +112,20 @@ class PPO(Algorithm):
             self.kernel.load(**vars(steps))
         executed = self._flat([rollout.executed_actions for rollout in rollouts])
         sequences = cut_into_sequences([r.rewards.shape for r in rollouts], self._length)
-        count = sequences.shape[1]
-        minibatches = min(max(1, len(steps.actions) // settings.minibatch_size), count)
+        counts, total = map(self.team.counts, (sequences.shape[1], len(steps.actions)))
+        minibatches = min(max(1, sum(total) // settings.minibatch_size), sum(counts))
         held = stopped = self.hooks.hold_policy(round, int(self.critic_adam.steps))
         for _ in range(settings.epochs):
             epoch = []
-            for chosen in np.array_split(round.rng.permutation(count), minibatches):
-                rows = sequences[:, chosen]
+            for chosen in self._own_parts(round.rng, counts, minibatches):
+                rows = sequences[:, chosen if len(chosen) else [0]]  # which then has no weight
                 epoch.append(self._backward(steps, rows))
                 if self._remeasures_kl:
                     epoch[-1]["kl"] = self._kl_without_dropout(steps, rows)
                 if not held:
                     gather = partial(self._for_hooks, steps, executed, rows)
                     epoch[-1] |= self.hooks.backward(Minibatch(round, minibatches, gather))
+                epoch[-1]["kl"] = self.team.average(self.parameters(), len(chosen), epoch[-1]["kl"])
                 stopped = stopped or epoch[-1]["kl"] > (settings.max_kl or math.inf)
                 self.critic_adam.step(lr)
                 if stopped:
@@ -130,25 +140,35 @@ class PPO(Algorithm):
             metrics |= exploration_metrics(self.policy, seen)
         return Result(metrics | {"lr": lr, "explained_variance": explained_variance})
 
+    def _own_parts(
+        self, rng: np.random.Generator, counts: list[int], minibatches: int
+    ) -> Iterator[np.ndarray]:
+        """This learner's sequences in each minibatch of an epoch. `counts` has each learner's."""
+        order = rng.permutation(sum(counts)) - sum(counts[: self.team.rank])
+        for chosen in np.array_split(order, minibatches):
+            yield chosen[(chosen >= 0) & (chosen < counts[self.team.rank])]
+
     def _backward(self, steps: Steps, rows: np.ndarray) -> Metrics:
         """Add the gradient of the clipped objective and the value loss on these sequences."""
         if self.kernel:
             return self.kernel.backward(rows[0])
         clip, index = self.settings.clip, torch.as_tensor(rows.ravel(), device=self.device)
-        observations, _ = unroll(self.policy, steps.observations, rows)
-        distribution = self.policy.distribution(observations)
+        with self._autocast():
+            distribution = self.policy.distribution(
+                unroll(self.policy, steps.observations, rows)[0]
+            )
+            values = self.critic(self.critic.encoder.unroll(steps.observations, rows)[0])
         log_ratio = distribution.log_prob(steps.actions[index]) - steps.log_probs[index]
         log_ratio = log_ratio.clamp(max=MAX_LOG_RATIO)
         ratio, advantages = log_ratio.exp(), steps.advantages[index]
         clipped = ratio.clamp(1 - clip, 1 + clip)
         policy_loss = -torch.minimum(ratio * advantages, clipped * advantages).mean()
-        features, _ = self.critic.encoder.unroll(steps.observations, rows)
-        value_loss = 0.5 * (self.critic(features) - steps.targets[index]).square().mean()
+        value_loss = 0.5 * (values - steps.targets[index]).square().mean()
         entropy = distribution.entropy().mean()
         (policy_loss + value_loss - self.settings.entropy_weight * entropy).backward()
         kl, clip_share = (ratio - 1 - log_ratio).mean(), (clipped != ratio).float().mean()
-        values = torch.stack([policy_loss, value_loss, entropy, kl, clip_share])
-        return dict(zip(METRICS, values.tolist(), strict=True))
+        metrics = torch.stack([policy_loss, value_loss, entropy, kl, clip_share])
+        return dict(zip(METRICS, metrics.tolist(), strict=True))
 
     @torch.no_grad()
     def _kl_without_dropout(self, steps: Steps, rows: np.ndarray) -> float:
@@ -174,10 +194,11 @@ class PPO(Algorithm):
         estimates = map(self._estimate, rollouts, seen, following)
         values, advantages = map(self._flat, zip(*estimates, strict=True))
         returns = values + advantages
-        explained_variance = float(1 - advantages.var(0, False) / (returns.var(0, False) + 1e-12))
+        all_returns, all_advantages = map(self.team.concatenate, (returns, advantages))
+        unexplained = all_advantages.var(0, False) / (all_returns.var(0, False) + 1e-12)
         if self.settings.normalise_rewards:
-            self.critic.rescale(returns)
-        advantages = (advantages - advantages.mean()) / (advantages.std(0, False) + 1e-8)
+            self.critic.rescale(all_returns)
+        advantages = (advantages - all_advantages.mean()) / (all_advantages.std(0, False) + 1e-8)
 
         actions = self._flat([rollout.sampled_actions for rollout in rollouts])
         log_probs = self._flat([rollout.log_probs for rollout in rollouts])
@@ -190,7 +211,7 @@ class PPO(Algorithm):
             importance = (log_probs - behaviour).exp().clamp(max=self.settings.max_importance)
             advantages *= importance * ~by_person
         steps = Steps(observations, actions, log_probs, advantages, returns / self.critic.scale)
-        return steps, explained_variance
+        return steps, float(1 - unexplained)
 
     def _inputs(self, rollout: Rollout) -> tuple[Arrays, Arrays]:
         """What the networks read at each step, `[T, B, ...]`, and what GAE bootstraps from.
@@ -254,7 +275,8 @@ class PPO(Algorithm):
             return self.kernel.log_probs(observations, actions)
         log_probs = torch.empty(len(actions), device=self.device)
         for rows in self._parts(sequences):
-            distribution = self.policy.distribution(unroll(self.policy, observations, rows)[0])
+            with self._autocast():  # as in the update, or its first ratios would not be 1
+                distribution = self.policy.distribution(unroll(self.policy, observations, rows)[0])
             log_probs[rows.ravel()] = distribution.log_prob(actions[rows.ravel()])
         return log_probs
 

@@ -26,6 +26,7 @@ from learner.kernel.adam import adam_for
 from learner.kernel.bfloat16 import is_halved
 from learner.kernel.sac import SACKernel
 from learner.muon import Muon
+from learner.precision import autocast
 from learner.sac_loss import SACLoss
 from learner.sequences import batch_tensors, policy_draw, unroll
 from learner.settings import SACSettings
@@ -101,6 +102,7 @@ class SAC(Algorithm):
         self.to(self.device)
         self._build_optimisers()
         self.loss = self._build_loss()
+        self._autocast = autocast(own.precision, self.device)
 
     @property
     def actor(self) -> SquashedPolicy:
@@ -131,6 +133,7 @@ class SAC(Algorithm):
             *self.hooks.trained_with_policy(),
         ]
         actors = partial(Muon, gain=self.settings.muon) if self.settings.muon else adam
+        actors = partial(actors, weight_decay=self.settings.policy_weight_decay)
         self.policy_adam = actors(each for each in acting if each not in set(lent))
         judging = nn.ModuleList(filter(None, [self.encoder, self.critics, self.state_values]))
         self.critic_adam = adam(judging.parameters(), weight_decay=self.settings.weight_decay)
@@ -166,7 +169,8 @@ class SAC(Algorithm):
         for update in range(updates):
             rows = slice(update * size + burned, (update + 1) * size)
             held = self.hooks.hold_policy(round, int(self.critic_adam.steps))
-            errors.append(self.loss.critics_backward(rows, self._targets(batch, rows, round.rng)))
+            with self._autocast():
+                errors.append(self.loss.critics_backward(rows, self._targets(rows, round.rng)))
             self.critic_adam.step(lr)
             if self.camera_adam and held:  # it is part of the policy
                 self.camera_adam.discard()
@@ -179,8 +183,11 @@ class SAC(Algorithm):
                     policy_metrics.append(self._policy_backward(rows, round.rng))
                     gather = partial(self._for_hooks, batch, slice(update * size, rows.stop))
                     policy_metrics[-1] |= self.hooks.backward(Minibatch(round, updates, gather))
+                    self.log_temperature.data /= 1 - lr * settings.policy_weight_decay  # exempt
                     self.policy_adam.step(lr)
-        td_errors = np.abs(errors)  # [updates, critics, N]
+        td_errors = (
+            torch.stack([*map(torch.as_tensor, errors)]).abs().numpy(force=True)
+        )  # [updates, critics, N]
         metrics = {"critic_loss": np.square(td_errors).mean(), "temperature": self._temperature}
         metrics |= mean_metrics(policy_metrics) | {"lr": lr, "updates": updates}
         with evaluating(self.actor), torch.no_grad():
@@ -228,6 +235,10 @@ class SAC(Algorithm):
         self.policy_adam.gather()  # the kernel writes to their buffers
         self.critic_adam.gather()
         self.loss.load(observations, actions, following, np.asarray(batch.weights))
+        assert batch.rewards is not None and batch.terminated is not None
+        spans = np.float32(1) if batch.spans is None else batch.spans.astype(np.float32)
+        discounts = np.float32(self.settings.gamma) ** spans * ~batch.terminated
+        self._rewards, self._discounts = map(self.loss.array, (batch.rewards, discounts))
 
     def _for_hooks(self, batch: Batch, span: slice) -> tuple[Tensors, torch.Tensor]:
         batch, burn_in = batch[span], self._draw.burn_in
@@ -236,19 +247,21 @@ class SAC(Algorithm):
         actions = torch.tensor(batch.actions[rows[burn_in:].ravel(), 0], device=self.device)
         return unroll(self.actor, steps, rows, burn_in)[0], actions
 
-    def _targets(self, batch: Batch, rows: slice, rng: np.random.Generator) -> np.ndarray:
-        assert batch.rewards is not None and batch.terminated is not None
+    def _targets(self, rows: slice, rng: np.random.Generator) -> Any:
+        """In the loss's own arrays: numpy's for the kernel, and else tensors on the device."""
         pair = rng.permutation(self.settings.critics)[:2]  # as in REDQ (Chen et al., 2021)
+        values: Any
         values, log_probs = self.loss.next_values(rows, self._noise(rows, rng), pair)
-        following = values.min(0) + (1 - self.settings.pessimism) * np.ptp(values, axis=0) / 2
-        following -= self.settings.entropy_backup * self._temperature * log_probs
-        gamma = np.float32(self.settings.gamma)
-        discounts = gamma if batch.spans is None else gamma ** batch.spans[rows].astype(np.float32)
-        return batch.rewards[rows] + discounts * following * ~batch.terminated[rows]
+        lower = (np if isinstance(values, np.ndarray) else torch).minimum(values[0], values[-1])
+        following = lower + (1 - self.settings.pessimism) * abs(values[0] - values[-1]) / 2
+        if self.settings.entropy_backup:
+            following -= self._temperature * log_probs
+        return self._rewards[rows] + self._discounts[rows] * following
 
     def _policy_backward(self, rows: slice, rng: np.random.Generator) -> Metrics:
         noise, pessimism = self._noise(rows, rng), self.settings.policy_pessimism
-        value, entropy = self.loss.policy_backward(rows, noise, self._temperature, pessimism)
+        with self._autocast():
+            value, entropy = self.loss.policy_backward(rows, noise, self._temperature, pessimism)
         assert self.log_temperature.grad is not None
         if not self.state_values:  # IQL has no use for it
             self.log_temperature.grad += entropy - self._target_entropy * noise.shape[1]

@@ -39,10 +39,13 @@ class SACLoss:
         self._encoded: tuple[slice, Tensors] | None = None
         self._successors: Tensor | None = None
 
+    def array(self, values: np.ndarray) -> Tensor:
+        return self._actions.new_tensor(values)
+
     @torch.no_grad()
     def next_values(
         self, rows: slice, noise: np.ndarray, members: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    ) -> tuple[Tensor, Tensor]:
         """Those targets' values of the policy's next actions, and the actions' log-densities."""
         following, features = self._next(rows)
         memory = (
@@ -56,16 +59,16 @@ class SACLoss:
             own, _ = self._encoder.unroll(*self._sequences(rows))
             stored = torch.cat([own, self._actions[rows]], -1)
         values = self._targets(features, actions, members.tolist(), stored)
-        return values.cpu().numpy(), log_probs.cpu().numpy()
+        return values, log_probs
 
-    def critics_backward(self, rows: slice, targets: np.ndarray) -> np.ndarray:
+    def critics_backward(self, rows: slice, targets: Tensor) -> Tensor:
         """Add the gradient of half of each critic's weighted mean square error; the errors."""
         features, _ = self._encoder.unroll(*self._sequences(rows, trains_cameras=True))
         values = self._critics(features, self._actions[rows], beside=self._successors)
-        errors = values - features.new_tensor(targets)
+        errors = values - targets
         losses = 0.5 * errors.square().sum(0) + self._further_losses(rows, features)
         (losses * self._weights[rows]).mean().backward()
-        return errors.detach().cpu().numpy()
+        return errors.detach()
 
     def policy_backward(
         self, rows: slice, noise: np.ndarray, temperature: float, pessimism: float

@@ -1,15 +1,19 @@
 """The learner: any algorithm, with seeding, devices, saving and a guard against divergence."""
 
 import time
+from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import torch
 
 from learner.algorithm import Algorithm, Result, Round, Setup
 from learner.devices import choose_device, gains_from_gpu
-from learner.hooks import mean_metrics
+from learner.hooks import Hooks, mean_metrics
+from learner.idle_cores import IdleCores
 from learner.optimiser_state import PREFIX, restore_optimisers, save_optimisers
 from learner.plan import LearnerPlan, LearnerState, Readiness, UpdateResult
+from learner.team import DistributedTeam, Team
 from policies.image_encoders import load_pretrained
 from policies.policy import build_policy, restore_policy, to_arrays, to_tensors
 from replay.queue import Handle
@@ -30,6 +34,7 @@ class Learner:
         self._plan = plan
         self._version = state.snapshot.version if state else 0
         self._idle_since: float | None = None
+        self._idle = IdleCores()
         self._pin("initialise", self._version)
         start = state.snapshot if state else plan.initial
         policy = restore_policy(start) if start else build_policy(plan.policy, plan.spec)
@@ -38,7 +43,8 @@ class Learner:
         self._gains_from_gpu = gains_from_gpu(policy)
         device = choose_device(plan.device, plan.gpu_reserved and self._gains_from_gpu)
         given = plan.inherited, plan.tables, plan.data, plan.spec, plan.rehearsal_share
-        more = plan.keeps_critic, plan.augmented, plan.marginal
+        self._team = DistributedTeam(plan.team, device) if plan.team else Team()
+        more = plan.keeps_critic, plan.augmented, plan.marginal, self._team
         setup = Setup(policy.to(device), device, *given, *more)
         self.algorithm: Algorithm = plan.algorithm.build(Algorithm, setup)
         for table in self.algorithm.draws().keys() - plan.tables:
@@ -51,6 +57,8 @@ class Learner:
                 "data.actions=false, but this learner reads the demonstrations' actions. An "
                 "adversarial one with learner.discriminator.state_only=true does not."
             )
+        if plan.team:
+            _require_data_parallel(self.algorithm, plan.team.size)
         if state:
             weights = {_POLICY + key: value for key, value in state.snapshot.weights.items()}
             own = {k: v for k, v in state.arrays.items() if not k.startswith(PREFIX)}
@@ -60,6 +68,10 @@ class Learner:
             self._take_over(plan.kept)
         load_pretrained(self.algorithm)
 
+    def join(self, address: str, heard: Mapping[str, bytes]) -> tuple[bool, dict[str, bytes]]:
+        assert isinstance(self._team, DistributedTeam)
+        return self._team.join(address, heard)
+
     def ready(self) -> Readiness:
         snapshot = self.algorithm.policy.snapshot(self._version)
         device = str(self.algorithm.device)
@@ -68,13 +80,15 @@ class Learner:
     def update(self, data: Handle[Served], updates: int, progress: float) -> UpdateResult:
         """One round. Nothing has changed if its data cannot be fetched."""
         start = time.perf_counter()
-        served = data.open()
+        team = self._team
+        with team.together():
+            served = data.open()
+            rollouts = {
+                name: [ref.rollout.open() for ref in _share(value, team)]
+                for name, value in served.items()
+                if isinstance(value, list)
+            }
         batches = {name: value for name, value in served.items() if isinstance(value, Batch)}
-        rollouts = {
-            name: [ref.rollout.open() for ref in value]
-            for name, value in served.items()
-            if isinstance(value, list)
-        }
         metrics, priorities = {}, {}
         if updates:
             result = self._learn(self._version, progress, updates, rollouts, batches)
@@ -86,7 +100,8 @@ class Learner:
     def update_offline(self, data: Handle[Served], updates: range, budget: int) -> UpdateResult:
         """Each update is a round to the algorithm, so how they are grouped changes no weight."""
         start = time.perf_counter()
-        served, draws = data.open(), self.algorithm.draws()
+        with self._team.together():
+            served, draws = data.open(), self.algorithm.draws()
         results = []
         for position, update in enumerate(updates):
             batches = {}
@@ -132,7 +147,8 @@ class Learner:
         rollouts: dict[str, list[Rollout]],
         batches: dict[str, Batch],
     ) -> Result:
-        self._pin("update", index)
+        # Each learner's dropout and noise are its own.
+        self._pin(f"update {self._team.rank}" if self._team.rank else "update", index)
         rng = derive_rng(self._plan.seed, "update", index)
         if self._plan.augmented:
             from learner.augmentation import Augmentation  # numba is slow to load
@@ -141,7 +157,8 @@ class Learner:
             augment = Augmentation(self._plan.image_shift, self._plan.colour_jitter, chance)
             rollouts, batches = augment.rollouts(rollouts), augment.batches(batches)
         with np.errstate(over="ignore", invalid="ignore"):  # divergence is reported afterwards
-            return self.algorithm.update(Round(index, progress, rng, updates, rollouts, batches))
+            data = updates, rollouts, batches
+            return self.algorithm.update(Round(index, progress, rng, *data, self._idle.count()))
 
     def _end_round(
         self,
@@ -150,13 +167,22 @@ class Learner:
         metrics: dict[str, float],
         priorities: dict[str, tuple[np.ndarray, np.ndarray]],
     ) -> UpdateResult:
+        self._align()
         self._require_finite()
         self._version += 1
         snapshot = self.algorithm.policy.snapshot(self._version).without_frozen()
+        snapshot = replace(snapshot, weights={}) if self._team.rank else snapshot
         waited, self._idle_since = start - (self._idle_since or start), time.perf_counter()
         metrics["learner/seconds"] = busy = self._idle_since - start
         metrics["wait/learner_share"] = waited / (waited + busy)
         return UpdateResult(snapshot, updates, metrics, priorities)
+
+    def _align(self) -> None:
+        """A batch norm's statistics, or another processor's rounding, would set learners apart."""
+        if self._team.size > 1:
+            frozen = tuple(_POLICY + name for name in self.algorithm.policy.frozen_weights())
+            state = self.algorithm.state_dict()
+            self._team.copy_from_first(v for k, v in state.items() if not k.startswith(frozen))
 
     def _pin(self, purpose: str, index: int) -> None:
         """Fix all that torch's results depend on. In one process, others change it in between."""
@@ -174,3 +200,20 @@ class Learner:
                     f"training diverged: {name} is not finite. Lower learner.lr; the checkpoints "
                     "hold finite weights."
                 )
+
+
+def _share[T](items: list[T], team: Team) -> list[T]:
+    return items[len(items) * team.rank // team.size : len(items) * (team.rank + 1) // team.size]
+
+
+def _require_data_parallel(algorithm: Algorithm, count: int) -> None:
+    if not vars(type(algorithm)).get("data_parallel"):
+        raise InputError(
+            f"learner.count={count} is for PPO and cloning, not {type(algorithm).__name__}. Set "
+            "learner.count=1."
+        )
+    if any(hooks.own_parameters() for hooks in algorithm.modules() if isinstance(hooks, Hooks)):
+        raise InputError(
+            f"learner.count={count} cannot keep a loss term's own optimiser in step. Let its "
+            "parameters be trained with the policy's, or set learner.count=1."
+        )

@@ -95,6 +95,8 @@ class BCSettings(SharedSettings):
     optimiser: Literal["auto", "adam"] = "auto"
     muon: Positive | None = None
     precision: Literal["float32", "bfloat16"] = "float32"
+    frozen: tuple[str, ...] = ()
+    feature_cache_bytes: Annotated[int, Ge(0)] = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -130,6 +132,7 @@ class SACSettings(ActorCriticSettings):
     bc_decay_share: Rate = 1.0
     bc_steps: Count = 128
     muon: Positive | None = None
+    policy_weight_decay: Annotated[float, Ge(0), Le(1)] = 0.0
     bc_loss: Literal["mse", "l1"] = "l1"
     overlay: OverlayKind = "residual"
     residual_limit: Positive = 0.5

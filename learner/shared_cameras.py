@@ -1,13 +1,12 @@
 """The policy's image encoders, lent to the critics, whose loss alone trains them (as in DrQ-v2)."""
 
 from collections.abc import Iterable
-from hashlib import blake2b
 
 import numpy as np
 import torch
-from cachetools import LRUCache
 from torch import Tensor, nn
 
+from learner.feature_cache import FeatureCache
 from policies.image_encoders import PretrainedEncoder
 from policies.network import NetworkPolicy
 from policies.policy import Tensors, to_tensors
@@ -28,7 +27,7 @@ class SharedCameras:
             and policy.settings.freeze_backbone
             and cache_bytes
         }
-        self._cache: LRUCache[bytes, Tensor] = LRUCache(cache_bytes, lambda found: found.nbytes)
+        self._cache = FeatureCache(cache_bytes)
 
     def parameters(self) -> list[nn.Parameter]:
         return [each for encoder in self.encoders.values() for each in encoder.parameters()]
@@ -46,15 +45,9 @@ class SharedCameras:
             for key, encoder in self.encoders.items()
         }
 
-    @torch.no_grad()
     def _backbone_features(self, key: str, pictures: np.ndarray) -> Tensor:
-        rows = []
-        for frame in np.ascontiguousarray(pictures).reshape(-1, *pictures.shape[-3:]):
-            name = blake2b(frame, digest_size=16).digest() + key.encode()
-            if (found := self._cache.get(name)) is None:
-                # Alone, since a batch's size shows in the rounding, and a resume starts empty.
-                found = self._frozen[key].features(torch.tensor(frame[None], device=self._device))
-                if found.nbytes <= self._cache.maxsize:
-                    self._cache[name] = found
-            rows.append(found)
-        return torch.cat(rows).reshape(len(pictures), -1)
+        def encode(frames: Tensor) -> tuple[Tensor]:
+            return (self._frozen[key].features(frames.to(self._device)),)
+
+        frames = torch.tensor(pictures).flatten(0, -4)
+        return self._cache.encoded(key, encode, frames)[0].reshape(len(pictures), -1)

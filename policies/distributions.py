@@ -34,7 +34,7 @@ class Categoricals:
     """Independent choices whose logits lie side by side."""
 
     def __init__(self, logits: Tensor, choices: Sequence[int]) -> None:
-        self._log_probs = [part.log_softmax(-1) for part in logits.split(list(choices), -1)]
+        self._log_probs = [part.log_softmax(-1) for part in logits.float().split(list(choices), -1)]
 
     def log_prob(self, actions: Tensor) -> Tensor:
         chosen = actions.long().split(1, -1)

@@ -1,7 +1,7 @@
 """Named observations to one feature vector: normalisers, and encoders of images and tasks."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import torch
@@ -23,6 +23,8 @@ class Normaliser(nn.Module):
     mean: Tensor
     variance: Tensor
     count: Tensor
+    # Among several learners, it turns a row of this one's into a row of each one's.
+    gather: Callable[[Tensor], Tensor] | None = None
 
     def __init__(self, size: int, clip: float, least_std: float = 0.0) -> None:
         super().__init__()
@@ -39,7 +41,9 @@ class Normaliser(nn.Module):
     def update(self, values: Tensor) -> None:
         rows = values.flatten(0, -2).double()
         mean = rows.mean(0)
-        self.merge(mean, (rows - mean).square().mean(0), len(rows))
+        own = torch.stack([mean, (rows - mean).square().mean(0), torch.full_like(mean, len(rows))])
+        for mean, variance, counts in self.gather(own[None]) if self.gather else [own]:
+            self.merge(mean, variance, int(counts[0]))
 
     def merge(self, mean: Tensor, variance: Tensor, count: int) -> None:
         """Chan, Golub and LeVeque's formula for the moments of two samples together."""
@@ -104,10 +108,13 @@ class Encoder(nn.Module):
         pairs = zip(self.images, (observation[key] for key in self.image_keys), strict=True)
         parts = [seen if seen.dim() == 2 else encode(seen) for encode, seen in pairs]
         if self.vector_keys:
-            parts.insert(0, self._encoded(self._vectors(observation)).flatten(1))
+            parts.insert(0, self.vector_features(observation))
         if self.context:
             parts.append(self.context(observation[TASK]))
         return torch.cat(parts, -1)
+
+    def vector_features(self, observation: Mapping[str, Tensor]) -> Tensor:
+        return self._encoded(self._vectors(observation)).flatten(1)
 
     def update(self, observation: Mapping[str, Tensor]) -> None:
         if self.adapts and self.vector_keys:

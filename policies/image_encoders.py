@@ -9,14 +9,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from policies.network_settings import NetworkSettings
+from policies.network_settings import (
+    CONTRAST_FLOOR,
+    KEYPOINT_SHARPNESS,
+    LARGEST_SIDE,
+    NetworkSettings,
+    keypoint_patch,
+    pooling,
+)
 from robots.errors import InputError, suggest
 from robots.paths import user_path
 
-_LARGEST_SIDE = 128  # pixels; larger images are averaged down first
 _FINAL_SIDE = 4
-_SHARPNESS = 3.0  # of the first keypoints
-_NOISE = 13.0  # levels of 255: less contrast than this is not amplified
 
 
 def image_encoder(shape: Sequence[int], settings: NetworkSettings) -> nn.Module:
@@ -29,11 +33,10 @@ class ImageEncoder(nn.Module):
     def __init__(self, shape: Sequence[int], settings: NetworkSettings) -> None:
         super().__init__()
         height, width, colours = shape
-        shrink = math.ceil(max(height, width) / _LARGEST_SIDE)
-        pool = [shrink if side >= 4 * shrink else 1 for side in (height, width)]  # a scan is thin
+        pool = pooling(height, width)
         height, width = height // pool[0], width // pool[1]
         patch = min(4, height, width)
-        layers: list[nn.Module] = [nn.AvgPool2d((pool[0], pool[1]))] if shrink > 1 else []
+        layers: list[nn.Module] = [nn.AvgPool2d(pool)] if max(shape[:2]) > LARGEST_SIDE else []
         channels, *deeper = settings.channels
         layers += [nn.Conv2d(colours * settings.history, channels, patch, patch), nn.ReLU()]
         height, width = height // patch, width // patch
@@ -62,8 +65,7 @@ class KeypointEncoder(nn.Module):
     def __init__(self, shape: Sequence[int], settings: NetworkSettings) -> None:
         super().__init__()
         height, width, self._colours = shape
-        side = 4 * math.ceil(max(height, width) / _LARGEST_SIDE)
-        self._patch = min(side, height), min(side, width)
+        self._patch = keypoint_patch(height, width)
         self._grid = height // self._patch[0], width // self._patch[1]
         channels, count = settings.channels[0], settings.keypoints
         self.embed = nn.Linear(settings.history * math.prod(self._patch) * self._colours, channels)
@@ -81,7 +83,7 @@ class KeypointEncoder(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         features = self.embed(self._patches(images)).relu_()
-        attention = (_SHARPNESS * self.queries.weight @ features.mT).softmax(-1)
+        attention = (KEYPOINT_SHARPNESS * self.queries.weight @ features.mT).softmax(-1)
         where, what = attention @ self.places, attention @ features
         return torch.cat([where.flatten(1), self.head(what.flatten(1))], 1)
 
@@ -96,7 +98,9 @@ class KeypointEncoder(nn.Module):
         means = values.mean(1).unflatten(1, (-1, colours)).mean(1)
         values -= means.repeat(1, values.shape[2] // colours)[:, None]
         squares = torch.linalg.vector_norm(values, dim=(1, 2), keepdim=True).square()
-        return values.mul_((squares / (rows * columns * values.shape[2]) + _NOISE**2).rsqrt())
+        return values.mul_(
+            (squares / (rows * columns * values.shape[2]) + CONTRAST_FLOOR**2).rsqrt()
+        )
 
 
 class Backbone(nn.Module):

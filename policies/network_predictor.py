@@ -1,7 +1,7 @@
 """The built-in policies in numpy: their network, their distributions and their action maps."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -13,16 +13,17 @@ from policies.network_settings import (
     CONSTANT_VARIANCE,
     INPUT_CLIP,
     LOG_STD_RANGE,
+    NORM_EPSILON,
     NetworkSettings,
     ResidualSettings,
     is_plain,
 )
+from policies.numpy_images import numpy_encoder
 from policies.predictor import FROZEN_ACTION, Network, NumpyPredictor, Prediction, Rng
 from policies.snapshot import Snapshot
 from robots.spec import MEMORY, STATE, Arrays
 
 _HALF_LOG_TAU = 0.5 * math.log(math.tau)
-_NORM_EPSILON = 1e-5  # nn.LayerNorm's
 _ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "tanh": lambda x: np.tanh(x, out=x),
     "relu": lambda x: np.maximum(x, 0, out=x),
@@ -32,11 +33,18 @@ _ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 
 
 class NumpyNetwork:
-    """The layers of a `NetworkPolicy` that reads vectors only, and has no user's body."""
+    """The layers of a `NetworkPolicy` with no user's body, backbone or demonstrations to read."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         settings, weights = NetworkSettings(**snapshot.policy.settings), snapshot.weights
-        self._inputs, self._activation = snapshot.inputs, _ACTIVATIONS[settings.activation]
+        features, self._activation = snapshot.spec.observations, _ACTIVATIONS[settings.activation]
+        self._inputs = [key for key in snapshot.inputs if not features[key].is_image]
+        self._cameras = {
+            key: numpy_encoder(
+                features[key].shape, settings, _under(f"encoder.images.{n}.", weights)
+            )
+            for n, key in enumerate(sorted({*snapshot.inputs} - {*self._inputs}))
+        }
         clip = INPUT_CLIP if settings.normalise else math.inf
         self._least, self._most = np.array(-clip, np.float32), np.array(clip, np.float32)
         self._mean = weights["encoder.normaliser.mean"]
@@ -55,15 +63,18 @@ class NumpyNetwork:
         self._focus = Focus.of(settings, (snapshot.spec.observations[key] for key in self._inputs))
 
     def __call__(self, observation: Arrays) -> tuple[np.ndarray, np.ndarray | None]:
-        x = np.concatenate([observation[key] for key in self._inputs], -1, dtype=np.float32)
-        x, memory = self._encoded(x).reshape(len(x), -1), None
+        parts = [encode(observation[key]) for key, encode in self._cameras.items()]
+        if self._inputs:
+            x = np.concatenate([observation[key] for key in self._inputs], -1, dtype=np.float32)
+            parts.insert(0, self._encoded(x).reshape(len(x), -1))
+        x, memory = np.concatenate(parts, -1) if self._cameras else parts[0], None
         if self._gru:
             memory = self._remember(x, observation[MEMORY])
             x = np.concatenate([x, memory], -1)
         for depth, (weight, bias) in enumerate(self._layers):
             if weight.ndim == 1:
                 x -= x.mean(-1, keepdims=True)
-                x *= weight / np.sqrt(np.square(x).mean(-1, keepdims=True) + _NORM_EPSILON)
+                x *= weight / np.sqrt(np.square(x).mean(-1, keepdims=True) + NORM_EPSILON)
             else:
                 x = (self._activation(x) if depth else x).dot(weight)
             x += bias
@@ -85,6 +96,10 @@ class NumpyNetwork:
 
     def _scaled(self, vectors: np.ndarray) -> np.ndarray:
         return np.minimum(np.maximum(vectors * self._scale, self._least), self._most)
+
+
+def _under(prefix: str, weights: Mapping[str, np.ndarray]) -> Arrays:
+    return {name.removeprefix(prefix): w for name, w in weights.items() if name.startswith(prefix)}
 
 
 def _sigmoid(x: np.ndarray) -> np.ndarray:
@@ -146,8 +161,9 @@ class NetworkPredictor(NumpyPredictor):
     @classmethod
     def fits(cls, snapshot: Snapshot, device: str) -> bool:
         features = [snapshot.spec.observations[key] for key in snapshot.inputs]
-        has_body = snapshot.policy.settings.get("body") is not None
-        return device == "cpu" and all(map(is_plain, features)) and not has_body
+        settings = snapshot.policy.settings
+        is_own = settings.get("body") is None and not settings.get("backbone")
+        return device == "cpu" and is_own and all(is_plain(f) or f.is_image for f in features)
 
     def predict(self, observation: Arrays, rng: Rng) -> Prediction:
         outputs, memory = self._network(observation)

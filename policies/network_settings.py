@@ -19,6 +19,10 @@ SQUASHED_POLICY = "policies.squashed.SquashedPolicy"
 RESIDUAL_POLICY = "policies.residual.ResidualPolicy"
 BASE_ACTION = "base_action"  # in `Rollout.extras`: the frozen policy's action, around [-1, 1]
 LOG_STD_RANGE = (-5.0, 2.0)  # of the squashed policy
+NORM_EPSILON = 1e-5  # nn.LayerNorm's
+LARGEST_SIDE = 128  # pixels; larger images are averaged down first
+KEYPOINT_SHARPNESS = 3.0  # of the first ones
+CONTRAST_FLOOR = 13.0  # levels of 255: less contrast than this is not amplified
 INPUT_CLIP = 10.0  # standard deviations
 CONSTANT_VARIANCE = 1e-10  # below this a column is centred but not scaled
 
@@ -138,6 +142,18 @@ class ResidualSettings(FrozenBase):
         seen[BASE_ACTION] = Feature(spec.action.shape)
         settings = {"hidden": self.hidden}
         return Recipe(NETWORK_POLICY, settings), replace(spec, observations=seen)
+
+
+def pooling(height: int, width: int) -> tuple[int, int]:
+    """The pixels along each side that are averaged before the convolutions."""
+    shrink = -(-max(height, width) // LARGEST_SIDE)
+    high, wide = (shrink if side >= 4 * shrink else 1 for side in (height, width))  # a scan is thin
+    return high, wide
+
+
+def keypoint_patch(height: int, width: int) -> tuple[int, int]:
+    side = 4 * -(-max(height, width) // LARGEST_SIDE)
+    return min(side, height), min(side, width)
 
 
 def is_plain(feature: Feature) -> bool:

@@ -44,7 +44,8 @@ class PolicyRunner:
         kind = Recipe(name).resolve(NumpyPredictor) if name else None  # type: ignore[type-abstract]
         self._predictor_for: Callable[[Snapshot], Predictor]
         if kind and kind.fits(snapshot, device):
-            self._predictor_for, base = kind, kind.base(snapshot)
+            base = kind.base(snapshot)
+            self._predictor_for = kind if base else lambda new: kind(new.with_frozen(snapshot))
         else:
             from policies.policy import TorchModel  # only now is torch worth its import
 

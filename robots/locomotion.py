@@ -21,8 +21,8 @@ from robots.task import Task
 from robots.task_params import refuse_unknown_params
 
 
-class PlanarRunner(MujocoRobot):
-    """Paid for speed along x, which is `qpos[0]` and the one coordinate it does not observe."""
+class Runner(MujocoRobot):
+    """Paid for speed along x."""
 
     time_limit = 1000
     task_params: tuple[str, ...] = ("model",)
@@ -44,7 +44,7 @@ class PlanarRunner(MujocoRobot):
         low, high = model.actuator_ctrlrange.T.tolist()
         self.spec = RobotSpec(
             self.name,
-            {STATE: Feature((model.nq - 1 + model.nv,))},
+            {STATE: Feature(self._observe().shape[1:])},
             Feature((model.nu,), low=tuple(low), high=tuple(high)),
             fps=1 / self._period,
         )
@@ -57,14 +57,15 @@ class PlanarRunner(MujocoRobot):
             noise = rng.uniform(-self.reset_noise, self.reset_noise, model.nq)
             self.qpos[row] = model.qpos0 + noise
             self.qvel[row] = self._start_velocity(rng, model.nv)
+        self._settle(rows)
         return {STATE: self._observe()[rows]}
 
     def step(self, actions: np.ndarray) -> Step:
-        x_before = self.qpos[:, 0].copy()
+        x_before = self._x()
         self._ctrl[:] = actions
-        self.batch.step(nstep=self.substeps)
+        self._advance()
         self.expose_blow_ups()
-        speed = (self.qpos[:, 0] - x_before) / self._period
+        speed = (self._x() - x_before) / self._period
         effort = self.control_cost * np.add.reduce(np.square(actions), 1)
         rewards, fallen = self._judge(speed)
         never = np.zeros(self.size, bool)
@@ -87,8 +88,18 @@ class PlanarRunner(MujocoRobot):
     def _judge(self, speed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The reward before the cost of control, and whether the episode is over, each `[B]`."""
 
-    def _observe(self) -> np.ndarray:
-        return np.concatenate((self.qpos[:, 1:], self.qvel), axis=1, dtype=np.float32)
+    @abstractmethod
+    def _x(self) -> np.ndarray:
+        """A copy of how far each has come."""
+
+    @abstractmethod
+    def _observe(self) -> np.ndarray: ...
+
+    def _settle(self, rows: np.ndarray) -> None:
+        """Work out what follows from a new state."""
+
+    def _advance(self) -> None:
+        self.batch.step(nstep=self.substeps)
 
     def _use_model(self, row: int, task: Task) -> mujoco.MjModel:
         refuse_unknown_params(task, self.task_params)
@@ -116,6 +127,16 @@ class PlanarRunner(MujocoRobot):
                 f"must be Gymnasium's {self.model_file} with other sizes, masses or gains."
             ) from error
         return model
+
+
+class PlanarRunner(Runner):
+    """x is `qpos[0]`, and the one coordinate that it does not observe."""
+
+    def _x(self) -> np.ndarray:
+        return self.qpos[:, 0].copy()
+
+    def _observe(self) -> np.ndarray:
+        return np.concatenate((self.qpos[:, 1:], self.qvel), axis=1, dtype=np.float32)
 
 
 class HalfCheetah(PlanarRunner):

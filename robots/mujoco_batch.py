@@ -15,13 +15,15 @@ log = logging.getLogger(__name__)
 class MujocoRobot(Robot):
     """One simulation a row, on the caller's thread: actors, not threads, fill the cores.
 
-    The batch is not persistent, so a row of `batch.state` is all that a simulation remembers.
+    A row of `batch.state` is all that a simulation remembers.
     """
+
+    persistent = False  # then each row has an MjData, which can be read after a step
 
     def __init__(self, size: int, model: mujoco.MjModel) -> None:
         super().__init__(size)
         silence_mujoco()
-        self.batch = Batch(model, size, nthread=1)
+        self.batch = Batch(model, size, nthread=1, persistent=self.persistent)
         self.qpos = self.batch.bind("qpos")  # [B, nq], live
         self.qvel = self.batch.bind("qvel")  # [B, nv], live
         self._blank_state = self.batch.state[0].copy()

@@ -11,14 +11,15 @@ from ctypes.util import find_library
 from functools import cache
 from pathlib import Path
 
+_find_library = cache(find_library)  # it starts a program
 
-@cache
+
 def draw_without_screen() -> None:
     """Has Gymnasium and dm_control take EGL where they would try to open a window.
 
     Only where EGL is installed: with MUJOCO_GL set, MuJoCo does not import without it.
     """
-    if sys.platform == "linux" and not os.environ.get("DISPLAY") and find_library("EGL"):
+    if sys.platform == "linux" and not os.environ.get("DISPLAY") and _find_library("EGL"):
         os.environ.setdefault("MUJOCO_GL", "egl")
 
 

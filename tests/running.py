@@ -22,12 +22,12 @@ def train(run_dir, *overrides):
 
 
 @contextmanager
-def started(*words, cwd, env=(), prefix=(), python=sys.executable):
+def started(*words, cwd, env=(), prefix=(), python=sys.executable, module="launch"):
     """`python -m launch *words` in the background, writing to `process.log`."""
     log = Path(cwd) / f"launch_{time.monotonic_ns()}.log"
     with log.open("w") as output:
         process = subprocess.Popen(
-            [*prefix, python, "-m", "launch", *map(str, words)],
+            [*prefix, python, "-m", module, *map(str, words)],
             cwd=cwd,
             env=os.environ | dict(env),
             stdin=subprocess.DEVNULL,

@@ -1,6 +1,8 @@
-"""Greenroom, Stable-Baselines3 and RLlib in turn, on the same task, network, batch and cores.
+"""Greenroom and its peers in turn, on the same task, network, batch and cores.
 
-usage: python -m benchmarks.speed [WORKLOAD ...] [--repeats 3] [--picture FILE.png]
+usage: python -m benchmarks.speed PEERS_PYTHON [WORKLOAD ...] [--repeats 3] [--picture FILE.png]
+
+`PEERS_PYTHON` has Greenroom, `sbx-rl`, `rsl-rl-lib` and `envpool`. `make bench` makes it.
 """
 
 import argparse
@@ -13,73 +15,74 @@ from pathlib import Path
 
 from benchmarks.launching import Launch
 from benchmarks.speed.physics import physics_rate
-from benchmarks.speed.results import OURS, OURS_ON_GYM, RLLIB, SB3, Results, draw
+from benchmarks.speed.results import OURS, OURS_ON_GYM, Results, draw
 from benchmarks.speed.watching import Figures, watch
-from benchmarks.speed.workloads import WORKLOADS, Workload
-from greenroom.config.schema import Config
+from benchmarks.speed.workloads import RLLIB, RSL_RL, SB3, SBX, WORKLOADS, Workload
 from greenroom.run.request import new_config
+
+type Way = tuple[str, int, int]  # `source`, `workers` and `threads` of a peer's `Job`
 
 _CORES = len(os.sched_getaffinity(0))
 _TRIAL_SECONDS = 4
-# Each peer's module, and the (processes for environments, learner threads) that it may choose from.
-_PEERS = {
-    SB3: ("benchmarks.speed.sb3", [(0, 1), (0, _CORES), (1, 1)]),
-    RLLIB: ("benchmarks.speed.rllib", [(_CORES, 1), (_CORES, _CORES), (0, 1)]),
-}
+_MODULES = {SB3: "sb3", SBX: "sbx", RSL_RL: "rsl_rl", RLLIB: "rllib"}
+
+
+def ways(name: str, workload: Workload) -> list[Way]:
+    """Those that a peer may choose from."""
+    if name == RLLIB:
+        return [("gymnasium", _CORES, 1), ("gymnasium", 0, 1)]
+    threads = (1,) if name == SBX else (1, _CORES)  # JAX chooses its own
+    if not workload.task:
+        return [("robot", workers, count) for workers in (1, _CORES) for count in threads]
+    pooled = [("envpool", _CORES, count) for count in threads] * workload.in_envpool
+    return pooled + [("gymnasium", 0, count) for count in threads] * (name != RSL_RL)
 
 
 def run_ours(workload: Workload, seed: int, on_gym: bool) -> Figures:
-    words = [f"+exp={workload.experiment}", f"seed={seed}"]
-    words += ["robot=gym", f"robot.id={workload.task}"] * on_gym
+    words = [*workload.words, f"seed={seed}", *["robot=gym", f"robot.id={workload.task}"] * on_gym]
     episodes = new_config(words).rollout.envs
     with tempfile.TemporaryDirectory() as folder, Launch(Path(folder, "run"), words) as run:
         return watch(run, workload.seconds, workload.target, episodes)
 
 
-def run_peer(
-    name: str, task: str, config: Config, way: tuple[int, int], seconds: float, target: float | None
-) -> Figures:
+def run_peer(python: str, name: str, workload: Workload, way: Way, seed: int | None) -> Figures:
+    """With no seed, it is a short trial."""
+    config = new_config([*workload.words, f"seed={seed or 0}"])
+    until = (_TRIAL_SECONDS, None) if seed is None else (workload.seconds, workload.target)
     with tempfile.TemporaryDirectory() as folder:
         job = {
             "run_dir": f"{folder}/run",
-            "task": task,
+            "task": workload.task,
+            "robot": config.robot.to_json(),
             "seed": config.seed,
             "budget": config.budget,
             "envs": config.rollout.envs,
             "steps": config.rollout.steps,
             "learner": config.algorithm.settings,
             "policy": config.policy.settings,
-            "processes": way[0],
-            "threads": way[1],
+            **dict(zip(("source", "workers", "threads"), way, strict=True)),
         }
-        program = [_PEERS[name][0], json.dumps(job)]
+        program = [f"benchmarks.speed.{_MODULES[name]}", json.dumps(job)]
         home = {"HOME": folder}  # RLlib leaves its results there
-        with Launch(Path(folder, "run"), program=program, environment=home) as run:
-            return watch(run, seconds, target, config.rollout.envs)
+        with Launch(Path(folder, "run"), program=program, environment=home, python=python) as run:
+            return watch(run, *until, config.rollout.envs)
 
 
-def fastest_way(name: str, workload: Workload) -> tuple[int, int]:
-    config = new_config([f"+exp={workload.experiment}"])
-    rates = {
-        way: run_peer(name, workload.task, config, way, _TRIAL_SECONDS, None).steps_per_second
-        for way in _PEERS[name][1]
-    }
-    tried = ", ".join(f"{way}: {rate:,.0f}" for way, rate in rates.items())
-    print(f"{workload.title}, {name}, steps/s by (processes, threads): {tried}", flush=True)
-    return max(rates, key=rates.__getitem__)
+def fastest_way(python: str, name: str, workload: Workload) -> Way:
+    trials = {way: run_peer(python, name, workload, way, None) for way in ways(name, workload)}
+    tried = ", ".join(f"{way}: {found.steps_per_second:,.0f}" for way, found in trials.items())
+    print(f"{workload.title}, {name}, steps/s by (source, workers, threads): {tried}", flush=True)
+    return max(trials, key=lambda way: trials[way].steps_per_second)
 
 
-def measure(workload: Workload, repeats: int) -> Results:
-    ways = {name: fastest_way(name, workload) for name in _PEERS}
+def measure(python: str, workload: Workload, repeats: int) -> Results:
+    chosen = {name: fastest_way(python, name, workload) for name in workload.peers}
     runs, physics = defaultdict(list), []
-    for seed in range(1, repeats + 1):
-        config = new_config([f"+exp={workload.experiment}", f"seed={seed}"])
-        physics.append(physics_rate(config))
-        for name in (OURS, *[OURS_ON_GYM] * workload.batched, *_PEERS):
-            if name in _PEERS:
-                found = run_peer(
-                    name, workload.task, config, ways[name], workload.seconds, workload.target
-                )
+    for seed in range(repeats):
+        physics.append(physics_rate(new_config(workload.words)))
+        for name in (OURS, *[OURS_ON_GYM] * workload.batched, *workload.peers):
+            if name in chosen:
+                found = run_peer(python, name, workload, chosen[name], seed)
             else:
                 found = run_ours(workload, seed, name == OURS_ON_GYM)
             runs[name].append(found)
@@ -90,12 +93,13 @@ def measure(workload: Workload, repeats: int) -> Results:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("python", type=os.path.abspath)
     parser.add_argument("workloads", nargs="*", choices=list(WORKLOADS))
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--picture", type=Path)
     given, results = parser.parse_args(), []
     for name in given.workloads or WORKLOADS:
-        results.append(measure(WORKLOADS[name], given.repeats))
+        results.append(measure(given.python, WORKLOADS[name], given.repeats))
         print(f"\n{results[-1].table()}\n", flush=True)
     if given.picture:
         draw(results, given.picture)

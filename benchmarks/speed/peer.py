@@ -5,15 +5,17 @@ They are handed plain settings, so that none of their time goes to composing a c
 
 import json
 import sys
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, BinaryIO, Self
 
 import gymnasium
 import torch
 from torch import Tensor, nn
 
-from policies.encoder import ImageEncoder
+from policies.image_encoders import ImageEncoder
 from policies.network_settings import NetworkSettings
 from robots.gym import make_environment
 
@@ -21,14 +23,16 @@ from robots.gym import make_environment
 @dataclass(frozen=True)
 class Job:
     run_dir: str
-    task: str
+    task: str | None
+    robot: dict[str, Any]
     seed: int
     budget: int
     envs: int
     steps: int
     learner: dict[str, Any]
     policy: dict[str, Any]
-    processes: int  # that step environments; 0 steps them in the learner's
+    source: str  # of the environments: gymnasium, envpool, or Greenroom's robot
+    workers: int  # Gymnasium's processes, with 0 for the learner's own; or the others' threads
     threads: int  # of the learner
 
     @classmethod
@@ -39,7 +43,14 @@ class Job:
         return job
 
     def environment(self) -> gymnasium.Env:
-        return _Logged(make_environment(self.task), Path(self.run_dir, "episodes.jsonl"))
+        return _Logged(make_environment(self.task), self.log_episode)
+
+    def log_episode(self, total: float) -> None:
+        self._episodes.write(b'{"return": %f}\n' % total)
+
+    @cached_property
+    def _episodes(self) -> BinaryIO:
+        return Path(self.run_dir, "episodes.jsonl").open("ab", buffering=0)
 
     def log_update(self, step: int) -> None:
         with Path(self.run_dir, "metrics.jsonl").open("a") as log:
@@ -47,26 +58,27 @@ class Job:
 
 
 class PixelFeatures(nn.Module):
-    """The state beside the encoded image, as Greenroom's network has them."""
+    """The state beside the encoded images, as Greenroom's network has them."""
 
-    def __init__(self, image: tuple[int, ...], state: int, policy: dict[str, Any]) -> None:
+    def __init__(self, shapes: Sequence[Sequence[int]], state: int, policy: dict[str, Any]) -> None:
         super().__init__()
-        self.image = ImageEncoder(image, NetworkSettings(**policy))
-        self.size = state + policy["image_features"]
+        self.images = nn.ModuleList(ImageEncoder(s, NetworkSettings(**policy)) for s in shapes)
+        self.size = state + len(shapes) * policy["image_features"]
 
-    def forward(self, state: Tensor, image: Tensor) -> Tensor:
-        return torch.cat([state, self.image(image)], -1)
+    def forward(self, state: Tensor, *images: Tensor) -> Tensor:
+        pairs = zip(self.images, images, strict=True)
+        return torch.cat([state, *(encode(image) for encode, image in pairs)], -1)
 
 
 class _Logged(gymnasium.Wrapper):
-    def __init__(self, env: gymnasium.Env, path: Path) -> None:
+    def __init__(self, env: gymnasium.Env, log: Callable[[float], None]) -> None:
         super().__init__(env)
-        self._log, self._return = path.open("ab", buffering=0), 0.0
+        self._log, self._return = log, 0.0
 
     def step(self, action: Any) -> tuple[Any, ...]:
         _, reward, terminated, truncated, _ = step = self.env.step(action)
         self._return += float(reward)
         if terminated or truncated:
-            self._log.write(b'{"return": %f}\n' % self._return)
+            self._log(self._return)
             self._return = 0.0
         return step

@@ -7,7 +7,7 @@ import time
 import numpy as np
 
 from greenroom.config.schema import Config
-from robots.locomotion import PlanarRunner
+from robots.locomotion import Runner
 from robots.recipe import Recipe
 from robots.robot import Robot
 from robots.task import DEFAULT_TASK
@@ -22,10 +22,10 @@ def physics_rate(config: Config) -> float:
 
 
 def _rate(recipe: Recipe, size: int) -> float:
-    """Of the batched simulator's own call if there is one, and else of the environments' steps."""
+    """Of MuJoCo's own call for Gymnasium's runners, and else of the robot's whole step."""
     robot: Robot = recipe.build(Robot, size)
     rng, action = np.random.default_rng(0), robot.spec.action
-    if isinstance(robot, PlanarRunner):
+    if isinstance(robot, Runner):
         robot.batch = timed = _Timed(robot.batch)
     else:
         timed = _Timed(robot)
@@ -38,7 +38,7 @@ def _rate(recipe: Recipe, size: int) -> float:
             actions = rng.integers(action.choices, size=shape)
         else:
             actions = rng.uniform(*action.bounds(), shape).astype(np.float32)
-        step = (robot if isinstance(robot, PlanarRunner) else timed).step(actions)
+        step = (robot if isinstance(robot, Runner) else timed).step(actions)
         steps, ended = steps + size, np.flatnonzero(step.terminated | step.truncated)
     return steps / timed.seconds
 

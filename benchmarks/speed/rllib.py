@@ -25,8 +25,8 @@ def main(job: Job) -> None:
         PPOConfig()
         .environment("task", disable_env_checking=True)
         .env_runners(
-            num_env_runners=job.processes,
-            num_envs_per_env_runner=job.envs // max(1, job.processes),
+            num_env_runners=job.workers,
+            num_envs_per_env_runner=job.envs // max(1, job.workers),
             num_cpus_per_env_runner=0,
             rollout_fragment_length=job.steps,
             env_to_module_connector=None if pixels else lambda *_: MeanStdFilter(),

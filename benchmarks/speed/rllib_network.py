@@ -18,7 +18,7 @@ class _Tower(nn.Module):
         super().__init__()
         self.pixels = None
         if isinstance(space, spaces.Dict):
-            self.pixels = PixelFeatures(space["image"].shape, space["state"].shape[0], policy)
+            self.pixels = PixelFeatures([space["image"].shape], space["state"].shape[0], policy)
         inputs = self.pixels.size if self.pixels else space.shape[0]
         self.trunk = mlp([inputs, *policy["hidden"], outputs], policy["activation"], gain)
 

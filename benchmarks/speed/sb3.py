@@ -5,32 +5,42 @@ from typing import Any
 from gymnasium import spaces
 from stable_baselines3 import PPO
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
-from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNormalize
-from torch import Tensor
+from stable_baselines3.common.vec_env import VecNormalize
+from torch import Tensor, nn
 
+from benchmarks.speed.environments import environments
 from benchmarks.speed.peer import Job, PixelFeatures
 
 
 class _Pixels(BaseFeaturesExtractor):
     def __init__(self, space: spaces.Dict, policy: dict[str, Any]) -> None:
-        colours, height, width = space["image"].shape  # Stable-Baselines3 has moved the colours
-        features = PixelFeatures((height, width, colours), space["state"].shape[0], policy)
+        cameras = sorted(space.keys() - {"state"})
+        shapes = [
+            (*space[key].shape[1:], space[key].shape[0]) for key in cameras
+        ]  # it moves colours
+        features = PixelFeatures(shapes, space["state"].shape[0], policy)
         super().__init__(space, features.size)
-        self.features = features
+        self.features, self._cameras = features, cameras
 
     def forward(self, observation: dict[str, Tensor]) -> Tensor:
-        return self.features(observation["state"], observation["image"].movedim(1, -1))
+        images = (observation[key].movedim(1, -1) for key in self._cameras)
+        return self.features(observation["state"], *images)
 
 
-def main(job: Job) -> None:
-    class Logging(PPO):
+def train(job: Job, algorithm: type, activation: Any) -> None:
+    """`algorithm` has the interface of Stable-Baselines3's PPO."""
+
+    class Logging(algorithm):
         def train(self) -> None:
             super().train()
             job.log_update(self.num_timesteps)
 
-    makers, learner, hidden = [job.environment] * job.envs, job.learner, job.policy["hidden"]
-    envs = SubprocVecEnv(makers, "fork") if job.processes else DummyVecEnv(makers)
-    network = {"net_arch": hidden, "log_std_init": job.policy["initial_log_std"]}
+    envs, learner = environments(job), job.learner
+    network = {
+        "net_arch": job.policy["hidden"],
+        "log_std_init": job.policy["initial_log_std"],
+        "activation_fn": activation,
+    }
     if pixels := isinstance(envs.observation_space, spaces.Dict):
         network |= {
             "features_extractor_class": _Pixels,
@@ -55,4 +65,6 @@ def main(job: Job) -> None:
 
 
 if __name__ == "__main__":
-    main(Job.from_arguments())
+    given = Job.from_arguments()
+    activations = {"tanh": nn.Tanh, "relu": nn.ReLU, "elu": nn.ELU}
+    train(given, PPO, activations[given.policy["activation"]])

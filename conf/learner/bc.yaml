@@ -12,6 +12,8 @@ lr: auto # 1e-3
 schedule: auto # cosine, falling to 0; or linear, constant
 muon: null # N: hidden layers learn by Muon, with steps N times as large as Adam's
 precision: float32 # or bfloat16, for products and convolutions, where the device has it
+frozen: [] # modules that stay as they are, by the ends of their names, such as [backbone]
+feature_cache_bytes: 1e9 # of a frozen backbone's features, kept so that a frame is encoded once
 weight_decay: auto # 0
 max_grad_norm: auto # 1; null clips nothing
 noise: null # sets the deviation that the policy explores with, where its range is [-1, 1]

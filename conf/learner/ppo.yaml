@@ -30,8 +30,8 @@ residual_hidden: [64, 64]
 residual_limit: 1.0 # the most that it adds, where the actions' range (or one max_step) is [-1, 1]
 symmetry: 0.0 # the weight of a loss for acting alike on the left and right; see docs/walking.md
 bounds_weight: 0.0 # of a loss on the mean action's squared distance past the actions' range
-kernel: true # hand-written gradients where the policy is a plain MLP on a CPU
-precision: float32 # or bfloat16, for the kernel's large products, where the processor has it
+kernel: true # hand-written gradients for a built-in MLP or CNN with no memory, on a CPU
+precision: float32 # or bfloat16, for large products and convolutions, where the device has it
 # A policy with memory learns from sequences; see docs/memory.md.
 sequence_length: 32 # how far back the gradient goes
 burn_in: 32 # for the cloning terms: demonstrated steps before each, which only warm the memory up

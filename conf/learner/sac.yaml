@@ -10,6 +10,7 @@ lr: 1e-3
 schedule: constant # or linear, falling to 0
 muon: null # N: the policy's hidden layers learn by Muon, with steps N times as large as Adam's
 weight_decay: 0.0 # of the critics
+policy_weight_decay: 0.0
 gamma: 0.99
 n_step: 1 # a target sums the rewards of up to this many steps before it asks the critics
 critics: 2 # with more, each target takes the lower value of two drawn at random
@@ -45,7 +46,7 @@ noise_limit: 1.5 # standard deviations
 overlay_network: { hidden: [128, 128], activation: relu, initial_log_std: -2 } # keys of policy=cnn
 overlay_image_side: 64 # the head's pictures, and so the buffer's, are averaged down to this
 kernel: true # hand-written gradients where there are no images or memory and the device is a CPU
-precision: float32 # or bfloat16, for the kernel's large products, where the processor has it
+precision: float32 # or bfloat16, for large products and convolutions, where the device has it
 # A policy with memory learns from sequences, which share out batch_size; see docs/memory.md.
 sequence_length: 8
 burn_in: 8 # further steps before each, which only warm the memory up

@@ -4,6 +4,7 @@ It does them while Ray itself starts, and the workers then share those pages. Th
 forked ahead of time, so that it can import what only it needs: torch, for the learner.
 """
 
+import ctypes
 import importlib
 import json
 import os
@@ -15,6 +16,8 @@ import sys
 from collections.abc import Sequence
 
 from greenroom.process import collect_garbage_rarely
+
+_PR_SET_PDEATHSIG = 1
 
 type Request = tuple[list[str], dict[str, str]]  # a worker's command and environment
 
@@ -63,14 +66,11 @@ def _accept(listener: socket.socket) -> Request:
 
 def _fork() -> bool:
     """True in the child, which the kernel ends when the server ends."""
-    from ray._private.utils import detect_fate_sharing_support, set_kill_on_parent_death_linux
-
     server = os.getpid()
     if os.fork():
         return False
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    if detect_fate_sharing_support():
-        set_kill_on_parent_death_linux()
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if os.getppid() != server:
         os._exit(0)
     return True

@@ -7,7 +7,7 @@ import sys
 import traceback
 from collections import deque
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import ray
@@ -30,6 +30,7 @@ class WorkerAddress:
     node: str
     host: str
     pid: int
+    ip: str
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,10 @@ class ObjectHandle:
             raise DataLost(f"a result of {self.maker} is out of reach") from error
 
 
+class SharedArgument(ObjectHandle):
+    """A call gets the value in its place."""
+
+
 class _LogBuffer(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
@@ -61,6 +66,7 @@ class Host:
         sys.path[:] = dict.fromkeys([*import_paths, *sys.path])  # in the driver's order
         collect_garbage_rarely()
         self._object: Any = None
+        self._open = lru_cache(1)(SharedArgument.open)  # the same object again, and no fetch
         self._log = _LogBuffer()
         for logger in map(logging.getLogger, LOGGERS):
             logger.addHandler(self._log)
@@ -76,13 +82,16 @@ class Host:
                 usable_device(spec.device, f"{section}.device")
             self._object = spec.build()
             node = ray.get_runtime_context().get_node_id()
-            return WorkerAddress(node, socket.gethostname(), os.getpid())
+            return WorkerAddress(
+                node, socket.gethostname(), os.getpid(), ray.util.get_node_ip_address()
+            )
 
         threadpool_limits(1, "blas")  # sums depend on it
         return self._reply(construct)
 
     def call(self, method: str, arguments: tuple[Any, ...]) -> Reply:
-        return self._reply(lambda: getattr(self._object, method)(*arguments))
+        opened = (self._open(a) if isinstance(a, SharedArgument) else a for a in arguments)
+        return self._reply(lambda: getattr(self._object, method)(*opened))
 
     @ray.method(num_returns=2)
     def call_bulk(self, method: str, arguments: tuple[Any, ...]) -> tuple[Reply, Any]:

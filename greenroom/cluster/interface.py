@@ -30,15 +30,15 @@ class Call[R]:
     def __init__(self) -> None:
         self.done = False
         self._value: R | None = None
-        self._error: Exception | None = None
+        self.error: Exception | None = None
 
     def end(self, value: R | None = None, error: Exception | None = None) -> None:
-        self.done, self._value, self._error = True, value, error
+        self.done, self._value, self.error = True, value, error
 
     def result(self) -> R:
         assert self.done
-        if self._error:
-            raise self._error
+        if self.error:
+            raise self.error
         return cast(R, self._value)
 
 
@@ -61,6 +61,7 @@ class Worker[T](ABC):
         self.node = node  # that it was asked to start on
         self.started: Call[Any] = Call()  # the object's constructor
         self.lost: WorkerLost | None = None
+        self.ip = "127.0.0.1"  # at which other workers reach it, once it has started
 
     def call[*A, R](
         self, method: Callable[[T, *A], R], *arguments: *A, patience: float = 1
@@ -98,6 +99,10 @@ class Cluster(ABC):
     @abstractmethod
     def places(self, spec: WorkerSpec, count: int | None, most: int) -> list[str]:
         """A node for each worker that there should be now. No `count` means one for each core."""
+
+    def shared[T](self, value: T) -> T:
+        """Stands for `value` as an argument of calls, so that it travels to each node only once."""
+        return value
 
     @abstractmethod
     def find_node(self, name: str) -> str | None:

@@ -7,14 +7,22 @@ import os
 import socket
 import sys
 from collections.abc import Collection, Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
+from unittest import mock
 from urllib.parse import urlsplit
 
 from greenroom.cluster.forks import LEARNER_IMPORTS, Imports, drop_head_start
 from greenroom.cluster.inline import inline_cluster
 from greenroom.cluster.interface import Cluster
-from greenroom.cluster.local_ray import import_ray, local_ray, signal_handlers_kept
+from greenroom.cluster.local_ray import (
+    import_ray,
+    joined_local_ray,
+    local_ray,
+    signal_handlers_kept,
+)
+from greenroom.cluster.ray_environment import EVERY_RAY
+from greenroom.cluster.slot import Slot, given_slot
 from greenroom.config.own_files import kept_folders, own_modules
 from greenroom.config.recording import RecordConfig, to_record_values
 from greenroom.config.schema import ClusterSettings, Config
@@ -32,6 +40,7 @@ def open_cluster(config: Config | RecordConfig) -> Iterator[Cluster]:
     settings = config.cluster
     if isinstance(config, Config) and config.link.node and settings.kind != "existing":
         raise InputError(f"link.node={config.link.node} needs cluster=existing.")
+    slot = given_slot() or Slot()
     if settings.kind != "local":
         drop_head_start()
     if settings.kind == "inline":
@@ -39,19 +48,34 @@ def open_cluster(config: Config | RecordConfig) -> Iterator[Cluster]:
             yield cluster
         return
     if embedded := settings.kind == "local":
-        joined = local_ray(settings.cpus, False, _imports(config))
+        if slot.embedded_at:
+            joined: AbstractContextManager = joined_local_ray(slot.embedded_at)
+        else:
+            joined = local_ray(settings.cpus, False, _imports(config))
     else:
         values = to_values(config) if isinstance(config, Config) else to_record_values(config)
         joined = _existing_ray(settings, {*own_modules(values), *kept_folders(values)})
-    with joined:
+    with mock.patch.dict(os.environ, EVERY_RAY), joined:
         from greenroom.cluster.ray_cluster import RayCluster  # Ray reads its settings on import
 
-        _require_cpus(config)
+        _require_cpus(config, slot)
         if isinstance(config, Config) and config.link.port is not None:
             _require_link_node(config)
-        gpus = _share_gpus(config)
-        with closing(RayCluster(config.faults, embedded, config.actors.cpus, *gpus)) as cluster:
+        given = config.faults, embedded, config.actors.cpus, *_share_gpus(config, slot)
+        with closing(RayCluster(*given, slot)) as cluster:
             yield cluster
+
+
+@contextmanager
+def shared_ray(config: Config) -> Iterator[str | None]:
+    """The address of an embedded Ray for a sweep's runs, if they are to have one."""
+    drop_head_start()
+    if config.cluster.kind != "local":
+        yield None
+        return
+    every = Imports([*_imports(config).shared, *LEARNER_IMPORTS], ())  # each run has a learner
+    with local_ray(config.cluster.cpus, False, every) as address:
+        yield address
 
 
 def _imports(config: Config | RecordConfig) -> Imports:
@@ -61,13 +85,17 @@ def _imports(config: Config | RecordConfig) -> Imports:
     return Imports([*shared, *simulators], LEARNER_IMPORTS if isinstance(config, Config) else ())
 
 
-def _require_cpus(config: Config | RecordConfig) -> None:
+def _require_cpus(config: Config | RecordConfig, slot: Slot) -> None:
     import ray
 
     has_actors = isinstance(config, RecordConfig) or not config.offline
     count, each = config.actors.count or 1, config.actors.cpus
     reserves = config.cluster.kind == "existing" and has_actors
-    if reserves and count * each > ray.available_resources().get("CPU", 0):
+    if reserves and slot.count > 1:
+        if (needed := slot.count * count * each) > ray.cluster_resources().get("CPU", 0):
+            asked = f"sweep.parallel={slot.count} runs of {count} actor(s) need {needed:g} CPUs"
+            raise _refusal(asked, "CPU", "Lower sweep.parallel or actors.cpus, or add nodes.")
+    elif reserves and count * each > ray.available_resources().get("CPU", 0):
         asked = f"{count} actor(s) with actors.cpus={each:g} need {count * each:g} CPUs"
         raise _refusal(asked, "CPU", "Lower actors.count or actors.cpus, or add nodes.")
 
@@ -90,27 +118,36 @@ def _require_link_node(config: Config) -> None:
         )
 
 
-def _share_gpus(config: Config | RecordConfig) -> tuple[float, int]:
-    """The part of a GPU that each worker on one reserves, and how many actors may.
+def _share_gpus(config: Config | RecordConfig, slot: Slot) -> tuple[float, int, float | None]:
+    """The part of a GPU that each worker on one reserves, how many actors may, and a learner's.
 
-    They share the free GPUs evenly, so that one GPU serves any run.
+    They share the free GPUs evenly, so that one GPU serves any run. NCCL needs a GPU for each of
+    several learners, so each of those reserves more than half of one.
     """
     import ray
 
-    free = int(ray.available_resources().get("GPU", 0))
+    resources = ray.cluster_resources() if slot.count > 1 else ray.available_resources()
+    free = int(resources.get("GPU", 0))
     for key, device in config.devices.items():
         if device == "cuda" and not free:
             raise _refusal(f"{key}=cuda needs 1 GPU", "GPU", f"Set {key}=cpu, or add GPUs.")
-    actors = workers = 0
+    actors, workers, count = 0, 0, 1
     if config.actors.device == "cuda":
         actors = workers = config.actors.count or int(ray.cluster_resources().get("CPU", 1))
     if isinstance(config, Config):
         actors = workers = 0 if config.offline else min(actors, config.rollout.shards)
         workers += config.learner.device != "cpu"
+        count = config.learner.count if config.learner.device == "cuda" else 1
         workers += config.eval.actors * (config.eval.device == "cuda")
         workers += config.link.port is not None and config.actors.device == "cuda"
-    on_each = math.ceil(max(workers, 1) / max(free, 1))
-    return 10_000 // on_each / 10_000, actors  # Ray counts in ten-thousandths
+    on_each = math.ceil(slot.count * max(workers, 1) / max(free, 1))
+    if count == 1:
+        return 10_000 // on_each / 10_000, actors, None  # Ray counts in ten-thousandths
+    if (needed := count * slot.count) > free:
+        raise _refusal(
+            f"learner.count={count} needs {needed} GPUs", "GPU", "Lower it, or add GPUs."
+        )
+    return 4_000 // on_each / 10_000, actors, 0.6
 
 
 def _refusal(asked: str, resource: str, remedy: str) -> InputError:

@@ -5,6 +5,7 @@ import logging
 import time
 from collections import Counter, defaultdict
 from collections.abc import Container, Hashable
+from typing import Any
 from weakref import WeakSet
 
 from greenroom.cluster.interface import Cluster, Worker, WorkerSpec
@@ -15,6 +16,7 @@ log = logging.getLogger(__name__)
 
 
 _PLACING_SECONDS = 0.5
+_SMALL_BYTES = 100_000  # as Ray itself does, less is sent with the call: that spares a fetch
 
 
 class Pool[T]:
@@ -30,13 +32,18 @@ class Pool[T]:
         self._wanted: Counter[str | None] = Counter()
         self._placed = -_PLACING_SECONDS
         self._have_frozen: WeakSet[Worker] = WeakSet()
+        self._shared: tuple[Any, Any] = None, None  # the last snapshot sent, and its stand-in
 
     def to_send(self, snapshot: Snapshot, worker: Worker) -> Snapshot:
         """Frozen weights travel to each worker once, with its first snapshot."""
-        if worker in self._have_frozen:
-            return snapshot.without_frozen()
-        self._have_frozen.add(worker)
-        return snapshot
+        if worker not in self._have_frozen and snapshot.frozen:
+            self._have_frozen.add(worker)
+            return snapshot
+        if snapshot is not self._shared[0]:
+            changing = snapshot.without_frozen()
+            is_large = sum(array.nbytes for array in changing.weights.values()) > _SMALL_BYTES
+            self._shared = snapshot, self._cluster.shared(changing) if is_large else changing
+        return self._shared[1]
 
     def tend(self, busy: Container[Worker] = ()) -> None:
         """Replace the lost and move the misplaced, but stop none of `busy`."""

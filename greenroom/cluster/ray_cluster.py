@@ -5,12 +5,13 @@ import sys
 import time
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Any
+from inspect import signature
+from typing import Any, cast
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from greenroom.cluster.host import ObjectHandle, Reply, WorkerAddress, host_class
+from greenroom.cluster.host import ObjectHandle, Reply, SharedArgument, WorkerAddress, host_class
 from greenroom.cluster.interface import (
     BulkCall,
     Call,
@@ -20,6 +21,7 @@ from greenroom.cluster.interface import (
     WorkerRole,
     WorkerSpec,
 )
+from greenroom.cluster.slot import Slot
 from greenroom.config.schema import FaultSettings
 
 log = logging.getLogger(__name__)
@@ -30,6 +32,8 @@ _HEAD_START_SECONDS = 15.0
 _SHUN_SECONDS = 90.0  # Ray lists a cut-off node as alive for about a minute
 _PULSE_SECONDS = 1.0
 _CENTRAL_PATIENCE = 5  # giving up on the learner or a service costs a checkpoint, not a rollout
+# Has a worker go elsewhere if its node is full, where Ray offers that.
+_SPILL = {"_spill_on_unavailable"} & set(signature(NodeAffinitySchedulingStrategy).parameters)
 
 
 @dataclass(frozen=True)
@@ -74,13 +78,17 @@ class RayCluster(Cluster):
         actor_cpus: float,
         gpu_share: float,
         gpu_actors: int,
+        learner_gpus: float | None = None,
+        slot: Slot | None = None,
     ) -> None:
         """An embedded cluster shares its cores; another is asked for `actor_cpus` an actor.
 
         Each worker on a GPU reserves `gpu_share` of one, which leaves room for `gpu_actors` actors.
+        A learner reserves `learner_gpus`, if that is given. In a sweep, `slot` is the run's share.
         """
-        self._faults, self._embedded = faults, embedded
+        self._faults, self._embedded, self._slot = faults, embedded, slot or Slot()
         self._gpu_share, self._gpu_actors = gpu_share, gpu_actors
+        self._learner_gpus = learner_gpus or gpu_share
         self._actor_cpus = 0 if embedded else actor_cpus
         self._home = ray.get_runtime_context().get_node_id()
         self._workers: list[RayWorker] = []
@@ -93,11 +101,12 @@ class RayCluster(Cluster):
         options: dict[str, Any] = {
             "num_cpus": self._actor_cpus if spec.role is WorkerRole.ACTOR else 0
         }
-        options["num_gpus"] = self._gpu_share if spec.device == "cuda" else 0
+        gpus = self._learner_gpus if spec.role is WorkerRole.LEARNER else self._gpu_share
+        options["num_gpus"] = gpus if spec.device == "cuda" else 0
         if not (spec.role is WorkerRole.LEARNER and options["num_gpus"]):  # that goes to any GPU
             soft = bool(node) and spec.role is not WorkerRole.SERVICE
             options["scheduling_strategy"] = NodeAffinitySchedulingStrategy(
-                node or self._home, soft=soft, _spill_on_unavailable=soft
+                node or self._home, soft=soft, **dict.fromkeys(_SPILL, soft)
             )
         title = "".join(w.title() for w in name.removeprefix("the ").split() if w.isalpha())
         host = host_class(title).options(**options).remote(sys.path if self._embedded else [])
@@ -113,12 +122,19 @@ class RayCluster(Cluster):
         usable = [n for n in self._nodes if (n.gpus if on_gpus else n.cpus)] or self._nodes
         nodes = [node for node in usable if self._shunned.get(node.id, 0) < now] or usable
         nodes.sort(key=lambda node: (node.id != self._home, node.address, node.id))
+        first, runs = self._slot.index % len(nodes), self._slot.count
+        nodes = nodes[first:] + nodes[:first]
+        if spec.role is WorkerRole.LEARNER and most == runs == 1:
+            return [self._home]
         if is_actor and self._actor_cpus:
-            room = sum(int(node.cpus / self._actor_cpus) for node in nodes)
-            count = min(count or room, room)
+            room = sum(int(node.cpus / self._actor_cpus) for node in nodes) // runs
+            count = max(1, min(count or room, room))
         most = min(most, self._gpu_actors) if on_gpus and is_actor else most
-        count = max(1, min(count or int(sum(node.cpus for node in nodes)), most))
+        count = max(1, min(count or int(sum(node.cpus for node in nodes)) // runs, most))
         return spread([replace(n, cpus=n.gpus) for n in nodes] if on_gpus else nodes, count)
+
+    def shared[T](self, value: T) -> T:
+        return cast(T, SharedArgument(ray.put(value), self._faults.stalled_seconds, "the driver"))
 
     def find_node(self, name: str) -> str | None:
         return next((node.id for node in survey() if node.is_called(name)), None)
@@ -256,8 +272,8 @@ class RayWorker[T](Worker[T]):
     def _end(self, call: Call, reply: Reply) -> None:
         for level, message in reply.log:
             log.log(level, "%s", message)
-        if call is self.started:
-            self.address = reply.value
+        if call is self.started and reply.value:
+            self.address, self.ip = reply.value, reply.value.ip
         call.end(reply.value, reply.error)
 
     def _lose(self, what: str) -> None:

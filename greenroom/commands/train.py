@@ -11,31 +11,31 @@ Often changed:
 
 Flags:
   --cfg              print the whole resolved config, and do nothing else
-  --multirun, -m     one run for each combination of values, such as seed=1,2,3
+  --multirun, -m     one run for each combination of values, such as seed=1,2,3.
+                     sweep.parallel=N runs N at a time, and resume=SWEEP goes on with it
   --config-dir DIR   look for your own exp/NAME.yaml and other groups in DIR, as in ./conf
 
 Exit status: 0 done, 2 bad input, 1 a failure while running, 130 interrupted.
 """
 
 import argparse
-import itertools
-import logging
-import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
 import yaml
 
-from greenroom.checkpoints.run_folder import default_run_dir, require_unused
 from greenroom.commands import command_words
 from greenroom.config.compose import options
-from greenroom.config.overrides import MOST_RUNS, sweep_values
+from greenroom.config.overrides import key_of, parse_override
 from greenroom.config.typed import to_values
 from greenroom.run.request import new_config
 from greenroom.run.training import train
+from greenroom.sweep.folder import is_sweep
+from greenroom.sweep.opening import new_sweep, resumed_sweep
+from greenroom.sweep.sweep import Sweep
 from robots.errors import InputError
-
-log = logging.getLogger(__name__)
+from robots.paths import user_path
 
 __doc__ += f"\nCommands: {', '.join(command_words())}\nExperiments: {', '.join(options('exp'))}"
 
@@ -56,25 +56,25 @@ def main(arguments: list[str]) -> None:
         words = [word for word in given.overrides if word != "job"]  # Hydra's is `--cfg job`
         values = to_values(new_config(words, given.config_dir))
         print(yaml.safe_dump(values, sort_keys=False, allow_unicode=True), end="")
+    elif resumed := _resumed_sweep(given.overrides):
+        _sweep(*resumed)
     elif given.multirun:
-        _sweep(given.overrides, given.config_dir)
+        _sweep(None, given.overrides, given.config_dir)
     else:
+        for word in given.overrides:
+            if key_of(word).partition(".")[0] == "sweep":
+                raise InputError(f"{word} is for a sweep. Add --multirun.")
         train(given.overrides, given.config_dir)
 
 
-def _sweep(overrides: list[str], config_dirs: list[Path]) -> None:
-    """Runs go one after another, in numbered folders unless `run_dir` differs between them."""
-    choices = list(map(sweep_values, overrides))
-    if math.prod(map(len, choices)) > MOST_RUNS:
-        swept = [word for word, own in zip(overrides, choices, strict=True) if len(own) > 1]
-        raise InputError(f"{' '.join(swept)} makes more runs than a sweep's limit, {MOST_RUNS:,}.")
-    jobs = [list(job) for job in itertools.product(*choices)]
-    configs = [new_config(job, config_dirs) for job in jobs]  # refuse a bad one before any starts
-    named = any(word.startswith("run_dir=") for word in overrides)
-    if not named or len({config.run_dir for config in configs}) < len(jobs):
-        root = configs[0].run_dir if named else default_run_dir(configs[0].experiment)
-        require_unused(root)
-        jobs = [[*job, f"run_dir={root / str(index)}"] for index, job in enumerate(jobs)]
-    for index, job in enumerate(jobs, start=1):
-        log.info("Run %d of %d: %s", index, len(jobs), " ".join(job))
-        train(job, config_dirs)
+def _resumed_sweep(overrides: list[str]) -> tuple[Path, list[str]] | None:
+    words = [word for word in overrides if key_of(word) != "resume"]
+    for word in (word for word in overrides if word not in words):
+        if is_sweep(path := user_path(str(parse_override(word)[1])).resolve()):
+            return path, words
+    return None
+
+
+def _sweep(resumed: Path | None, words: list[str], config_dirs: Sequence[Path] = ()) -> None:
+    with resumed_sweep(resumed, words) if resumed else new_sweep(words, config_dirs) as opened:
+        Sweep(*opened).run()

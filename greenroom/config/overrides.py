@@ -4,25 +4,43 @@ import copy
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException
 
+from greenroom.config.schema import MOST_RUNS
 from greenroom.config.yaml_file import MOST_LEVELS
 from robots.errors import InputError
 from robots.settings.spelling import Spelled, marked, spelled, unmarked
 from robots.settings.validation import validated
 
-MOST_RUNS = 10_000  # in a sweep
 _PLAIN = re.compile(r"[A-Za-z0-9_\-+./:@,*?|%$ ]*")
-_LEFT_TO_HYDRA = re.compile(r"""['"{]|(choice|range|glob|sort|shuffle|int|float|str|bool)\(""")
+_LEFT_TO_HYDRA = re.compile(
+    r"""['"{]|(choice|range|interval|tag|glob|sort|shuffle|int|float|str|bool)\("""
+)
 # In a list or a mapping: what is to be passed over, or else an unquoted value.
 _TOKEN = re.compile(
     r"""'(?:\\.|[^'])*'|"(?:\\.|[^"])*"|\$\{[^}]*\}|(?<=[{,])\s*[\w.-]+\s*:(?=[^\[\]]*?[\[{}])"""
     r"""|(?P<value>[^\s,\[\]{}'"$][^,\[\]{}]*?)(?=\s*[,\]}])"""
 )
+
+
+class Interval(NamedTuple):
+    low: float  # both are ints where whole numbers are wanted
+    high: float
+    log: bool
+
+
+def key_of(word: str) -> str:
+    return word.lstrip("+").partition("=")[0]
+
+
+def text_word(key: str, text: object) -> str:
+    """`key=text`, with nothing in the text taken as Hydra's grammar."""
+    escaped = re.sub(r"(\\*)\$\{", lambda m: m[1] * 2 + "\\${", str(text))
+    return f"{key}={_quote(escaped, always=True)}"
 
 
 def parse_override(word: str) -> tuple[str, Any]:
@@ -57,6 +75,20 @@ def sweep_values(word: str) -> list[str]:
         return [f"{key}={value.strip()}" for value in text.split(",")]
     values = islice(override.sweep_string_iterator(), MOST_RUNS + 1)
     return [f"{override.get_key_element()}={value}" for value in values]
+
+
+def sweep_interval(word: str) -> Interval | None:
+    """Of `interval(a,b)`, which may stand inside `int(...)` and `tag(log,...)`."""
+    if (
+        word.startswith("~")
+        or not (override := _parse(word, quote_value(word))).is_interval_sweep()
+    ):
+        return None
+    given: Any = override.value()
+    interval = Interval(given.start, given.end, "log" in given.tags)
+    if interval.low >= interval.high or (interval.log and interval.low <= 0):
+        raise InputError(f"'{word}' must go upwards, and from above 0 if it is tagged log.")
+    return interval
 
 
 def for_hydra(word: str) -> str:
@@ -119,8 +151,8 @@ def quote_value(override: str) -> str:
     return f"{key}=[{','.join(_quote(item.strip()) for item in value[1:-1].split(','))}]"
 
 
-def _quote(text: str) -> str:
-    if _PLAIN.fullmatch(text):
+def _quote(text: str, always: bool = False) -> str:
+    if _PLAIN.fullmatch(text) and not always:
         return text
     # Hydra reads backslashes as escapes only where they lead up to a quote.
     escaped = re.sub(r"(\\*)('|\Z)", lambda m: m[1] * 2 + ("\\'" if m[2] else ""), text)

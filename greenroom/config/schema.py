@@ -20,6 +20,8 @@ from robots.recipe import Recipe
 from robots.scripted_operator import OperatorSettings
 from robots.settings.types import Count, Whole
 
+MOST_RUNS = 10_000  # in a sweep
+
 type Episodes = Annotated[int, Ge(0), Le(1_000_000)]
 type Seconds = Annotated[float, Gt(0)]
 type Device = Literal["cpu", "cuda"]
@@ -66,6 +68,7 @@ class LearnerSettings:
     image_shift: Annotated[int, Ge(0), Le(1024)] | None = 0
     colour_jitter: Annotated[float, Ge(0), Le(1)] = 0.0
     offline_updates: Whole = 0
+    count: Annotated[int, Gt(0), Le(1024)] = 1
 
 
 @dataclass(frozen=True)
@@ -141,6 +144,15 @@ class ExperienceSettings:
 
 
 @dataclass(frozen=True)
+class SweepSettings:
+    parallel: Annotated[int, Gt(0), Le(1024)] = 1
+    search: Literal["grid", "random", "tpe"] = "grid"
+    runs: Annotated[int, Gt(0), Le(MOST_RUNS)] | None = None
+    stop_early: Literal["median", "halving"] | None = None
+    seed: Annotated[int, Ge(0), Lt(2**31)] = 0
+
+
+@dataclass(frozen=True)
 class Config:
     experiment: str | None
     seed: int
@@ -175,6 +187,7 @@ class Config:
     reward_from: Path | None = None
     operator: OperatorSettings | None = None
     marginal: MarginalSettings = field(default_factory=MarginalSettings)
+    sweep: SweepSettings = field(default_factory=SweepSettings)
 
     def __post_init__(self) -> None:
         if self.virtual_arm is not None and self.link.port is None:

@@ -2,25 +2,26 @@
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from greenroom.checkpoints.run_state import RunState
-from greenroom.cluster.interface import Cluster, Finish, Worker, WorkerRole, WorkerSpec
+from greenroom.cluster.interface import Cluster, Finish, WorkerRole, WorkerSpec
 from greenroom.config.schema import Config
+from greenroom.coordinator.learners import Learners
 from greenroom.planning.inputs import load_data
 from greenroom.planning.plans import Plans
 from learner.annotators import build_annotators
-from learner.interface import LearnerInterface, build_learner
+from learner.interface import LearnerInterface
 from learner.plan import LearnerState, Readiness, UpdateResult
 from policies.overlay_settings import OverlaySettings
 from replay.queue import RolloutRef
 from replay.service import ReplayService, ReplayState
 from replay.table import DEMONSTRATIONS, REHEARSAL, VALIDATION, Draw, StepSource
-from robots.errors import InputError, RunError
+from robots.errors import InputError
 from robots.goals import Goals
 from robots.spec import Feature
 
@@ -33,25 +34,26 @@ class Learning:
         self._on_gpu = config.learner.device == "cuda"
 
     def spawn(self, state: RunState | None) -> None:
-        self._learner = self._spawn_learner(state)
+        self._learners = self._spawn_learners(state)
         build = partial(_build_replay, self._config, self._plans, state.replay if state else None)
         self._replay = self._cluster.spawn(
             "the replay service", WorkerSpec(WorkerRole.SERVICE, build)
         )
 
     def wait_until_ready(self, state: RunState | None) -> Readiness:
-        self._finish(self._learner.started)
+        ready = self._learners.ready()
         self._finish(self._replay.started)
-        ready = self._finish(self._learner.call(LearnerInterface.ready))
         # Only a built network knows its size, and one that is too small is to reserve no GPU.
-        may_move = self._config.learner.device == "auto" and not self._on_gpu
+        own = self._config.learner
+        may_move = own.device == "auto" and own.count == 1 and not self._on_gpu
         if may_move and ready.gains_from_gpu and self._cluster.has_free_gpu():
-            self._learner.stop()
+            self._learners.stop()
             self._on_gpu = True
-            self._learner = self._spawn_learner(state)
+            self._learners = self._spawn_learners(state)
             return self.wait_until_ready(state)
         self._annotate(ready)
-        log.info("The learner is on %s.", ready.device)
+        who = "learner is" if own.count == 1 else f"{own.count} learners are"
+        log.info("The %s on %s.", who, ready.device)
         if self._plans.rehearsal and not ready.draws.keys() & {REHEARSAL, DEMONSTRATIONS}:
             log.warning("Nothing is rehearsed: with this policy, the learner reads no such data.")
         self._first = ready.snapshot  # the only one that comes with the frozen weights
@@ -59,30 +61,27 @@ class Learning:
 
     def learn(self, round_index: int, refs: Sequence[RolloutRef], step: int) -> UpdateResult:
         """One round. After DataLost, the same round can be asked for again."""
-        learner, replay = self._learner, self._replay
+        replay = self._replay
         draws, most, budget = self._pacing.draws, self._pacing.most, self._config.budget
+        method: Callable[..., UpdateResult]
+        arguments: tuple
         if self._config.offline:
             updates, draws = self._pacing.offline_round(step)
             data = replay.call_bulk(ReplayService.serve_offline, draws, updates, most)
             serving = self._finish(data)
-            call = learner.call(LearnerInterface.update_offline, data.bulk, updates, budget)
+            method, arguments = LearnerInterface.update_offline, (updates, budget)
         else:
             data = replay.call_bulk(ReplayService.exchange, round_index, refs, draws, most)
             serving = self._finish(data)
-            call = learner.call(LearnerInterface.update, data.bulk, serving.updates, step / budget)
-        try:
-            update = self._finish(call)
-        except RunError as error:
-            if not call.done:  # an actor's, met while waiting
-                raise
-            raise error.at(f"the learner, after step {step}") from None
+            method, arguments = LearnerInterface.update, (serving.updates, step / budget)
+        update = self._learners.update(method, (data.bulk, *arguments), step)
         if update.priorities:
             self._finish(replay.call(ReplayService.reprioritise, update.priorities))
         snapshot = update.snapshot.with_frozen(self._first)
         return replace(update, snapshot=snapshot, metrics=update.metrics | serving.metrics)
 
     def state(self) -> tuple[LearnerState, ReplayState]:
-        learner = self._learner.call(LearnerInterface.state, False)
+        learner = self._learners.state()
         replay = self._replay.call(ReplayService.state)
         state = self._finish(learner)
         return replace(state, snapshot=state.snapshot.with_frozen(self._first)), self._finish(
@@ -90,7 +89,7 @@ class Learning:
         )
 
     def stop(self) -> None:
-        self._learner.stop()
+        self._learners.stop()
         self._replay.stop()
 
     def _annotate(self, ready: Readiness) -> None:
@@ -107,11 +106,10 @@ class Learning:
             build = partial(build_annotators, config.reward_from, whole, tasks)
             self._finish(self._replay.call(ReplayService.annotate, build, self._pacing.draws))
 
-    def _spawn_learner(self, state: RunState | None) -> Worker[LearnerInterface]:
+    def _spawn_learners(self, state: RunState | None) -> Learners:
         plan = replace(self._plans.learner, gpu_reserved=self._on_gpu)
-        build = partial(build_learner, plan, state.learner if state else None)
-        spec = WorkerSpec(WorkerRole.LEARNER, build, "cuda" if self._on_gpu else "cpu")
-        return self._cluster.spawn("the learner", spec)
+        saved = state.learner if state else None
+        return Learners(self._config, plan, saved, self._cluster, self._finish)
 
 
 class Pacing:

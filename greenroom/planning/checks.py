@@ -39,6 +39,8 @@ def check_robot(config: Config) -> Robot | None:
     if recipe and config.curriculum and not config.offline:
         check_curriculum(config, recipe)
     _check_labelling(config, robot)
+    if config.learner.count > 1:
+        _check_learners(config, bool(robot and robot.simulated))
     if config.reward_from and (
         "n_step" not in config.algorithm.settings or config.replay.hindsight
     ):
@@ -132,6 +134,18 @@ def _check_labelling(config: Config, robot: Robot | None) -> None:
         raise InputError("DAgger labels the steps of simulated actors only, not those of a link.")
     if config.policy.settings.get("chunk", 1) != 1:
         raise InputError("DAgger's labels are for single steps, so policy.chunk must be 1.")
+
+
+def _check_learners(config: Config, simulated: bool) -> None:
+    count = config.learner.count
+    if config.cluster.kind == "inline":
+        raise InputError(f"learner.count={count} needs a process for each. Set cluster=local.")
+    queued = any(table.sampler == "queue" for table in config.replay.tables.values())
+    if queued and (shards := config.rollout.shards * simulated) < count:
+        raise InputError(
+            f"learner.count={count} needs a simulated shard for each learner, and there are "
+            f"{shards} (rollout.envs / rollout.shard_size)."
+        )
 
 
 def _check_hindsight(config: Config, robot: Robot | None) -> None:

@@ -15,6 +15,7 @@ from greenroom.checkpoints.run_state import RunState
 from greenroom.checkpoints.store import CheckpointStore
 from greenroom.config.classifier import ClassifierConfig
 from greenroom.config.compose import compose, resolved
+from greenroom.config.overrides import key_of
 from greenroom.config.places import placing_errors
 from greenroom.config.recipes import takes
 from greenroom.config.recording import RecordConfig
@@ -74,7 +75,7 @@ def _composed_config(overrides: Sequence[str], config_dirs: Sequence[Path]) -> C
     values = compose(overrides, config_dirs)
     if isinstance(policy := values.get("policy"), dict) and "_target_" in policy:
         # An experiment's settings for the built-in network do not stand in the way of policy=mine.
-        typed = set(map(_key, overrides))
+        typed = set(map(key_of, overrides))
         is_other = "policy" in typed or "policy._target_" in typed
         for key in (
             vars(NetworkSettings()) if is_other or policy["_target_"] == LEROBOT_POLICY else ()
@@ -95,7 +96,7 @@ def new_run(config: Config, overrides: Sequence[str], train_stage: TrainStage) -
     offline = config.learner.offline_updates  # then the run itself starts from that stage
     inherits = config.stages[OFFLINE]["init_from"] if offline else config.init_from
     for word in overrides if inherits else ():
-        if _key(word).split(".")[0] == "policy" and (offline or not _changes_policy(word)):
+        if key_of(word).split(".")[0] == "policy" and (offline or not _changes_policy(word)):
             raise InputError(f"{word} cannot apply: init_from brings its own policy.")
     if config.stages:
         _check_stages(config)
@@ -177,7 +178,7 @@ def _prepare(config: Config, overrides: Sequence[str]) -> tuple[Config, Plans, s
 def _inherit(config: Config, parent: SavedPolicy, overrides: Sequence[str]) -> tuple[Config, Plans]:
     config = replace(config, policy=parent.snapshot.policy)  # whatever `policy` says
     log.info("Starting from the policy in %s.", parent.path)
-    chosen = config.data.paths or "data.paths" in map(_key, overrides)
+    chosen = config.data.paths or "data.paths" in map(key_of, overrides)
     if not (chosen or moves_on(config, parent)) and (data := parents_data(parent, config.data)):
         log.info(
             "Taking over its demonstrations (data.paths=[] to go without): %s",
@@ -201,12 +202,8 @@ def _unlogged() -> Iterator[None]:
         logging.disable(before)
 
 
-def _key(word: str) -> str:
-    return word.lstrip("+").partition("=")[0]
-
-
 def _changes_policy(word: str) -> bool:
-    return _key(word).split(".")[:2] in (["policy", key] for key in _POLICY_CHANGES)
+    return key_of(word).split(".")[:2] in (["policy", key] for key in _POLICY_CHANGES)
 
 
 def _store(

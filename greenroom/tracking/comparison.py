@@ -14,7 +14,7 @@ from greenroom.tracking.report import charted_names, setting_text, status_of
 from greenroom.tracking.saved_run import SavedRun, flattened
 
 # Runs that differ only in these keys and sections are repeats of one config.
-_INCIDENTAL = ("seed", "run_dir", "run_id", "resume", "wandb", "experience", "hydra")
+_INCIDENTAL = ("seed", "run_dir", "run_id", "resume", "wandb", "experience", "hydra", "sweep")
 _LONGEST_LABEL = 60
 _OVERVIEW = {
     "eval/return_mean": "Evaluation return",

@@ -13,8 +13,8 @@ from learner.kernel.lanes import compiled, lanes, total
 from learner.kernel.products import outer_product, product, transposed_product
 
 _NORM_EPSILON = 1e-5  # torch's
-_RELU, _TANH, _ELU, _NONE = range(4)
-_ACTIVATIONS = {nn.ReLU: _RELU, nn.Tanh: _TANH, nn.ELU: _ELU}
+RELU, TANH, _ELU, _NONE = range(4)
+_ACTIVATIONS = {nn.ReLU: RELU, nn.Tanh: TANH, nn.ELU: _ELU}
 _ABSENT = np.empty(0, np.float32)
 
 # A weight `[outputs, inputs]` and a bias, and then a norm's two vectors or two empty ones.
@@ -90,8 +90,15 @@ class CompiledMlp:
 
     def input_gradient(self, made: Pass, delta: np.ndarray, count: int) -> np.ndarray:
         """Of the last `count` inputs."""
-        weight = self._network[0][0][0][:, -count:].copy()  # the first layer's
-        return transposed_product(weight, self._back(made, delta, of_parameters=False)[1], False)
+        return self._at_inputs(self._back(made, delta, of_parameters=False)[1], count)
+
+    def all_gradients(self, made: Pass, delta: np.ndarray, count: int) -> Backward:
+        """Both of those, in one pass."""
+        found, first = self._back(made, delta, of_parameters=True)
+        return found, self._at_inputs(first, count)
+
+    def _at_inputs(self, delta: np.ndarray, count: int) -> np.ndarray:
+        return transposed_product(self._network[0][0][0][:, -count:].copy(), delta, False)
 
     def _back(self, made: Pass, delta: np.ndarray, of_parameters: bool) -> Backward:
         return _backward(*self._network, made, delta, of_parameters)
@@ -106,8 +113,8 @@ def _forward(
         weight, bias, gain, shift = layers[depth]
         x = standard = precisions = product(weight, x, halved and depth > 0)
         if len(gain):
-            x, precisions = _normalise(standard, bias, gain)
-        _activate(x, shift if len(gain) else bias, activation)
+            x, precisions = normalise(standard, bias, gain)
+        activate(x, shift if len(gain) else bias, activation)
         made.extend((standard, precisions, x))
     made.append(last_layer(layers[-1], x))
     return made
@@ -131,9 +138,9 @@ def _backward(
         if is_hidden and len(gain):
             standard, precisions = made[3 * depth + 1], made[3 * depth + 2]
             if of_parameters:
-                found[4 * depth + 2] = _summed_products(delta, standard)
+                found[4 * depth + 2] = summed_products(delta, standard)
                 found[4 * depth + 3] = summed(delta)
-            _denormalise(delta, standard, precisions, gain)
+            denormalise(delta, standard, precisions, gain)
         in_halves = halved and is_hidden and depth > 0
         if of_parameters:
             found[4 * depth] = outer_product(delta, inputs, in_halves).ravel()
@@ -146,12 +153,12 @@ def _backward(
 @compiled
 def last_layer(layer: Layer, x: np.ndarray) -> np.ndarray:
     outputs = product(layer[0], x, False)
-    _activate(outputs, layer[1], _NONE)
+    activate(outputs, layer[1], _NONE)
     return outputs
 
 
 @compiled
-def _summed_products(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def summed_products(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     a, b, result = lanes(first), lanes(second), np.empty(first.shape[1], np.float32)
     for i in range(len(result)):
         partial = 0.0
@@ -162,14 +169,14 @@ def _summed_products(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def _activate(sums: np.ndarray, bias: np.ndarray, activation: int) -> None:
+def activate(sums: np.ndarray, bias: np.ndarray, activation: int) -> None:
     y = lanes(sums)
     for block in range(len(y)):
         for i in range(len(bias)):
             x = y[block, i] + bias[i]
-            if activation == _RELU:
+            if activation == RELU:
                 x = max(x, 0.0)
-            elif activation == _TANH:
+            elif activation == TANH:
                 x = math.tanh(x)
             elif activation == _ELU:
                 x = max(x, 0.0) + (math.exp(min(x, 0.0)) - 1)
@@ -181,16 +188,16 @@ def deactivate(deltas: np.ndarray, outputs: np.ndarray, activation: int) -> None
     delta, y = lanes(deltas), lanes(outputs)
     for block in range(len(y)):
         for i in range(y.shape[1]):
-            if activation == _RELU:
+            if activation == RELU:
                 delta[block, i] *= y[block, i] > 0.0
-            elif activation == _TANH:
+            elif activation == TANH:
                 delta[block, i] *= 1 - y[block, i] * y[block, i]
             else:
                 delta[block, i] *= min(y[block, i] + 1, 1.0)
 
 
 @compiled
-def _normalise(
+def normalise(
     sums: np.ndarray, bias: np.ndarray, gain: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """A layer norm up to its shift, and each row's 1 / spread. `sums` are left standardised."""
@@ -212,7 +219,7 @@ def _normalise(
 
 
 @compiled
-def _denormalise(
+def denormalise(
     deltas: np.ndarray, standard: np.ndarray, precisions: np.ndarray, gain: np.ndarray
 ) -> None:
     delta, x, width = lanes(deltas), lanes(standard), len(gain)

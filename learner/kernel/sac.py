@@ -61,6 +61,9 @@ class SACKernel:
         self._range, self._next_range = (torch.cat(policy.own_range(o), 1).numpy() for o in both)
         self._weights, self._width = weights[:, None], actions.shape[1]
 
+    def array(self, values: np.ndarray) -> np.ndarray:
+        return values
+
     def next_values(
         self, rows: slice, noise: np.ndarray, members: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:

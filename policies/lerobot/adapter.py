@@ -89,7 +89,7 @@ class LeRobotPolicy(Policy):
         )
 
     def frozen_weights(self) -> tuple[str, ...]:
-        return ARCHIVE, *self._frozen
+        return ARCHIVE, *self._frozen, *super().frozen_weights()
 
     def training_preset(self) -> TrainingPreset:
         self._require_clonable()

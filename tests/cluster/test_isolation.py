@@ -11,7 +11,8 @@ from tests.running import started, wait_for
 pytestmark = pytest.mark.slow
 
 
-def test_a_local_run_keeps_to_loopback_asks_no_web_address_and_leaves_no_process(tmp_path):
+@pytest.mark.parametrize("module", ["launch", "tests.cluster.plain_start"])
+def test_a_local_run_keeps_to_loopback_asks_no_web_address_and_leaves_no_process(module, tmp_path):
     job = Job("Plain", tmp_path)
     job.set("hold")
     (home := tmp_path / "home").mkdir()  # with no file in it that would quieten Ray
@@ -19,7 +20,8 @@ def test_a_local_run_keeps_to_loopback_asks_no_web_address_and_leaves_no_process
         address = f"http://127.0.0.1:{proxy.getsockname()[1]}"
         names = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
         env = dict.fromkeys(names, address) | {"HOME": str(home), "no_proxy": "", "NO_PROXY": ""}
-        with started(*job.words, "wandb.mode=offline", cwd=tmp_path, env=env) as process:
+        words = [*job.words, "wandb.mode=offline"]
+        with started(*words, cwd=tmp_path, env=env, module=module) as process:
             wait_for(lambda: list(job.run_dir.glob("wandb/*/*.wandb")), process)
             job.go_on(process)
             everyone = psutil.Process(process.pid).children(recursive=True)

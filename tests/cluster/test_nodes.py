@@ -4,21 +4,24 @@ import json
 import os
 import shlex
 import shutil
+import signal
 import socket
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from itertools import product
 from pathlib import Path
 
+import psutil
 import pytest
 
 from benchmarks.ray_nodes import RayNodes, namespaces_missing
 from greenroom import cli
 from greenroom.cluster.ray_cluster import Node, spread
 from robots.mjcf.loading import QUADRUPED
-from tests.cluster.jobs import Job, said
+from tests.cluster.jobs import Job, alive, said
 from tests.mjcf.building import SMALL_WALK
-from tests.running import QUIET, ROOT, metrics, started, summary, wait_for
+from tests.running import QUIET, ROOT, metrics, started, summary, train, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -146,6 +149,51 @@ def test_an_unreachable_cluster_is_named(tmp_path, capsys):
 def test_actors_spread_over_nodes_by_their_cores():
     nodes = [Node("small", "a", 2, 0), Node("large", "b", 6, 0)]
     assert sorted(spread(nodes, 4)) == ["large", "large", "large", "small"]
+
+
+def workers_on(nodes, node, title):
+    found = []
+    for pid in nodes.pids(node):
+        with suppress(psutil.Error):
+            found += [pid] * "".join(psutil.Process(pid).cmdline()).startswith(f"ray::{title}")
+    return found
+
+
+def test_learners_on_two_nodes_give_the_bytes_of_one_machine_through_a_kill(nodes, home, tmp_path):
+    calm, harmed = (
+        Job("Batched", tmp_path / "calm"),
+        Job("Batched", tmp_path / "harmed", "my_tasks"),
+    )
+    train(calm.run_dir, *calm.words, "learner.count=2", "cluster=local")
+    harmed.set("hold")
+    with launched(nodes, home, *harmed.words, "learner.count=2", "actors.count=2") as process:
+        harmed.go_on(process, 5)
+        (_,), (second,) = (workers_on(nodes, node, "Learner") for node in (1, 2))
+        os.kill(second, signal.SIGKILL)
+        wait_for(lambda: said(process, "Going back to step"), process)
+        harmed.set("hold", False)
+        assert process.wait() == 0
+    assert harmed.outcome() == calm.outcome()
+
+
+def test_a_sweep_over_the_nodes_killed_and_resumed_gives_each_run_its_own_weights(
+    nodes, home, tmp_path
+):
+    words = ["+exp=cartpole", "total_steps=2e4", "checkpoint.every=2000", "eval=none", *QUIET]
+    swept = ["--multirun", "seed=1,2,3,4", "learner.lr=1e-3,3e-4", "sweep.parallel=3"]
+    root = tmp_path / "sweep"
+    with launched(nodes, home, *words, *swept, f"run_dir={root}") as process:
+        wait_for(lambda: all(workers_on(nodes, node, "Learner") for node in (1, 2)), process)
+        wait_for(lambda: list(root.glob("[3-7]/checkpoints/step_*")), process)
+        runs = psutil.Process(process.pid).children()
+        process.kill()
+        wait_for(lambda: not any(alive(run.pid) for run in runs))
+    with launched(nodes, home, f"resume={root}") as process:
+        assert process.wait() == 0
+    assert any(summary(root / str(number)).get("resumed_from_step") for number in range(8))
+    for number, (seed, lr) in enumerate(product((1, 2, 3, 4), ("1e-3", "3e-4"))):
+        alone = train(tmp_path / f"alone{number}", *words, f"seed={seed}", f"learner.lr={lr}")
+        assert summary(root / str(number))["weights_sha256"] == alone["weights_sha256"]
 
 
 def test_the_same_weights_while_nodes_join_die_and_are_cut_off(nodes, home, references, tmp_path):

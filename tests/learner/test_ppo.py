@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from learner.idle_cores import IdleCores
 from robots.errors import InputError, RunError
 from robots.spec import STATE
 from tests.learner.bench import MINIBATCH, SMALL, Bench
@@ -45,8 +46,16 @@ def test_the_value_nears_1_on_the_last_step_of_a_true_ending():
             "policy.observations=[observation.hint]",
             "learner.critic_observations=[observation.secret]",
         ],
+        ["+exp=pixel_reach", "learner.minibatch_size=100"],
+        [
+            "robot=so101_lift_camera",
+            "robot.cameras.wrist.size=[22,41]",
+            "policy=cnn",
+            "policy.history=2",
+            "policy.observations=[observation.images.front,observation.images.wrist]",
+        ],
     ],
-    ids=["tanh", "relu", "elu", "choices"],
+    ids=["tanh", "relu", "elu", "choices", "pixels", "two cameras with a history"],
 )
 @pytest.mark.parametrize("overflows", [False, True])
 def test_the_kernel_gives_torchs_gradients_and_metrics(words, overflows):
@@ -155,3 +164,35 @@ def test_a_users_critic_may_be_recurrent_under_a_policy_that_is_not():
 def test_a_critic_that_cannot_work_is_refused(critic, message):
     with pytest.raises(InputError, match=message):
         Bench("robot=hopper", f"learner.critic={critic}")
+
+
+def test_idle_cores_change_no_weight(monkeypatch):
+    found = set()
+    for idle in (0, 1, 3):
+        monkeypatch.setattr(IdleCores, "count", lambda _, idle=idle: idle)
+        bench = Bench("+exp=pixel_reach", "learner.minibatch_size=128")
+        bench.run(2)
+        found.add(bench.learner.ready().snapshot.sha256())
+    assert len(found) == 1
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["robot=hopper", "learner.kernel=false"],
+        ["+exp=cartpole", "policy=gru"],
+        ["robot=hopper", "learner=sac", "learner.kernel=false", "learner.critic_norm=batch"],
+        ["+exp=pixel_reach_sac", "learner.iql=true"],
+    ],
+    ids=["ppo", "recurrent ppo", "sac", "iql from pixels"],
+)
+def test_mixed_precision_has_nearly_the_losses_of_float32(words, monkeypatch, tmp_path):
+    monkeypatch.setattr("learner.precision.has_bfloat16", lambda _: True)
+    if is_sac := "sac" in "".join(words):
+        words = [*words, "replay.tables.transitions.min_steps=64", "replay.updates_per_round=2"]
+    words = [*words, *SMALL, *[MINIBATCH] * (not is_sac), "total_steps=128", "eval=none"]
+    name, losses = "learner/critic_loss" if is_sac else "learner/value_loss", []
+    for precision in ("float32", "bfloat16"):
+        train(tmp_path / precision, *words, f"learner.precision={precision}")
+        losses.append(metrics(tmp_path / precision, name)[-1][name])
+    assert 0 < abs(losses[1] / losses[0] - 1) < 0.05

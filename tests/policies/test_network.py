@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from policies.encoder import Normaliser
 from policies.export import to_onnx
+from policies.network_predictor import NetworkPredictor, NumpyNetwork
 from policies.network_settings import NETWORK_POLICY
 from policies.policy import build_policy, restore_policy, to_tensors
 from policies.runner import PolicyRunner
@@ -57,6 +58,17 @@ def test_actors_act_as_the_torch_module_does(name, settings):
     assert actions.shape == (20, policy.chunk, 2)
     assert actions.std(0).max() > 0.1
     np.testing.assert_allclose(actions, policy(to_tensors(seen)).detach(), atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(32, 32, 3), (37, 22, 1), (2, 300, 1), (130, 170, 3)])
+@pytest.mark.parametrize("settings", [{}, {"history": 2, "keypoints": 4}, {"history": 2}])
+def test_numpy_reads_pictures_as_torch_does(shape, settings):
+    spec = RobotSpec("arm", {CAMERA: Feature(shape, "uint8")}, BOUNDED)
+    policy, seen = lively_policy(spec, **settings), observations(spec, 5, *[2] * bool(settings))
+    snapshot = policy.snapshot(0)
+    assert NetworkPredictor.fits(snapshot, "cpu")
+    wanted = policy.outputs(to_tensors(seen))[:, 0].detach()
+    np.testing.assert_allclose(NumpyNetwork(snapshot)(seen)[0], wanted, atol=1e-4)
 
 
 @pytest.mark.parametrize("name", SPECS)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from robots.errors import InputError
+from robots.spatial_locomotion import SpatialRunner
 from robots.spec import STATE
 from robots.task import DEFAULT_TASK, Task
 from tests.robots.simulated import build, start
@@ -14,7 +15,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*settotalmass")
 
 
 def compare_episode(robot, row, env, seed, task=DEFAULT_TASK):
-    """Both must agree exactly on every step. Returns whether the episode ended in a fall."""
+    """They agree exactly, but for the order of a spatial task's sums. True if it ends in a fall."""
     observation = robot.reset(np.array([row]), [seed], [task])[STATE][0]
     assert np.array_equal(observation, env.reset(seed=seed)[0].astype(np.float32))
     shape = (150, robot.size, *robot.spec.action.shape)
@@ -22,7 +23,8 @@ def compare_episode(robot, row, env, seed, task=DEFAULT_TASK):
         step = robot.step(actions)
         expected, reward, terminated, _, _ = env.step(actions[row])
         assert np.array_equal(step.observation[STATE][row], expected.astype(np.float32))
-        assert (step.rewards[row], step.terminated[row]) == (reward, terminated)
+        rounding = 1e-6 * isinstance(robot, SpatialRunner)
+        assert abs(step.rewards[row] - reward) <= rounding and step.terminated[row] == terminated
         if terminated:
             return True
     return False
@@ -41,6 +43,8 @@ def edited_hopper(folder, old, new):
         ("halfcheetah", "HalfCheetah-v5", False),
         ("hopper", "Hopper-v5", True),
         ("walker2d", "Walker2d-v5", True),
+        ("ant", "Ant-v5", None),
+        ("humanoid", "Humanoid-v5", True),
     ],
 )
 def test_it_is_gymnasiums_task_step_for_step(name, gym_id, falls):
@@ -48,7 +52,7 @@ def test_it_is_gymnasiums_task_step_for_step(name, gym_id, falls):
     start(robot)
 
     for seed in (0, 1, 2, 2**63 - 1):
-        assert compare_episode(robot, 1, env, seed) == falls
+        assert falls in (compare_episode(robot, 1, env, seed), None)
     assert robot.time_limit == env.spec.max_episode_steps
     assert robot.spec.fps == 1 / env.unwrapped.dt
     assert np.array_equal(robot.spec.action.bounds(), (env.action_space.low, env.action_space.high))

@@ -12,7 +12,7 @@ from robots.spec import STATE
 from robots.task import DEFAULT_TASK, Task
 from tests.robots.simulated import build, start, to_action
 
-ROBOTS = ["halfcheetah", "hopper", "walker2d", "so101_reach", "so101_lift"]
+ROBOTS = ["halfcheetah", "hopper", "walker2d", "ant", "humanoid", "so101_reach", "so101_lift"]
 every_robot = pytest.mark.parametrize("name", ROBOTS)
 
 

@@ -8,7 +8,7 @@ import greenroom
 from greenroom import cli
 from greenroom.checkpoints.loading import load_saved_policy
 from robots.spec import STATE
-from tests.running import QUIET, launch, metrics, summary, train
+from tests.running import launch, metrics, summary, train
 from tests.tasks import gym_words
 
 CARTPOLE = ["+exp=cartpole", "total_steps=20480", "eval.every=2048", "eval.episodes=5"]
@@ -97,18 +97,3 @@ def test_best_saves_keep_their_distance_yet_end_on_the_best(tmp_path, monkeypatc
     words = ["total_steps=320", "eval.every=32", "eval.episodes=1", "checkpoint.best_gap=128"]
     train(tmp_path, *gym_words("Counting", length=2), *TINY, *words)
     assert saved == [32, 160, 288, 320]  # every score is a tie, which the later snapshot wins
-
-
-@pytest.mark.slow
-def test_a_sweep_runs_each_combination_in_a_folder_of_its_own(tmp_path):
-    words = [
-        "+exp=cartpole",
-        "--multirun",
-        "seed=1,2",
-        *TINY,
-        "total_steps=32",
-        "eval=none",
-        *QUIET,
-    ]
-    assert cli.run([*words, "cluster=inline", f"run_dir={tmp_path}"]) == 0
-    assert summary(tmp_path / "0")["weights_sha256"] != summary(tmp_path / "1")["weights_sha256"]
