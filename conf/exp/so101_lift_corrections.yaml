@@ -9,7 +9,6 @@ defaults:
 stages:
   base:
     choose: { exp: so101_lift_base }
-    eval: { episodes: 0 } # this run scores it first
 init_from: ${run_dir}/stages/base
 expert: { pace: 0.6, tolerant: true }
 operator: {}

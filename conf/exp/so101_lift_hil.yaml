@@ -9,7 +9,6 @@ defaults:
 stages:
   base:
     choose: { exp: so101_lift_base }
-    eval: { episodes: 0 } # this run scores it first
   tries: { command: record, checkpoint: "${init_from}", episodes: 40 }
   classifier:
     command: classifier

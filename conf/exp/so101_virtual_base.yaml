@@ -16,4 +16,4 @@ stages:
       - robot.time_limit=50
       - teleop=scripted
       - teleop.noise=0.05
-eval: { episodes: 0 }
+eval: { episodes: 0, target: null }

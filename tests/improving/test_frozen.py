@@ -7,6 +7,7 @@ import torch
 import greenroom
 from greenroom.checkpoints.loading import load_snapshot
 from learner.feature_cache import FeatureCache
+from learner.freezing import DenseWhenSmall
 from replay.datasets.writer import write_dataset
 from robots.errors import InputError
 from tests.datasets import tiny
@@ -28,6 +29,13 @@ def test_each_picture_is_encoded_once_and_alike_in_any_company():
     assert torch.equal(FeatureCache(1).encoded("a", encode, frames[41:44])[0], whole[41:44])
     torch.testing.assert_close(whole, layer(frames))
     assert not cache.encoded("b", lambda some: (0 * some,), frames)[0].any()
+
+
+@pytest.mark.parametrize(("size", "stride"), [((1, 1), 1), ((2, 3), 1), ((2, 2), 2), ((5, 5), 1)])
+def test_a_frozen_convolution_gives_what_it_gave(size, stride):
+    torch.manual_seed(0)
+    layer, x = torch.nn.Conv2d(4, 6, 3, stride, 1), torch.randn(7, 4, *size)
+    torch.testing.assert_close(DenseWhenSmall(layer)(x), layer(x))
 
 
 @pytest.fixture(scope="module")
