@@ -28,7 +28,7 @@ def freeze(policy: Policy, patterns: Sequence[str]) -> list[str]:
     for name in chosen:
         for module in policy.get_submodule(name).requires_grad_(False).eval().modules():
             if type(module) is nn.Conv2d:
-                module.forward = DenseWhenSmall(module)
+                DenseWhenSmall(module)
     if not any(parameter.requires_grad for parameter in policy.parameters()):
         raise InputError(f"learner.frozen={list(patterns)} leaves nothing to learn.")
     return chosen
@@ -41,6 +41,7 @@ class DenseWhenSmall:
     def __init__(self, layer: nn.Conv2d) -> None:
         self._layer, self._forward = layer, layer.forward
         self._dense: dict[torch.Size, tuple[Tensor, Tensor]] = {}
+        vars(layer)["forward"] = self
 
     def __call__(self, x: Tensor) -> Tensor:
         if x.shape[2:].numel() > math.prod(self._layer.kernel_size) or self._layer.groups > 1:

@@ -132,8 +132,8 @@ class SAC(Algorithm):
             self.log_temperature,
             *self.hooks.trained_with_policy(),
         ]
-        actors = partial(Muon, gain=self.settings.muon) if self.settings.muon else adam
-        actors = partial(actors, weight_decay=self.settings.policy_weight_decay)
+        kind = partial(Muon, gain=self.settings.muon) if self.settings.muon else adam
+        actors = partial(kind, weight_decay=self.settings.policy_weight_decay)
         self.policy_adam = actors(each for each in acting if each not in set(lent))
         judging = nn.ModuleList(filter(None, [self.encoder, self.critics, self.state_values]))
         self.critic_adam = adam(judging.parameters(), weight_decay=self.settings.weight_decay)
@@ -238,7 +238,8 @@ class SAC(Algorithm):
         assert batch.rewards is not None and batch.terminated is not None
         spans = np.float32(1) if batch.spans is None else batch.spans.astype(np.float32)
         discounts = np.float32(self.settings.gamma) ** spans * ~batch.terminated
-        self._rewards, self._discounts = map(self.loss.array, (batch.rewards, discounts))
+        self._rewards: Any = self.loss.array(batch.rewards)
+        self._discounts: Any = self.loss.array(discounts)
 
     def _for_hooks(self, batch: Batch, span: slice) -> tuple[Tensors, torch.Tensor]:
         batch, burn_in = batch[span], self._draw.burn_in

@@ -16,4 +16,5 @@ stages:
       - robot.time_limit=50
       - teleop=scripted
       - teleop.noise=0.05
+total_updates: 400
 eval: { episodes: 0, target: null }

@@ -14,4 +14,5 @@ operator: null
 rollout: { envs: 1, shard_size: 1, steps: 900 }
 eval: { episodes: 0, robot_episodes: 50 }
 link: { port: 0 }
-virtual_arm: [scene=so101_lift_camera, robot=so101_virtual_lift, start=home, teleop=scripted]
+virtual_arm:
+  [scene=so101_lift_camera, robot=so101_virtual_lift, start=home, teleop=scripted, teleop.operator.hold=20]

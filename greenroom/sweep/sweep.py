@@ -63,9 +63,11 @@ class Sweep:
     def _carry_out(self) -> None:
         apart = self._settings.parallel > 1 or bool(self._settings.stop_early)
         with ExitStack() as stack:
-            interruption = stack.enter_context(Interruption())
-            address = stack.enter_context(shared_ray(self._config)) if apart else None
-            stack.callback(lambda: [job.close() for _, job in self._jobs.values()])
+            interruption, address = Interruption(), None
+            if apart:  # else the run under way hears the signal
+                stack.enter_context(interruption)
+                address = stack.enter_context(shared_ray(self._config))
+            stack.callback(self._close_jobs)
             numbers = self._numbers()
             while True:
                 for index in range(self._settings.parallel):
@@ -80,6 +82,10 @@ class Sweep:
                     self._watch(index, interruption.requested)
             if interruption.requested:
                 raise KeyboardInterrupt
+
+    def _close_jobs(self) -> None:
+        for _, job in self._jobs.values():
+            job.close()
 
     def _numbers(self) -> Iterator[int]:
         """A search chooses each run only when a slot is free, from all that is known by then."""

@@ -39,7 +39,8 @@ class _Gaussian:
             grads: np.ndarray, weights: np.ndarray, entropy_weight: float
         ) -> tuple[np.ndarray, np.ndarray, float]:
             given = actions, grads, weights, self._log_std, entropy_weight
-            return actions, *_through_gaussian(*given)
+            at_log_std, entropy = _through_gaussian(*given)
+            return actions, at_log_std, entropy
 
         return _standardise(actions, means, self._log_std), backward
 

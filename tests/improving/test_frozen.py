@@ -35,7 +35,8 @@ def test_each_picture_is_encoded_once_and_alike_in_any_company():
 def test_a_frozen_convolution_gives_what_it_gave(size, stride):
     torch.manual_seed(0)
     layer, x = torch.nn.Conv2d(4, 6, 3, stride, 1), torch.randn(7, 4, *size)
-    torch.testing.assert_close(DenseWhenSmall(layer)(x), layer(x))
+    wanted = layer(x)
+    torch.testing.assert_close(DenseWhenSmall(layer)(x), wanted)
 
 
 @pytest.fixture(scope="module")
