@@ -11,7 +11,10 @@ from xxhash import xxh3_128_digest
 
 type Features = tuple[Tensor, ...]
 
-_BLOCK_VALUES = 100_000  # that are encoded at once: 32 small pictures, or one large one
+_BLOCK_VALUES, _BLOCK_ROWS = (
+    100_000,
+    32,
+)  # that are encoded at once: 32 small pictures, or one large one
 
 
 class FeatureCache:
@@ -25,7 +28,7 @@ class FeatureCache:
         found = {key: self._kept[key] for key in keys if key in self._kept}
         missing = {key: row for row, key in enumerate(keys) if key not in found}
         # Always as many, since a batch's size shows in the rounding, and a resume starts empty.
-        size = max(1, _BLOCK_VALUES // math.prod(frames.shape[1:]))
+        size = min(max(1, _BLOCK_VALUES // math.prod(frames.shape[1:])), _BLOCK_ROWS)
         for block in batched(missing, size):
             rows = [missing[block[n % len(block)]] for n in range(size)]
             for key, *own in zip(block, *encode(frames[rows]), strict=False):

@@ -84,6 +84,13 @@ class Episode:
             observations[key], final[key] = frames[:-1], frames[-1].copy()
         return replace(self, observations=observations, final_observation=final or None, videos={})
 
+    def as_requested(self, steps: np.ndarray | bool = True) -> Self:
+        """With what was asked for in place of what was executed, at those steps, if it is known."""
+        if self.requested_actions is None:
+            return self
+        chosen = np.asarray(steps)[..., None]
+        return replace(self, actions=np.where(chosen, self.requested_actions, self.actions))
+
     def relabelled(self, success: bool) -> Self:
         """A success ends with a reward of 1, and a failure loses each reward of 1."""
         if self.success == success:

@@ -5,6 +5,7 @@ defaults:
   - override /learner: sac
 
 init_from: ???
+data: { as_requested: true }
 total_steps: 32_400 # 18 minutes at 30 Hz, without the resets
 rollout: { envs: 1, shard_size: 1, steps: 90 } # the least that a round waits for
 learner:

@@ -84,7 +84,10 @@ class AttachedRobots(ExperienceSource):
             return self._last[1]  # that round is being made again
         rollouts, outcomes = [], []
         for upload in self._store.take(step):
-            rollout = rollout_of(upload.episode, self._spec, self._config.tasks.trained)
+            episode = upload.episode
+            if self._config.data.as_requested and episode.interventions is not None:
+                episode = episode.as_requested(episode.interventions)
+            rollout = rollout_of(episode, self._spec, self._config.tasks.trained)
             usable = np.full(rollout.rewards.shape, not self._config.offline)
             if oldest_version is not None:
                 usable &= rollout.interventions | (rollout.versions >= oldest_version)

@@ -71,6 +71,11 @@ def load_demonstrations(
     if few_shot and robot:  # a run's spec has the feature that is about to be made
         robot = _with_task(robot, None)
     datasets, spec, findings = open_matched(settings, robot, tasks, task_feature)
+    if settings.as_requested:
+        datasets = [
+            replace(data, vector_episodes=[one.as_requested() for one in data.vector_episodes])
+            for data in datasets
+        ]
     demonstrated = {}
     if few_shot:
         layout = few_shot.layout(spec, settings.actions)

@@ -40,6 +40,8 @@ class DataSettings:
     image_size: tuple[Count, Count] | None = None
     # Leaves out the steps whose `intervention` is false. Episodes with no such column stay whole.
     only_corrections: bool = False
+    # A person's actions as they asked for them, before the robot's limits, where that is recorded.
+    as_requested: bool = False
 
     def __post_init__(self) -> None:
         for key, values in (("weights", self.weights), ("units", self.units)):

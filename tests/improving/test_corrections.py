@@ -75,6 +75,21 @@ def test_only_corrections_reads_lerobots_intervention_column(tmp_path):
     assert found == {(0, 0, 1), (0, 1), (1, 1, 2), (1, 2), (1, 4)}
 
 
+@pytest.mark.parametrize("as_requested", [False, True])
+def test_what_was_asked_for_can_be_cloned_in_place_of_what_the_limits_left(as_requested, tmp_path):
+    limited, plain = tiny.episode(0, 3), tiny.episode(1, 3)
+    limited = replace(limited, requested_actions=limited.actions + 8)
+    write_dataset(tmp_path / "own", tiny.SPEC, [limited])
+    write_dataset(tmp_path / "other", tiny.SPEC, [replace(plain, requested_actions=None)])
+    paths = (str(tmp_path / "own"), str(tmp_path / "other"))
+    data = load_demonstrations(DataSettings(paths, as_requested=as_requested), 0)
+    drawn = data.train.sample(Draw(99), 1, np.random.default_rng(0)).actions[:, 0]
+    wanted = np.concatenate([limited.actions + 8 * as_requested, plain.actions])
+    assert np.array_equal(np.unique(drawn, axis=0), np.unique(wanted, axis=0))
+    taken_over = limited.as_requested(np.array([False, True, False]))
+    assert (taken_over.actions - limited.actions)[:, 0].tolist() == [0, 8, 0]
+
+
 def test_only_corrections_says_so_when_there_are_none(tmp_path):
     unaided = tiny.episode(0, 3, interventions=np.zeros(3, bool))
     write_dataset(tmp_path / "tries", tiny.SPEC, [unaided])

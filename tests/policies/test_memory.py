@@ -171,7 +171,8 @@ def test_a_loaded_policy_forgets_only_in_the_rows_that_are_reset():
 
 
 def test_a_loaded_policy_leaves_the_thread_count_alone_and_an_actor_does_not():
-    snapshot, seen = lively_policy(SPECS["camera"]).snapshot(0), observations(SPECS["camera"], 2)
+    policy = lively_policy(SPECS["camera"], **body("Dropping", width=7))  # which needs torch
+    snapshot, seen = policy.snapshot(0), observations(SPECS["camera"], 2)
     torch.set_num_threads(2)
     LoadedPolicy(snapshot).act(seen)
     assert torch.get_num_threads() == 2

@@ -252,7 +252,9 @@ def test_there_is_one_image_encoder_and_the_critics_alone_train_it():
     assert torch.equal(*kernels) and not torch.equal(often.camera_adam.weights, before)
 
 
-def test_a_frozen_backbone_encodes_a_frame_once_and_its_cache_changes_no_weight():
+def test_a_frozen_backbone_encodes_a_frame_once_and_its_cache_changes_no_weight(monkeypatch):
+    monkeypatch.setattr("learner.feature_cache._BLOCK_VALUES", 1)  # so that none is repeated
+
     def learn(cache_bytes):
         policy = {"backbone": "test_resnet", "history": 1}
         sac, frames = new_sac(spec=SEEING, policy=policy, feature_cache_bytes=cache_bytes), []
