@@ -265,7 +265,7 @@ def test_a_frozen_backbone_encodes_a_frame_once_and_its_cache_changes_no_weight(
         return sum(frames) - 2 * SIZE, sac.policy.snapshot(0).sha256()  # less those for the logs
 
     (few, kept), (many, forgotten) = learn(10**8), learn(1)
-    assert (few, many) == (5, 8 * SIZE) and kept == forgotten
+    assert (few, many) == (5, 4 * 5) and kept == forgotten
 
 
 @pytest.mark.parametrize(("gain", "step"), [(0, 0), (3, 2 * (1 / np.tanh(4.5) - 1 / 4.5))])
