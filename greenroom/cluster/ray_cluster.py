@@ -104,7 +104,8 @@ class RayCluster(Cluster):
         gpus = self._learner_gpus if spec.role is WorkerRole.LEARNER else self._gpu_share
         options["num_gpus"] = gpus if spec.device == "cuda" else 0
         if not (spec.role is WorkerRole.LEARNER and options["num_gpus"]):  # that goes to any GPU
-            soft = bool(node) and spec.role is not WorkerRole.SERVICE
+            # Ray puts a worker that reserves nothing on any node, unless its affinity is hard.
+            soft = bool(node) and spec.role in (WorkerRole.ACTOR, WorkerRole.EVALUATOR)
             options["scheduling_strategy"] = NodeAffinitySchedulingStrategy(
                 node or self._home, soft=soft, **dict.fromkeys(_SPILL, soft)
             )
