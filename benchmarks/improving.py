@@ -52,7 +52,10 @@ def arm(folder: Path, words: list[str]) -> None:
         late = _column(run_dir, "robot/late_step_share")[-1]
         print(f"  {run_dir.name}: success {before:.0%}, then {after:.0%}; {_takeovers(run_dir)};")
         print(f"    {(max(written) - min(written)) / 60:.1f} minutes of arm time, {late:.1%} late")
-    print(f"  classifier: {(hil / 'stages/classifier/report.json').read_text()}")
+    (journal,) = hil.glob("virtual_arm/episodes/*/collect")
+    episodes = marked_episodes([open_folder(journal).with_cameras(None)])
+    classifier = SuccessClassifier.load(hil / "stages/classifier")
+    print(f"  the classifier on the residual's episodes: {score(classifier, episodes)}")
 
 
 def steering(folder: Path, words: list[str]) -> None:
