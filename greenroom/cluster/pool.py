@@ -35,7 +35,7 @@ class Pool[T]:
         self._shared: tuple[Any, Any] = None, None  # the last snapshot sent, and its stand-in
 
     def to_send(self, snapshot: Snapshot, worker: Worker) -> Snapshot:
-        """Frozen weights travel to each worker once, with its first snapshot."""
+        """Only for a call's argument. Frozen weights go to each worker once, with its first."""
         if worker not in self._have_frozen and snapshot.frozen:
             self._have_frozen.add(worker)
             return snapshot

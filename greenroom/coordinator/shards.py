@@ -212,10 +212,10 @@ class Shards(ExperienceSource):
             state = made[shard][-1].report.state if made[shard] else self._states[shard]
             # A round that could not be fetched may only have been too large for its deadline.
             patience = max(map(self._retries.patience, [("shard", shard), "learning"]))
-            snapshot = self._pool.to_send(snapshot, actor)
+            sent = self._pool.to_send(snapshot, actor)
             settings = self._curriculum.settings(snapshot.version)
             call = actor.call_bulk(
-                SimulationActor.collect, shard, state, snapshot, own, settings, patience=patience
+                SimulationActor.collect, shard, state, sent, own, settings, patience=patience
             )
             values = self._curriculum.values(snapshot.version)
             self._jobs[actor] = _Job(shard, snapshot.version, values, call)

@@ -46,6 +46,14 @@ def test_two_learners_clone_as_one_does_though_chunks_are_padded(tmp_path):
     assert_alike(tmp_path / "one", tmp_path / "two", "learner/validation_loss")
 
 
+@pytest.mark.slow
+def test_weights_that_go_through_the_object_store_arrive_as_they_left(tmp_path):
+    words = ["+exp=pendulum", *SHORT, "policy.hidden=[256,128]", "learner.minibatch_size=64"]
+    words += ["total_steps=960", "eval.episodes=2"]
+    here, there = train(tmp_path / "a", *words), train(tmp_path / "b", *words, "cluster=local")
+    assert (here["weights_sha256"], here["eval"]) == (there["weights_sha256"], there["eval"])
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
