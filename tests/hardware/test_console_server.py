@@ -149,6 +149,8 @@ def test_pictures_are_those_of_the_camera_and_of_the_saved_step(rig):
     rig.play("s")
     episode = rig.writer.journal("evaluate").read("arm-000000")
     with rig.socket("/pictures") as client:
+        # The server hears of a saved episode a moment later.
+        wait_until(lambda: pictures(client, view="episode", episode="arm-000000", step=0)[1])
         facts, seen = pictures(client, view="episode", episode="arm-000000", step=4)
         assert seen["front"] == pytest.approx(
             episode.observations["observation.images.front"][4], abs=1
