@@ -93,7 +93,7 @@ class _Robots(_Batched):
             Episodes(recipe.build(Robot, self._size), [DEFAULT_TASK]) for _ in range(job.workers)
         ]
         self._map = ThreadPoolExecutor(job.workers).map if job.workers > 1 else map
-        self._seeds, spec = count(job.seed << 32), self._batches[0].robot.spec
+        self._episode_seeds, spec = count(job.seed << 32), self._batches[0].robot.spec
         self._goals = ActionMap.of(spec, tuple(spec.observations), 1)
         self._cameras = [key for key, feature in spec.observations.items() if feature.is_image]
         shown = _each(self._observe(), _space)
@@ -103,7 +103,7 @@ class _Robots(_Batched):
     def _start(self, rows: np.ndarray) -> Any:
         for index, batch in enumerate(self._batches):
             if len(own := rows[rows // self._size == index] % self._size):
-                batch.start(own, [next(self._seeds) for _ in own], [0] * len(own))
+                batch.start(own, [next(self._episode_seeds) for _ in own], [0] * len(own))
         return _each(self._observe(), lambda values: values[rows])
 
     def _step(self, actions: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray]:
