@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+_KNOWN = "2.61."
 PRIVATE_NAMES = (
     "ray._private.node:Node.start_api_server",
     "ray._private.node:Node.start_monitor",
@@ -44,7 +45,10 @@ def exists(name: str) -> bool:
 
 
 def can_be_bare() -> bool:
-    return all(map(exists, PRIVATE_NAMES))
+    """Names alone are not enough: 2.55 has them all, and its forked workers never start."""
+    import ray
+
+    return ray.__version__.startswith(_KNOWN) and all(map(exists, PRIVATE_NAMES))
 
 
 def workers_environment() -> dict[str, Any] | None:
