@@ -32,6 +32,7 @@ class Runner(MujocoRobot):
     substeps: int
     control_cost: float
     reset_noise: float
+    gaussian_start = False  # of the velocities, which are otherwise uniform as the positions are
 
     def __init__(self, size: int) -> None:
         model = _load_model(_gymnasium_assets() / self.model_file)
@@ -81,8 +82,10 @@ class Runner(MujocoRobot):
         while self._cameras:
             self._cameras.popitem()[1].close()
 
-    @abstractmethod
-    def _start_velocity(self, rng: np.random.Generator, count: int) -> np.ndarray: ...
+    def _start_velocity(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        if self.gaussian_start:
+            return self.reset_noise * rng.standard_normal(count)
+        return rng.uniform(-self.reset_noise, self.reset_noise, count)
 
     @abstractmethod
     def _judge(self, speed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -145,9 +148,7 @@ class HalfCheetah(PlanarRunner):
     substeps = 5
     control_cost = 0.1
     reset_noise = 0.1
-
-    def _start_velocity(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        return self.reset_noise * rng.standard_normal(count)
+    gaussian_start = True
 
     def _judge(self, speed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return speed, np.zeros(self.size, bool)
@@ -190,9 +191,6 @@ class UprightRunner(PlanarRunner):
 
     @abstractmethod
     def _is_up(self, height: np.ndarray, lean: np.ndarray) -> np.ndarray: ...
-
-    def _start_velocity(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        return rng.uniform(-self.reset_noise, self.reset_noise, count)
 
     def _judge(self, speed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         up = self._is_up(self.qpos[:, 1], np.abs(self.qpos[:, 2]))

@@ -71,9 +71,7 @@ class Ant(SpatialRunner):
     control_cost = 0.5
     reset_noise = 0.1
     derived_size = 78
-
-    def _start_velocity(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        return self.reset_noise * rng.standard_normal(count)
+    gaussian_start = True
 
     def _read(self, model: mujoco.MjModel, data: mujoco.MjData) -> tuple[float, np.ndarray, float]:
         forces = np.minimum(np.maximum(data.cfrc_ext[1:].ravel(), -1), 1)
@@ -90,9 +88,6 @@ class Humanoid(SpatialRunner):
     control_cost = 0.1
     reset_noise = 0.01
     derived_size = 303
-
-    def _start_velocity(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        return rng.uniform(-self.reset_noise, self.reset_noise, count)
 
     def _read(self, model: mujoco.MjModel, data: mujoco.MjData) -> tuple[float, np.ndarray, float]:
         forces, masses = data.cfrc_ext[1:].ravel(), model.body_mass

@@ -38,9 +38,9 @@ def keep_modules(values: Mapping[str, Any], run_dir: Path) -> None:
 @contextmanager
 def honouring_trust(words: Sequence[str]) -> Iterator[list[str]]:
     """A command's words without `trust_code`, which is applied to each run that they name."""
-    from greenroom.config.overrides import parse_override  # `load_policy` is spared Hydra
+    from greenroom.config.overrides import key_of, parse_override  # `load_policy` is spared Hydra
 
-    given = {word: word.lstrip("+").partition("=")[0] for word in words}
+    given = {word: key_of(word) for word in words}
     trusts = [parse_override(word)[1] for word, key in given.items() if key == _TRUST]
     if trusts and not isinstance(trusts[-1], bool):
         raise InputError(f"{_TRUST}={trusts[-1]}: it should be true or false.")

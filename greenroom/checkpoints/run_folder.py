@@ -41,6 +41,18 @@ def _is_unused(path: Path) -> bool:
     return {p.name for p in path.iterdir() if p.suffix != ".partial"} <= {_LOCK, _IDENTITY}
 
 
+def read_summary(run_dir: Path) -> dict[str, Any]:
+    try:
+        return json.loads((run_dir / "summary.json").read_bytes())
+    except (OSError, ValueError):
+        return {}
+
+
+def is_finished(run_dir: Path) -> bool:
+    """A run that missed its eval.target has `failed`, and has nothing more to do either."""
+    return read_summary(run_dir).get("status") in ("success", "failed")
+
+
 def moved(values: Mapping[str, Any], run_dir: Path) -> dict[str, Any]:
     """A stored config, with the paths into its stages and models following the run to `run_dir`."""
     before = f"{values.get('run_dir')}/"
@@ -146,10 +158,7 @@ class RunFolder:
         write_durably(self.path / CONFIG, text.encode())
 
     def read_summary(self) -> dict[str, Any]:
-        try:
-            return json.loads((self.path / "summary.json").read_bytes())
-        except (OSError, ValueError):
-            return {}
+        return read_summary(self.path)
 
     def new_summary(self) -> dict[str, Any]:
         identity = {"run_id": self.run_id, "run_dir": str(self.path)}

@@ -37,6 +37,7 @@ from actors.robot.output import check_output
 from actors.robot.settings import AttachSettings
 from greenroom.attach.inspection import Inspection, inspect
 from greenroom.attach.settings import read_settings
+from greenroom.config.overrides import key_of
 from robots.checks.device import check_cameras, check_robot
 from robots.checks.zeros import check_zeros, readings_now
 from robots.errors import InputError
@@ -47,7 +48,7 @@ _USUAL_ROBOT = "robot=so101"  # which has the zero of its own recordings, and of
 
 
 def main(arguments: list[str]) -> None:
-    keys = {word.lstrip("+").partition("=")[0] for word in arguments}
+    keys = {key_of(word) for word in arguments}
     only_data = "dataset" in keys and keys.isdisjoint({"robot", "checkpoint", "link.address"})
     settings = read_settings([_USUAL_ROBOT, *arguments] if only_data else arguments)
     has_a_policy = settings.checkpoint or settings.link.address

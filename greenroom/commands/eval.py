@@ -32,7 +32,7 @@ from typing import Any
 
 from greenroom.checkpoints.loading import load_saved_policy
 from greenroom.checkpoints.policy_changes import policy_words
-from greenroom.config.overrides import parse_arguments
+from greenroom.config.overrides import key_of, parse_arguments
 from greenroom.config.schema import Count
 from greenroom.run.scoring import Showing, checked_plan, play
 from replay.datasets.settings import DataSettings
@@ -61,7 +61,7 @@ class EvalArguments:
 
 def main(arguments: list[str]) -> None:
     def section(word: str) -> str:
-        return word.lstrip("+").partition("=")[0].partition(".")[0]
+        return key_of(word).partition(".")[0]
 
     ignored = ("robot", "policy", "cluster")  # where it runs changes no score
     settings = parse_arguments(EvalArguments, [w for w in arguments if section(w) not in ignored])

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from greenroom.config.compose import composed_files, is_group
+from greenroom.config.overrides import key_of
 from greenroom.config.staging import BUILT_IN
 from greenroom.config.yaml_file import read_yaml
 from robots.errors import InputError
@@ -38,7 +39,7 @@ def _places(overrides: Sequence[str], config_dirs: Sequence[Path], primary: str)
             for key, line in read_yaml(path).lines.items():
                 whole = re.sub(r"^for_learner\.\w+\.", "", f"{section}.{key}".lstrip("."))
                 places[whole] = f"{name}, line {line}"
-    typed = [word.lstrip("+").partition("=")[0] for word in overrides]
+    typed = [key_of(word) for word in overrides]
     replaced = tuple(f"{key}." for key in typed if not is_group(key))
     return {key: place for key, place in places.items() if not f"{key}.".startswith(replaced)}
 

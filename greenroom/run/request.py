@@ -10,7 +10,13 @@ from greenroom.checkpoints.kept_models import with_models_kept
 from greenroom.checkpoints.kept_modules import keep_modules
 from greenroom.checkpoints.loading import Origin, SavedPolicy, is_checkpoint, load_saved_policy
 from greenroom.checkpoints.policy_changes import PolicyChanges
-from greenroom.checkpoints.run_folder import RunFolder, default_run_dir, is_run, require_unused
+from greenroom.checkpoints.run_folder import (
+    RunFolder,
+    default_run_dir,
+    is_finished,
+    is_run,
+    require_unused,
+)
 from greenroom.checkpoints.run_state import RunState
 from greenroom.checkpoints.store import CheckpointStore
 from greenroom.config.classifier import ClassifierConfig
@@ -285,10 +291,9 @@ def _result_of(stage: Stage) -> Path:
 
 
 def _finished(stage: Stage) -> bool:
-    """A run that missed its eval.target has `failed`, and has nothing more to do either."""
     if isinstance(stage, ClassifierConfig):
         return is_trained(stage)
     if not is_run(stage.run_dir):
         return False
     with closing(RunFolder.open(stage.run_dir)) as folder:
-        return folder.read_summary().get("status") in ("success", "failed")
+        return is_finished(folder.path)

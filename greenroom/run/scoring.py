@@ -15,7 +15,7 @@ from greenroom.checkpoints.loading import SavedPolicy
 from greenroom.config.compose import compose, resolved
 from greenroom.config.curriculum import without_curriculum
 from greenroom.config.marginal import MarginalSettings
-from greenroom.config.overrides import with_overrides
+from greenroom.config.overrides import key_of, with_overrides
 from greenroom.config.recipes import checked_section
 from greenroom.config.schema import EvalSettings
 from greenroom.config.tasks import to_tasks
@@ -76,7 +76,7 @@ def _plan(saved: SavedPolicy, overrides: Sequence[str], showing: Showing) -> Eva
         stored["robot"] = compose(chosen)["robot"]
     values = copy.deepcopy({key: stored[key] for key in ("seed", "eval", "tasks", "robot")})
     values["eval"]["device"] = "cpu"  # this need not be the machine that it trained on
-    keys = {word.lstrip("+").partition("=")[0] for word in overrides} - {"tasks.shots"}
+    keys = {key_of(word) for word in overrides} - {"tasks.shots"}
     if asked := any(key.startswith("tasks") for key in keys):
         values["tasks"]["earlier"] = []  # the tasks that were asked for, and no others
     plain = resolved(with_overrides(values, [word for word in overrides if word not in chosen]))

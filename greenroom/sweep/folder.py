@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
@@ -49,12 +48,6 @@ class SweepFolder:
 
     def close(self) -> None:
         self._lock.close()
-
-    def summary(self, run: SweptRun) -> dict[str, Any]:
-        try:
-            return json.loads((self.path / run.folder / "summary.json").read_bytes())
-        except (OSError, ValueError):
-            return {}
 
     def scores(self, run: SweptRun, metric: str) -> dict[int, float]:
         """Of its evaluations so far, by step."""

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import yaml
 
-from greenroom.checkpoints.run_folder import CONFIG, is_run
+from greenroom.checkpoints.run_folder import CONFIG, is_finished, is_run
 from greenroom.cluster.interruption import Interruption
 from greenroom.cluster.opening import shared_ray
 from greenroom.cluster.slot import Slot
@@ -150,8 +150,7 @@ class Sweep:
         return self._folder.scores(run, self._config.eval.metric)
 
     def _is_finished(self, run: SweptRun) -> bool:
-        """A run that missed its eval.target has `failed`, and has nothing more to do either."""
-        return self._folder.summary(run).get("status") in ("success", "failed")
+        return is_finished(self._folder.path / run.folder)
 
     def _is_due(self, run: SweptRun) -> bool:
         if run.stopped_early or not self._is_finished(run):

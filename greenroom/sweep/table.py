@@ -2,6 +2,7 @@
 
 import math
 
+from greenroom.checkpoints.run_folder import read_summary
 from greenroom.config.schema import EvalSettings
 from greenroom.sweep.folder import SweepFolder, differing_keys, label
 
@@ -10,7 +11,7 @@ def table(folder: SweepFolder, scoring: EvalSettings) -> str:
     runs, ranked = folder.record.runs, []
     keys, sign = differing_keys(runs), -1 if scoring.better == "higher" else 1
     for run in runs:
-        summary, scores = folder.summary(run), folder.scores(run, scoring.metric)
+        summary, scores = read_summary(folder.path / run.folder), folder.scores(run, scoring.metric)
         score = scores[max(scores)] if scores else None
         status = "stopped early" if run.stopped_early else summary.get("status", "not begun")
         cells = [run.folder, label(run, keys), status, f"{summary.get('steps', 0):,}"]
