@@ -25,15 +25,16 @@ def train(overrides: Sequence[str], config_dirs: Sequence[str | Path] = ()) -> d
     _require_own_packages()
     from unittest import mock
 
-    from greenroom.checkpoints.kept_modules import honouring_trust
-    from greenroom.cli import show_log
-    from greenroom.run import training
-
     if isinstance(overrides, str):
         raise TypeError(f"overrides must be a list of words, such as {overrides.split()}.")
-    show_log()
-    with mock.patch.dict(os.environ), honouring_trust(overrides) as words:
-        return training.train(words, [Path(folder) for folder in config_dirs])
+    with mock.patch.dict(os.environ):  # around the imports too, since Gymnasium's sets a variable
+        from greenroom.checkpoints.kept_modules import honouring_trust
+        from greenroom.cli import show_log
+        from greenroom.run import training
+
+        show_log()
+        with honouring_trust(overrides) as words:
+            return training.train(words, [Path(folder) for folder in config_dirs])
 
 
 def load_policy(
