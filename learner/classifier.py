@@ -18,7 +18,7 @@ type Marked = tuple[Dataset, int, bool]  # an episode's dataset, its place there
 _LAST_FRAMES = 4  # of a success, which are taken to show it
 _EARLY_SHARE = 0.25  # of a success, which is taken not to
 _OTHER_FRAMES = 12  # spread over that share, or over the whole of a failure
-_WEIGHT_DECAY = 1e-2
+_WEIGHT_DECAY = 5e-5  # for each feature, since many of them could learn wrong labels by heart
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,7 @@ def _regress(features: Tensor, labels: Tensor, weights: Tensor) -> tuple[Tensor,
     def loss() -> Tensor:
         solver.zero_grad()
         total = binary_cross_entropy_with_logits(standard @ weight + bias, labels, balance)
-        total = total + _WEIGHT_DECAY / 2 * weight.square().sum()
+        total = total + _WEIGHT_DECAY * len(weight) / 2 * weight.square().sum()
         total.backward()
         return total
 

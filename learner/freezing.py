@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from learner.feature_cache import FeatureCache, Features
+from policies.dense_convolution import DenseWhenSmall
 from policies.policy import Policy
 from robots.errors import InputError
 
@@ -28,31 +28,10 @@ def freeze(policy: Policy, patterns: Sequence[str]) -> list[str]:
     for name in chosen:
         for module in policy.get_submodule(name).requires_grad_(False).eval().modules():
             if type(module) is nn.Conv2d:
-                DenseWhenSmall(module)
+                DenseWhenSmall(module, cells=math.prod(module.kernel_size))
     if not any(parameter.requires_grad for parameter in policy.parameters()):
         raise InputError(f"learner.frozen={list(patterns)} leaves nothing to learn.")
     return chosen
-
-
-class DenseWhenSmall:
-    """A frozen convolution's `forward`. On a map that is no larger than its kernel, most of its
-    products are with padding, and one matrix does the rest several times as fast."""
-
-    def __init__(self, layer: nn.Conv2d) -> None:
-        self._layer, self._forward = layer, layer.forward
-        self._dense: dict[torch.Size, tuple[Tensor, Tensor]] = {}
-        vars(layer)["forward"] = self
-
-    def __call__(self, x: Tensor) -> Tensor:
-        if x.shape[2:].numel() > math.prod(self._layer.kernel_size) or self._layer.groups > 1:
-            return self._forward(x)
-        if (shape := x.shape[1:]) not in self._dense:
-            with torch.no_grad(), torch.autocast(x.device.type, enabled=False):
-                basis = torch.eye(shape.numel(), device=x.device).unflatten(1, shape)
-                at_zero = self._forward(0 * basis[:1])
-                self._dense[shape] = (self._forward(basis) - at_zero).flatten(1), at_zero
-        matrix, at_zero = self._dense[shape]
-        return (x.flatten(1) @ matrix).unflatten(1, at_zero.shape[1:]) + at_zero
 
 
 class CachedForward:

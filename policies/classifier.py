@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from greenroom_link.frames import fit_frames
 from policies.classifier_file import CLASSIFIER_FILE, ClassifierCard, read_card
-from policies.image_encoders import Backbone
+from policies.image_encoders import GridBackbone
 from robots.spec import Arrays
 
 _BATCH = 64
@@ -21,7 +21,7 @@ class SuccessClassifier(nn.Module):
     def __init__(self, card: ClassifierCard, backbone_file: str | None = None) -> None:
         super().__init__()
         self.card, self.cameras = card, sorted(card.cameras)
-        self.encoder = Backbone(card.backbone, backbone_file, frozen=True, key="backbone")
+        self.encoder = GridBackbone(card.backbone, backbone_file, key="backbone")
         blank = {key: np.zeros((1, *shape), np.uint8) for key, shape in card.cameras.items()}
         self.head = nn.Linear(self.features(blank).shape[1], 1)
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from types import ModuleType
 from typing import Any, Self
 
@@ -138,15 +139,13 @@ class Backbone(nn.Module):
         planes = (images.movedim(-1, -3).flatten(0, -4).float() - self.mean) / self.std
         if self._size:
             planes = functional.interpolate(planes, self._size, mode="bilinear")
+        return self._encoded(planes).reshape(images.shape[0], -1)
+
+    def _encoded(self, planes: Tensor) -> Tensor:
         found = self.backbone.forward_features(planes)
         if found.dim() == 4 and getattr(self.backbone, "output_fmt", "NCHW") == "NCHW":
-            # A coarse grid stays, since a robot needs to know where things are.
-            found = functional.avg_pool2d(
-                found, [-(-side // _FINAL_SIDE) for side in found.shape[2:]]
-            )
-        else:
-            found = self.backbone.forward_head(found, pre_logits=True)
-        return found.reshape(images.shape[0], -1)
+            return _coarse(found)
+        return self.backbone.forward_head(found, pre_logits=True)
 
     def _create(self, pretrained: bool) -> Any:
         timm, name, file, key = _timm(self._key), self._name, self._file, self._key
@@ -161,6 +160,24 @@ class Backbone(nn.Module):
         except Exception as error:  # timm, the Hub's client and safetensors each have their own
             remedy = "" if file else f" Without a connection, give {key}_file=PATH."
             raise InputError(f"{key}={name} cannot be loaded: {error}{remedy}") from error
+
+
+class GridBackbone(Backbone):
+    """Stops at the last stage whose map is still a grid. A small picture's later ones are a cell
+    or two, which say what it shows and hardly where."""
+
+    def __init__(self, name: str, file: str | None, key: str) -> None:
+        super().__init__(name, file, frozen=True, key=key)
+        if not hasattr(self.backbone, "forward_intermediates"):
+            raise InputError(f"timm does not give the stages of {key}={name}. Choose another.")
+        self._stages: dict[torch.Size, int] = {}
+
+    def _encoded(self, planes: Tensor) -> Tensor:
+        maps = partial(self.backbone.forward_intermediates, intermediates_only=True)
+        if (size := planes.shape[2:]) not in self._stages:
+            grids = [min(found.shape[2:]) >= _FINAL_SIDE for found in maps(planes[:1])]
+            self._stages[size] = max(sum(grids) - 1, 0)
+        return _coarse(maps(planes, indices=[self._stages[size]], stop_early=True)[0])
 
 
 class PretrainedEncoder(Backbone):
@@ -180,6 +197,11 @@ def load_pretrained(network: nn.Module) -> None:
     for module in network.modules():
         if isinstance(module, PretrainedEncoder):
             module.load()
+
+
+def _coarse(maps: Tensor) -> Tensor:
+    """A grid stays, since a robot needs to know where things are."""
+    return functional.avg_pool2d(maps, [-(-side // _FINAL_SIDE) for side in maps.shape[2:]])
 
 
 def _timm(key: str) -> ModuleType:

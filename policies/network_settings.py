@@ -128,7 +128,8 @@ class FrozenBase:
         """The frozen policy, out of the whole one's weights."""
         own = {k.removeprefix("base."): v for k, v in weights.items() if k.startswith("base.")}
         spec, recipe = RobotSpec.from_json(self.base_spec), Recipe.from_json(self.base)
-        return Snapshot(0, own, spec, recipe, tuple(self.base_inputs), self.base_numpy_predictor)
+        inputs, everything = tuple(self.base_inputs), ("",)
+        return Snapshot(0, own, spec, recipe, inputs, self.base_numpy_predictor, frozen=everything)
 
 
 @dataclass(frozen=True, kw_only=True)

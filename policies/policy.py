@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from policies.core import require_declared_memory
+from policies.dense_convolution import DenseWhenSmall
 from policies.distributions import Distribution
 from policies.predictor import OPTIONAL_INPUTS, Network, Prediction, Predictor, Rng
 from policies.snapshot import Snapshot
@@ -189,7 +190,8 @@ def restore_policy(snapshot: Snapshot) -> Policy:
 def evaluating(network: nn.Module) -> Iterator[None]:
     """As the actors run it: with no dropout."""
     training = [module for module in network.modules() if module.training]
-    network.eval()
+    if training:
+        network.eval()
     yield
     for module in training:  # not `train()`, which would wake what a user has frozen
         module.training = True
@@ -248,6 +250,10 @@ class TorchModel:
     def __init__(self, snapshot: Snapshot, device: str, threads: int | None) -> None:
         self._policy = restore_policy(snapshot).to(usable_device(device)).eval()
         self._loaded, self._threads = snapshot, threads
+        for name, layer in self._policy.named_modules():
+            if type(layer) is nn.Conv2d and f"{name}.weight".startswith(snapshot.frozen):
+                # For one robot the time goes on reading weights, and a larger map's are too many.
+                DenseWhenSmall(layer, cells=4)
 
     def load(self, snapshot: Snapshot) -> Predictor:
         if snapshot is not self._loaded:

@@ -149,7 +149,8 @@ class LeRobotPolicy(Policy):
         """From a fresh start, and with the same random numbers each time."""
         forked = torch.random.fork_rng(devices=[device] if device.type == "cuda" else [])
         with torch.no_grad(), evaluating(self.model), forked:
-            torch.manual_seed(0)
+            # Seeding every kind of device takes a millisecond.
+            (torch.default_generator if device.type == "cpu" else torch).manual_seed(0)
             for part in (self.model, *self._pipelines()):
                 part.reset()
             yield

@@ -7,11 +7,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import safetensors.numpy
+import torch
 
 from greenroom import cli
 from learner.annotators import ClassifierRewards
 from policies.classifier import SuccessClassifier
 from policies.classifier_file import CLASSIFIER_FILE, read_card
+from policies.image_encoders import GridBackbone
 from replay.datasets.demonstrations import load_demonstrations
 from replay.datasets.settings import DataSettings
 from replay.datasets.writer import write_dataset
@@ -122,3 +124,9 @@ def test_it_is_never_overwritten(classifier, marked, tmp_path, capsys):
     copy = shutil.copytree(classifier, tmp_path / "copy")
     assert cli.run(["classifier", f"data.paths=[{marked}]", f"output={copy}"]) == cli.BAD_INPUT
     assert "never overwritten" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("side", "channels"), [(32, 128), (64, 256), (128, 512)])
+def test_it_reads_the_last_stage_that_is_still_a_grid(side, channels):
+    encoder = GridBackbone("resnet18", None, "backbone")
+    assert encoder.features(torch.zeros(2, side, side, 3)).shape == (2, channels * 4 * 4)
