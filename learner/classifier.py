@@ -18,7 +18,7 @@ type Marked = tuple[Dataset, int, bool]  # an episode's dataset, its place there
 _LAST_FRAMES = 4  # of a success, which are taken to show it
 _EARLY_SHARE = 0.25  # of a success, which is taken not to
 _OTHER_FRAMES = 12  # spread over that share, or over the whole of a failure
-_WEIGHT_DECAY = 5e-5  # for each feature, since many of them could learn wrong labels by heart
+_WEIGHT_DECAY = 1e-4  # for each feature, since many of them could learn wrong labels by heart
 
 
 @dataclass(frozen=True)
