@@ -51,18 +51,18 @@ class Adam(nn.Module):
     def step(self, rate: float) -> None:
         """Apply the gradient that has built up, then clear it."""
         self.gather()
-        gradient, (beta1, beta2) = self.gradient, self.betas
-        if self.max_norm is not None:
-            norm = float(torch.linalg.vector_norm(gradient))
-            if norm > self.max_norm:
-                gradient.mul_(self.max_norm / norm)
-        steps = int(self.steps.add_(1))
+        (beta1, beta2), steps = self.betas, int(self.steps) + 1
+        self.steps.fill_(steps)
         correction = math.sqrt(1 - beta2**steps)
         size, kept = rate * correction / (1 - beta1**steps), 1 - rate * self.weight_decay
         self._move(size, self.epsilon * correction, kept)
 
     def _move(self, size: float, epsilon: float, kept: float) -> None:
         gradient, (beta1, beta2) = self.gradient, self.betas
+        if self.max_norm is not None:
+            norm = float(torch.linalg.vector_norm(gradient))
+            if norm > self.max_norm:
+                gradient.mul_(self.max_norm / norm)
         self.mean.lerp_(gradient, 1 - beta1)
         self.square.mul_(beta2).addcmul_(gradient, gradient, value=1 - beta2)
         if self.weight_decay:  # decoupled, as in AdamW

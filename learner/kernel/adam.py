@@ -1,5 +1,8 @@
 """Adam's step on a CPU as one compiled pass, where torch makes seven."""
 
+import math
+
+import numba
 import numpy as np
 import torch
 
@@ -12,8 +15,8 @@ _NEGLIGIBLE = np.float32(1e-30)  # a dead unit's moments would end as subnormals
 class CompiledAdam(Adam):
     def _move(self, size: float, epsilon: float, kept: float) -> None:
         weights, gradient, mean, square = self.weights, self.gradient, self.mean, self.square
-        rates = map(np.float32, (*(1 - beta for beta in self.betas), size, epsilon, kept))
-        _move(weights.numpy(), gradient.numpy(), mean.numpy(), square.numpy(), *rates)
+        arrays = weights.numpy(), gradient.numpy(), mean.numpy(), square.numpy()
+        _move(*arrays, *self.betas, self.max_norm or math.inf, size, epsilon, kept)
 
 
 def adam_for(device: torch.device) -> type[Adam]:
@@ -26,16 +29,30 @@ def _move(
     gradient: np.ndarray,
     mean: np.ndarray,
     square: np.ndarray,
-    mean_share: np.float32,
-    square_share: np.float32,
-    size: np.float32,
-    epsilon: np.float32,
-    kept: np.float32,
+    beta1: float,
+    beta2: float,
+    max_norm: float,
+    size: float,
+    epsilon: float,
+    kept: float,
 ) -> None:
+    norm = _norm(gradient) if max_norm < math.inf else 0.0
+    scale = np.float32(max_norm / norm if norm > max_norm else 1)
+    mean_share, square_share = np.float32(1 - beta1), np.float32(1 - beta2)
+    step, floor, keep = np.float32(size), np.float32(epsilon), np.float32(kept)
     for i in range(len(weights)):
-        first = mean[i] + mean_share * (gradient[i] - mean[i])
-        second = square[i] + square_share * (gradient[i] * gradient[i] - square[i])
-        weights[i] = kept * weights[i] - size * first / (np.sqrt(second) + epsilon)
+        clipped = scale * gradient[i]
+        first = mean[i] + mean_share * (clipped - mean[i])
+        second = square[i] + square_share * (clipped * clipped - square[i])
+        weights[i] = keep * weights[i] - step * first / (np.sqrt(second) + floor)
         mean[i] = np.float32(0) if abs(first) < _NEGLIGIBLE else first
         square[i] = np.float32(0) if second < _NEGLIGIBLE else second
         gradient[i] = 0
+
+
+@numba.njit(cache=True, fastmath={"reassoc"})  # so that the sum is taken in a register's lanes
+def _norm(values: np.ndarray) -> float:
+    squares = np.float32(0)
+    for i in range(len(values)):
+        squares += values[i] * values[i]
+    return math.sqrt(squares)

@@ -7,8 +7,8 @@ import torch
 from torch import nn
 from torch.nn.functional import unfold
 
-from learner.kernel.blocks import empty, summed
-from learner.kernel.lanes import BLOCK, compiled, lanes
+from learner.kernel.blocks import empty, in_blocks, summed
+from learner.kernel.lanes import BLOCK, byte_of, compiled, lanes
 from learner.kernel.mlp import (
     RELU,
     TANH,
@@ -54,7 +54,7 @@ class CompiledConvolutions:
         self._gradients = [shared(p.grad).reshape(-1) for p in encoder.parameters()]
 
     def forward(self, pictures: np.ndarray, rows: np.ndarray) -> Pass:
-        """Of those rows of uint8 `[N, values]`. The last array is the features."""
+        """Of those rows of `in_words`. The last array is the features."""
         return tuple(_forward(*self._network, pictures, rows))
 
     def gradients(self, made: Pass, delta: np.ndarray) -> list[np.ndarray]:
@@ -63,6 +63,12 @@ class CompiledConvolutions:
     def accumulate(self, found: list[np.ndarray]) -> None:
         for gradient, more in zip(self._gradients, found, strict=True):
             gradient += more
+
+
+def in_words(pictures: np.ndarray) -> np.ndarray:
+    """uint8 `[N, values]` as four to a word, which are a quarter as many to turn into blocks."""
+    spare = -pictures.shape[1] % 4
+    return (np.pad(pictures, ((0, 0), (0, spare))) if spare else pictures).view(np.float32)
 
 
 def _numbered(*shape: int) -> torch.Tensor:
@@ -126,18 +132,12 @@ def _backward(
 @compiled
 def _first_patches(pictures: np.ndarray, rows: np.ndarray, table: np.ndarray) -> np.ndarray:
     """They have no padding, and go from -1 to 1."""
-    blocks, order = -(-len(rows) // BLOCK), table.ravel()
-    result = empty(blocks, len(order))
-    turned = np.zeros((pictures.shape[1], BLOCK), np.uint8)  # small enough for the nearest cache
-    for block in range(blocks):
-        for lane in range(min(BLOCK, len(rows) - block * BLOCK)):
-            picture = pictures[rows[block * BLOCK + lane]]
-            for i in range(len(picture)):
-                turned[i, lane] = picture[i]
+    words, order = lanes(in_blocks(pictures, rows)), table.ravel()
+    result = empty(len(words), len(order))
+    y = lanes(result)
+    for block in range(len(y)):
         for n in range(len(order)):
-            values, scaled = turned[np.uint32(order[n])], result[block, n]
-            for lane in range(BLOCK):
-                scaled[lane] = np.float32(values[lane]) * np.float32(1 / 127.5) - np.float32(1)
+            y[block, n] = byte_of(words[block, order[n] >> 2], order[n] & 3) * (1 / 127.5) - 1
     return result.reshape(-1, table.shape[1], BLOCK)
 
 

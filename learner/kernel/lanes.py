@@ -111,6 +111,20 @@ def totals(_: Any, several: types.UniTuple) -> Any:
     return types.UniTuple(types.float32, len(several))(several), emit
 
 
+@intrinsic
+def byte_of(_: Any, words: Lanes, place: types.Integer) -> Any:
+    """As a number, the byte at that place, 0 to 3, in the memory of each lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, given: Any) -> ir.Value:
+        zeros = integers(words.count, 0)
+        first = builder.insert_element(zeros, given[1], ir.IntType(32)(0))
+        shift = builder.shl(builder.shuffle_vector(first, first, zeros), integers(words.count, 3))
+        shifted = builder.lshr(builder.bitcast(given[0], zeros.type), shift)
+        return builder.sitofp(builder.and_(shifted, integers(words.count, 255)), given[0].type)
+
+    return words(words, types.int32), emit
+
+
 def total(value: Any) -> Any:
     """The sum over the lanes."""
     raise NotImplementedError("only in compiled code")

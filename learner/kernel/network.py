@@ -6,7 +6,7 @@ import numpy as np
 from torch import nn
 
 from learner.kernel.blocks import in_blocks
-from learner.kernel.convolutions import CompiledConvolutions
+from learner.kernel.convolutions import CompiledConvolutions, in_words
 from learner.kernel.mlp import CompiledMlp, Pass
 from policies.encoder import Encoder
 from policies.policy import Tensors
@@ -17,7 +17,7 @@ _PIECE, _PIECE_OF_PICTURES = 512, 64  # rows whose activations fit in a core's c
 
 class Inputs(NamedTuple):
     vectors: np.ndarray  # [N, n] encoded
-    pictures: list[np.ndarray]  # [N, values] each
+    pictures: list[np.ndarray]  # [N, words] each
 
 
 class Activations(NamedTuple):
@@ -51,7 +51,9 @@ class CompiledNetwork:
         return [rows[first : first + self._piece] for first in range(0, len(rows), self._piece)]
 
     def inputs(self, observations: Tensors) -> Inputs:
-        pictures = [observations[key].flatten(1).numpy() for key in self._encoder.image_keys]
+        pictures = [
+            in_words(observations[key].flatten(1).numpy()) for key in self._encoder.image_keys
+        ]
         if not self._encoder.vector_keys:
             return Inputs(np.empty((len(pictures[0]), 0), np.float32), pictures)
         return Inputs(self._encoder.vector_features(observations).numpy(), pictures)

@@ -62,20 +62,28 @@ def _product(weight: np.ndarray, inputs: np.ndarray, in_pairs: bool) -> np.ndarr
 def _outer_product(deltas: np.ndarray, inputs: np.ndarray, in_pairs: bool) -> np.ndarray:
     outputs, width = deltas.shape[1], inputs.shape[1]
     result, d, x = np.empty((outputs, width), np.float32), registers(deltas), registers(inputs)
-    for i in range(0, width, 4):  # 4 x 3 sums and their operands fill 16 registers
+    for i in range(0, width, 4):
         j, k, m = min(i + 1, width - 1), min(i + 2, width - 1), min(i + 3, width - 1)
         for o in range(0, outputs, 3):
             p, q = min(o + 1, outputs - 1), min(o + 2, outputs - 1)
-            a = b = c = _zeros(x[0, 0, 0])
+            a = b = c = e = _zeros(x[0, 0, 0])[:3]
             for block in range(len(x)):
                 for n in range(BLOCK // REGISTER):
-                    four = x[block, i, n], x[block, j, n], x[block, k, n], x[block, m, n]
-                    a = _add(a, four, d[block, o, n], in_pairs)
-                    b = _add(b, four, d[block, p, n], in_pairs)
-                    c = _add(c, four, d[block, q, n], in_pairs)
-            result[o, i], result[o, j], result[o, k], result[o, m] = totals(a)
-            result[p, i], result[p, j], result[p, k], result[p, m] = totals(b)
-            result[q, i], result[q, j], result[q, k], result[q, m] = totals(c)
+                    # 12 sums, these three and one input at a time just fill 16 registers.
+                    three = d[block, o, n], d[block, p, n], d[block, q, n]
+                    a = _add3(a, three, x[block, i, n], in_pairs)
+                    b = _add3(b, three, x[block, j, n], in_pairs)
+                    c = _add3(c, three, x[block, k, n], in_pairs)
+                    e = _add3(e, three, x[block, m, n], in_pairs)
+            result[o, i], result[o, j], result[o, k], result[o, m] = totals(
+                (a[0], b[0], c[0], e[0])
+            )
+            result[p, i], result[p, j], result[p, k], result[p, m] = totals(
+                (a[1], b[1], c[1], e[1])
+            )
+            result[q, i], result[q, j], result[q, k], result[q, m] = totals(
+                (a[2], b[2], c[2], e[2])
+            )
     return result
 
 
@@ -83,6 +91,14 @@ def _outer_product(deltas: np.ndarray, inputs: np.ndarray, in_pairs: bool) -> np
 def _zeros(like: Any) -> Any:
     zero = like > like
     return zero, zero, zero, zero
+
+
+@inlined
+def _add3(sums: Any, factors: Any, value: Any, in_pairs: bool) -> Any:
+    (a, b, c), (e, f, g), x = sums, factors, value
+    if in_pairs:
+        return add_pairs(a, e, x), add_pairs(b, f, x), add_pairs(c, g, x)
+    return a + e * x, b + f * x, c + g * x
 
 
 @inlined
