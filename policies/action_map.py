@@ -1,10 +1,12 @@
 """From a network's own action space, around [-1, 1], to the robot's units."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from policies.repeated import Repeated
 from robots.spec import STATE, RobotSpec
 
 
@@ -48,12 +50,18 @@ class ActionMap:
 
     def apply(self, u: np.ndarray, state: np.ndarray | None) -> np.ndarray:
         """`u` is `[B, chunk, action]`; `state` is `[B, n]`."""
-        actions = self.offset + self.scale * np.minimum(np.maximum(u, -self.limit), self.limit)
+        offset, scale, least, most, low, high = self._constants(len(u))
+        actions = offset + scale * np.minimum(np.maximum(u, least), most)
         if self.joints is not None and state is not None:
             actions += state[:, None, self.joints]
         if self.whole is not None:
             actions = np.where(self.whole, np.rint(actions), actions)
-        return np.minimum(np.maximum(actions, self.low), self.high)  # faster than np.clip
+        return np.minimum(np.maximum(actions, low), high)  # faster than np.clip
+
+    @cached_property
+    def _constants(self) -> Repeated:
+        limits = -self.limit, self.limit, self.low, self.high
+        return Repeated(self.offset, self.scale, *(limit[None] for limit in limits))
 
     def invert(self, actions: np.ndarray, state: np.ndarray | None) -> np.ndarray:
         """Single actions, `[..., action]`, as the `u` that would give them if it had no limit."""

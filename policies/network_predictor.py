@@ -20,6 +20,7 @@ from policies.network_settings import (
 )
 from policies.numpy_images import numpy_encoder
 from policies.predictor import FROZEN_ACTION, Network, NumpyPredictor, Prediction, Rng
+from policies.repeated import Repeated
 from policies.snapshot import Snapshot
 from robots.spec import MEMORY, STATE, Arrays
 
@@ -47,15 +48,15 @@ class NumpyNetwork:
         }
         clip = INPUT_CLIP if settings.normalise else math.inf
         self._least, self._most = np.array(-clip, np.float32), np.array(clip, np.float32)
-        self._mean = weights["encoder.normaliser.mean"]
         variance = weights["encoder.normaliser.variance"]
         variance = np.where(variance < CONSTANT_VARIANCE, 1, variance)
-        self._scale = 1 / np.sqrt(np.maximum(variance, settings.least_std**2))
+        scale = 1 / np.sqrt(np.maximum(variance, settings.least_std**2))
+        self._moments = Repeated(weights["encoder.normaliser.mean"], scale)
         names = [name for name in weights if name.startswith("trunk.") and name.endswith("weight")]
-        self._layers = [  # a linear layer's weight is a matrix, and a layer norm's a vector
-            (weights[name].T.copy(), weights[name.replace("weight", "bias")])
-            for name in sorted(names, key=lambda name: int(name.split(".")[1]))
-        ]
+        names.sort(key=lambda name: int(name.split(".")[1]))
+        # A linear layer's weight is a matrix, and a layer norm's a vector.
+        self._weights = [weights[name].T.copy() for name in names]
+        self._biases = Repeated(*(weights[name.replace("weight", "bias")] for name in names))
         self._gru = [
             (weights[f"core.gru.weight_{side}"].T.copy(), weights[f"core.gru.bias_{side}"])
             for side in (("ih", "hh") if settings.memory else ())
@@ -63,21 +64,21 @@ class NumpyNetwork:
         self._focus = Focus.of(settings, (snapshot.spec.observations[key] for key in self._inputs))
 
     def __call__(self, observation: Arrays) -> tuple[np.ndarray, np.ndarray | None]:
-        parts = [encode(observation[key]) for key, encode in self._cameras.items()]
-        if self._inputs:
-            x = np.concatenate([observation[key] for key in self._inputs], -1, dtype=np.float32)
-            parts.insert(0, self._encoded(x).reshape(len(x), -1))
-        x, memory = np.concatenate(parts, -1) if self._cameras else parts[0], None
+        x, memory = self._vectors(observation) if self._inputs else None, None
+        if x is None or self._cameras:
+            seen = [encode(observation[key]) for key, encode in self._cameras.items()]
+            x = np.concatenate(seen if x is None else [x, *seen], -1)
         if self._gru:
             memory = self._remember(x, observation[MEMORY])
             x = np.concatenate([x, memory], -1)
-        for depth, (weight, bias) in enumerate(self._layers):
+        biases = self._biases(len(x))
+        for depth, weight in enumerate(self._weights):
             if weight.ndim == 1:
                 x -= x.mean(-1, keepdims=True)
                 x *= weight / np.sqrt(np.square(x).mean(-1, keepdims=True) + NORM_EPSILON)
             else:
                 x = (self._activation(x) if depth else x).dot(weight)
-            x += bias
+            x += biases[depth]
         return x, memory
 
     def _remember(self, x: np.ndarray, memory: np.ndarray) -> np.ndarray:
@@ -88,14 +89,18 @@ class NumpyNetwork:
         candidate = np.tanh(given[:, -size:] + gates[:, :size] * own[:, -size:])
         return candidate + gates[:, size:] * (memory - candidate)
 
-    def _encoded(self, vectors: np.ndarray) -> np.ndarray:
-        standard = self._scaled(vectors - self._mean)
-        return (
-            self._focus.features(standard, self._scaled(vectors), np) if self._focus else standard
-        )
+    def _vectors(self, observation: Arrays) -> np.ndarray:
+        """Normalised, `[B, n]`."""
+        parts = [observation[key] for key in self._inputs]
+        given = np.asarray(np.concatenate(parts, -1) if parts[1:] else parts[0], np.float32)
+        mean, scale = self._moments(*given.shape[:-1])
+        x = self._clipped((given - mean) * scale)
+        if self._focus:
+            x = self._focus.features(x, self._clipped(given * scale), np)
+        return x if x.ndim == 2 else x.reshape(len(x), -1)
 
-    def _scaled(self, vectors: np.ndarray) -> np.ndarray:
-        return np.minimum(np.maximum(vectors * self._scale, self._least), self._most)
+    def _clipped(self, x: np.ndarray) -> np.ndarray:
+        return np.minimum(np.maximum(x, self._least), self._most)
 
 
 def _under(prefix: str, weights: Mapping[str, np.ndarray]) -> Arrays:
@@ -107,20 +112,19 @@ def _sigmoid(x: np.ndarray) -> np.ndarray:
 
 
 class NumpyGaussian:
-    """`log_std` is `[action]`, whose constant is worked out once, or `[B, action]`."""
+    """`log_std` is `[action]`, whose constants are worked out once, or `[B, action]`."""
 
     def __init__(self, log_std: np.ndarray) -> None:
-        self._log_std, self._std = log_std, np.exp(log_std)
-        self._log_peak = -(log_std + _HALF_LOG_TAU).sum() if log_std.ndim == 1 else None
+        self._log_peak = np.asarray(-(log_std + _HALF_LOG_TAU).sum(-1))
+        self._halves = np.full(log_std.shape[-1], 0.5, np.float32)
+        self._std = np.exp(log_std)[..., None, :]
+        self._shared_std = Repeated(self._std) if log_std.ndim == 1 else None
 
     def sample(self, means: np.ndarray, rng: Rng) -> tuple[np.ndarray, np.ndarray]:
         """`[B, chunk, action]`, and the log-density of each row's first action."""
         noise = rng.standard_normal(means.shape, np.float32) if rng else np.zeros_like(means)
-        squares = np.square(noise[:, 0])
-        if self._log_peak is not None:
-            return means + self._std * noise, self._log_peak - 0.5 * np.add.reduce(squares, -1)
-        log_probs = -(0.5 * squares + self._log_std + _HALF_LOG_TAU).sum(-1)
-        return means + self._std[:, None] * noise, log_probs
+        std = self._shared_std(len(means))[0] if self._shared_std else self._std
+        return means + std * noise, self._log_peak - np.square(noise[:, 0]).dot(self._halves)
 
 
 def sample_categoricals(
