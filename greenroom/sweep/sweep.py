@@ -24,6 +24,7 @@ from robots.terminal import argument, say
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.25
+_WATCHING_SHARE = 0.05  # of a core, at most: a long run's log takes a while to read
 _MOST_FAILURES = 3  # in a row, and for each slot: by then the cause is hardly the runs' own
 
 
@@ -68,7 +69,7 @@ class Sweep:
                 stack.enter_context(interruption)
                 address = stack.enter_context(shared_ray(self._config))
             stack.callback(self._close_jobs)
-            numbers = self._numbers()
+            numbers, watching = self._numbers(), 0.0
             while True:
                 for index in range(self._settings.parallel):
                     free = index not in self._jobs and not interruption.requested
@@ -77,9 +78,11 @@ class Sweep:
                         self._jobs[index] = number, self._start(number, slot)
                 if not self._jobs:
                     break
-                time.sleep(_POLL_SECONDS * apart)
+                time.sleep(apart * max(_POLL_SECONDS, watching / _WATCHING_SHARE))
+                began = time.thread_time()
                 for index in list(self._jobs):
                     self._watch(index, interruption.requested)
+                watching = time.thread_time() - began
             if interruption.requested:
                 raise KeyboardInterrupt
 
@@ -156,6 +159,8 @@ class Sweep:
         if run.stopped_early or not self._is_finished(run):
             return not run.stopped_early
         budgets = [word for word in self._record.changes if key_of(word).startswith("total_")]
+        if not budgets:
+            return False
         stored = yaml.safe_load((self._folder.path / run.folder / CONFIG).read_bytes())
         return any(
             stored[key] < getattr(self._config, key) for key in map(key_of, budgets) if stored[key]
