@@ -51,8 +51,7 @@ class Adam(nn.Module):
     def step(self, rate: float) -> None:
         """Apply the gradient that has built up, then clear it."""
         self.gather()
-        (beta1, beta2), steps = self.betas, int(self.steps) + 1
-        self.steps.fill_(steps)
+        (beta1, beta2), steps = self.betas, int(self.steps.add_(1))
         correction = math.sqrt(1 - beta2**steps)
         size, kept = rate * correction / (1 - beta1**steps), 1 - rate * self.weight_decay
         self._move(size, self.epsilon * correction, kept)
