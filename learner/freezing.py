@@ -1,6 +1,5 @@
 """`learner.frozen`: parts of a policy that cloning leaves as they are."""
 
-import math
 from collections import OrderedDict
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -28,7 +27,7 @@ def freeze(policy: Policy, patterns: Sequence[str]) -> list[str]:
     for name in chosen:
         for module in policy.get_submodule(name).requires_grad_(False).eval().modules():
             if type(module) is nn.Conv2d:
-                DenseWhenSmall(module, cells=math.prod(module.kernel_size))
+                DenseWhenSmall(module)
     if not any(parameter.requires_grad for parameter in policy.parameters()):
         raise InputError(f"learner.frozen={list(patterns)} leaves nothing to learn.")
     return chosen

@@ -1,14 +1,18 @@
 """A frozen convolution on a small map, most of whose products are with padding."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
 
 class DenseWhenSmall:
-    """Takes the place of a layer's `forward`. For maps of up to `cells` it is one matrix."""
+    """Takes the place of a layer's `forward`. A map with no more cells than the kernel, and than
+    `cells`, goes through one matrix."""
 
-    def __init__(self, layer: nn.Conv2d, cells: int) -> None:
-        self._layer, self._forward, self._cells = layer, layer.forward, cells
+    def __init__(self, layer: nn.Conv2d, cells: float = math.inf) -> None:
+        self._layer, self._forward = layer, layer.forward
+        self._cells = min(cells, math.prod(layer.kernel_size))
         self._dense: dict[torch.Size, tuple[Tensor, Tensor]] = {}
         vars(layer)["forward"] = self
 

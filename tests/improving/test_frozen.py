@@ -36,7 +36,7 @@ def test_a_frozen_convolution_gives_what_it_gave(size, stride):
     torch.manual_seed(0)
     layer, x = torch.nn.Conv2d(4, 6, 3, stride, 1), torch.randn(7, 4, *size)
     wanted = layer(x)
-    torch.testing.assert_close(DenseWhenSmall(layer, cells=9)(x), wanted)
+    torch.testing.assert_close(DenseWhenSmall(layer)(x), wanted)
 
 
 @pytest.fixture(scope="module")
