@@ -168,7 +168,7 @@ def _headline(run: RunRecord) -> Text:
         when = f"{datetime.fromisoformat(run.time).astimezone():%Y-%m-%d %H:%M}"
     parts = [
         _text(run.run_id, "bold"),
-        _text(Path(run.run_dir).name),
+        _text(run.name),
         _text(when, "dim"),
         _text(run.status, _COLOURS.get(run.status, "")),
         _text(score_text(run.score)),

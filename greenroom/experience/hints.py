@@ -5,7 +5,6 @@ import math
 import re
 from collections.abc import Callable
 from operator import attrgetter
-from pathlib import Path
 
 from greenroom.experience.history import History, setting_words
 from greenroom.experience.lessons import UNEVENTFUL
@@ -16,6 +15,7 @@ _CANDIDATES = 50  # enough to find three that say different things
 # Being stopped or killed says more of the day than of the settings.
 _WEIGHT_OF_STATUS = {"error": 1, "failed": 1, "stopped": -1, "killed": -1}
 _FIGURES = re.compile(r"[-\d.,]+")
+_OF_ALGORITHM = re.compile(r"(learner|replay)\.(?!_target_)")
 _problem = attrgetter("robot", "tasks", "test_tasks")
 
 
@@ -106,11 +106,13 @@ def _gist(run: RunRecord, history: History) -> tuple[str, ...]:
 
 def _describe(run: RunRecord, new: RunRecord, history: History) -> str:
     words = sorted(setting_words(run), key=setting_words(new).__contains__)  # differences first
+    if run.algorithm != new.algorithm:  # then every key of its learner differs, and says little
+        words = [word for word in words if not _OF_ALGORITHM.match(word)]
     words = [word if len(word) <= 60 else f"{word[:57]}..." for word in words]
     settings = " ".join(words[:6]) + (f" and {len(words) - 6} more" if len(words) > 6 else "")
     facts = [run.status if run.status != "success" else "", score_text(run.score)]
     parts = [
-        f"{Path(run.run_dir).name} ({', '.join(fact for fact in facts if fact) or run.status})",
+        f"{run.name} ({', '.join(fact for fact in facts if fact) or run.status})",
         f"with {settings}." if settings else "with its defaults.",
         run.lesson if run.lesson != UNEVENTFUL else None,
         *(f"Note: {note}" for note in history.notes.get(run.run_id, [])[-3:]),

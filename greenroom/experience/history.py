@@ -1,7 +1,5 @@
 """What a ledger says now: each run's latest record, and questions to ask of them."""
 
-from pathlib import Path
-
 import msgspec
 from msgspec.structs import force_setattr
 
@@ -68,7 +66,7 @@ class History:
         if fitting:
             ids = ", ".join(run.run_id for run in fitting[-10:])
             raise InputError(f"run={name} fits {len(fitting)} runs. Give one id, such as: {ids}.")
-        names = {known for run in runs[-1000:] for known in (run.run_id, Path(run.run_dir).name)}
+        names = {known for run in runs[-1000:] for known in (run.run_id, run.name)}
         raise InputError(f"The ledger has no run '{name}'. {suggest(name, names)}")
 
     def _searchable(self, run: RunRecord) -> str:

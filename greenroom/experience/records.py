@@ -6,6 +6,7 @@ garbage collector from walking them over and over, which made long ledgers slowe
 """
 
 from datetime import UTC, datetime
+from pathlib import PurePath
 from typing import Any, Literal
 
 import msgspec
@@ -66,6 +67,13 @@ class RunRecord(Record, frozen=True, kw_only=True, omit_defaults=True, tag="run"
     error: str | None = None
     lesson: str | None = None
     spec: msgspec.Raw = msgspec.Raw(b"null")  # half of a line and seldom wanted, so left unparsed
+
+    @property
+    def name(self) -> str:
+        """Its folder's, after that of the sweep or the experiment that it is part of."""
+        path = PurePath(self.run_dir)
+        depth = 3 if path.parent.name == "stages" else 2 if path.name.isdecimal() else 1
+        return "/".join(path.relative_to(path.anchor).parts[-depth:])
 
     @property
     def has_ended(self) -> bool:

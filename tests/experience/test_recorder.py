@@ -7,8 +7,12 @@ import socket
 from contextlib import contextmanager
 
 import numpy as np
+import pytest
+from msgspec.structs import replace
 
 from greenroom.experience.ending import close_abandoned
+from greenroom.experience.hints import hints
+from greenroom.experience.history import History
 from greenroom.experience.ledger import Ledger
 from greenroom.experience.records import DatasetRef, RecordedScore
 
@@ -115,6 +119,27 @@ def test_hints_are_the_best_score_and_the_nearest_lessons_without_repeats(lab, c
     assert best == "Hint: Best so far: best (return 9.00) with learner.lr=0.01."
     assert "same-rate (error) with learner.lr=0.5." in nearest and "Out of memory" in nearest
     assert "short-4" in newest
+
+
+def test_a_hint_from_another_algorithm_names_it_and_not_each_of_its_settings(lab):
+    lab.finish("clone", lr=0.5)
+    history = lab.history()
+    (run,) = history.ended()
+    settings = {"learner._target_": "BC", "learner.loss": "mse", "replay.tables": {}, "seed": 3}
+    history.add(replace(run, algorithm="BC", settings=settings))
+    (hint,) = hints(history, replace(run, run_id="new"))
+    assert hint.endswith("with learner._target_=BC seed=3.")
+
+
+@pytest.mark.parametrize("name", ["reach", "rates/4", "clone/stages/teacher"])
+def test_a_run_is_named_after_its_sweep_or_experiment_and_is_found_by_that(lab, name):
+    (lab.folder / name).mkdir(parents=True)
+    lab.finish(name)
+    (run,) = lab.history().ended()
+    assert run.name == name
+    history = History()
+    history.add(replace(run, run_id="abc"))
+    assert history.find(name).run_id == "abc"
 
 
 def test_no_hint_comes_from_a_run_that_is_going_on(lab, caplog):
