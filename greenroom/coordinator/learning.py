@@ -73,6 +73,7 @@ class Learning:
         else:
             data = replay.call_bulk(ReplayService.exchange, round_index, refs, draws, most)
             serving = self._finish(data)
+            self._pacing.note(serving.updates)
             method, arguments = LearnerInterface.update, (serving.updates, step / budget)
         update = self._learners.update(method, (data.bulk, *arguments), step)
         if update.priorities:
@@ -131,11 +132,16 @@ class Pacing:
             else:
                 needed += draw.size * step
         self.most = min(config.replay.updates_per_round, max(1, room // max(1, needed)))
-        if self.most < config.replay.updates_per_round and not config.offline:
+        self._should_warn = self.most < config.replay.updates_per_round
+
+    def note(self, updates: int) -> None:
+        """Of an online round. Most never come near the limit, and so need no warning."""
+        if self._should_warn and updates >= self.most:
+            self._should_warn = False
             log.warning(
                 "A round has at most %d updates: no more batches fit in replay.round_bytes=%d.",
                 self.most,
-                room,
+                self._config.replay.round_bytes,
             )
 
     def offline_round(self, done: int) -> tuple[range, dict[str, Draw]]:

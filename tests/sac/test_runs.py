@@ -47,6 +47,12 @@ def test_the_rate_limit_sets_the_number_of_updates(finished):
     assert summary(finished)["data"]["episodes"] == 2
 
 
+@pytest.mark.parametrize(("room", "warnings"), [(1_000_000, 0), (30_000, 1)])
+def test_a_rounds_bytes_are_warned_of_once_and_only_if_they_cost_updates(tmp_path, room, warnings):
+    words = [*QUIET, "cluster=inline", "run_dir=run", *SMALL, f"replay.round_bytes={room}"]
+    assert launch(*words, cwd=tmp_path).stderr.count("no more batches fit") == warnings
+
+
 def test_a_resume_ends_with_the_same_weights(finished, tmp_path):
     run_dir = shutil.copytree(finished, tmp_path / "moved")
     result = greenroom.train([f"resume={min(run_dir.glob('checkpoints/step_*'))}"])
