@@ -50,7 +50,7 @@ from policies.lerobot.settings import LEROBOT_POLICY
 from policies.network_settings import NetworkSettings
 from replay.datasets.location import locate
 from replay.datasets.settings import HUB_PREFIX
-from robots.errors import InputError
+from robots.errors import InputError, suggest
 from robots.paths import user_path
 from robots.terminal import argument
 
@@ -224,6 +224,9 @@ def _check_stages(config: Config, made: tuple[Path, ...] = ()) -> None:
     for name, stage in stage_configs(config).items():
         with in_stage(name):
             if isinstance(stage, Config):
+                if stage.robot is None and not stage.offline:  # as a mistyped name makes one
+                    others = suggest(name, config.stages.keys() - {name})
+                    raise InputError(f"no stage of this name has a robot. {others}")
                 _check_stages(stage, made)
             elif (
                 isinstance(stage, RecordConfig)
