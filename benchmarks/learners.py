@@ -43,10 +43,11 @@ def steps_a_second(nodes: RayNodes, count: int, run_dir: Path) -> float:
     with Launch(run_dir, words, nodes.inside(0), nodes.environment) as run:
 
         def after(rounds: int) -> tuple[float, float]:
+            """When the last of them was logged. Watching closely would take the learners' time."""
             wanted = len(run.rows(_UPDATE)) + rounds
-            if (now := run.until(lambda: len(run.rows(_UPDATE)) >= wanted, 0.02)) is None:
+            if run.until(lambda: len(run.rows(_UPDATE)) >= wanted, 0.25) is None:
                 raise RuntimeError(f"The run ended:\n{run.log.read_text()}")
-            return now, run.rows(_UPDATE)[-1]["step"]
+            return (run_dir / "metrics.jsonl").stat().st_mtime, run.rows(_UPDATE)[-1]["step"]
 
         after(1)
         cores = sorted(os.sched_getaffinity(0))[:count]

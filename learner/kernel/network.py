@@ -48,7 +48,8 @@ class CompiledNetwork:
         self._piece = _PIECE_OF_PICTURES if self._cameras else _PIECE
 
     def pieces(self, rows: np.ndarray) -> list[np.ndarray]:
-        return [rows[first : first + self._piece] for first in range(0, len(rows), self._piece)]
+        """A few rows left over join the last piece, since each costs a pass over the weights."""
+        return np.split(rows, range(self._piece, len(rows) - self._piece // 4, self._piece))
 
     def inputs(self, observations: Tensors) -> Inputs:
         pictures = [
