@@ -14,7 +14,7 @@ PYTHON ?= $(or $(shell for python in $(CANDIDATES); do \
 install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt | $(UV)
-	test -x $(BIN)/python || $(UV) venv --python "$(PYTHON)" .venv
+	test -x $(BIN)/python || $(UV) venv --seed --python "$(PYTHON)" .venv
 	$(UV) pip install --python $(BIN)/python --compile-bytecode -c constraints.txt -e ".[dev]"
 	touch $@
 
