@@ -94,7 +94,8 @@ class Score:
         return {f"{prefix}/{name}": value for name, value in metrics.items() if value is not None}
 
     def __str__(self) -> str:
-        text = f"return {self.return_mean:.6g} ± {self.return_std:.3g}"
+        spread = float(f"{self.return_std:.3g}")  # 2020, and not 2.02e+03
+        text = f"return {self.return_mean:.6g} ± {spread:g}"
         if interval := self.return_ci95:
             text += f" (95% interval {interval[0]:.6g} to {interval[1]:.6g})"
         if self.success_rate is not None:
@@ -102,7 +103,8 @@ class Score:
         means = self.robot_metrics
         spoken = [name for name in means if not name.startswith(REWARD_PREFIX)]
         text += "".join(f", {name} {means[name]:.4g}" for name in spoken[:_MOST_SPOKEN_METRICS])
-        text += f" over {len(self.outcomes)} {'trials' if self.trial else 'episodes'}"
+        count = len(self.outcomes)
+        text += f" over {count} {'trial' if self.trial else 'episode'}{'s' * (count != 1)}"
         if self.trial:
             text += f"; by episode, {', '.join(f'{mean:.4g}' for mean in self.trial)}"
         by_shots = [

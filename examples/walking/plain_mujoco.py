@@ -98,4 +98,6 @@ def play(policy: str, path: str, episodes: int = 100) -> dict[str, float]:
 
 
 if __name__ == "__main__":
+    if len(sys.argv) < 3:
+        sys.exit(__doc__)
     print(json.dumps(play(sys.argv[1], sys.argv[2], *map(int, sys.argv[3:]))))
