@@ -26,10 +26,14 @@ from robots.task import Task
 log = logging.getLogger(__name__)
 
 
+def require_robot(config: Config, remedy: str) -> None:
+    if config.robot is None and not config.offline:
+        raise InputError(remedy)
+
+
 def check_robot(config: Config) -> Robot | None:
     """All that can be refused with no data and no earlier run at hand."""
-    if config.robot is None and not config.offline:
-        raise InputError("Choose an experiment with +exp=NAME, or a robot with robot=NAME.")
+    require_robot(config, "Choose an experiment with +exp=NAME, or a robot with robot=NAME.")
     tasks = config.tasks.trained + config.tasks.test
     recipe = config.robot and config.tasks.posed_to(config.robot)
     robot = try_robot(recipe, tasks, config.seed) if recipe else None

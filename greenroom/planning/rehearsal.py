@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from pathlib import Path
 
 from greenroom.config.schema import Config
 from greenroom.experience.history import History
@@ -55,9 +54,9 @@ def _on_offer(
     ancestors = history.ancestors(parent_id)
     for run in ancestors:
         if run.status != "success":
-            log.warning("%s is not rehearsed: its status is %s.", _name(run), run.status)
+            log.warning("%s is not rehearsed: its status is %s.", run.name, run.status)
         elif not (run.datasets_left or run.datasets):
-            log.warning("%s is not rehearsed: it left no data.", _name(run))
+            log.warning("%s is not rehearsed: it left no data.", run.name)
     # An ancestor's robot may go by another name, since its policy has been found to fit.
     others = (run for run in history.ended() if run.robot == wanted.spec.name)
     for run in (*ancestors, *(run for run in others if run.policy == policy)):
@@ -68,11 +67,11 @@ def _on_offer(
 
 def _datasets_of(run: RunRecord) -> Iterator[RehearsedDataset]:
     for data in run.datasets_left:
-        yield RehearsedDataset(data.path, data.fingerprint, _name(run))
+        yield RehearsedDataset(data.path, data.fingerprint, run.name)
     if run.datasets:
         chosen = for_each_dataset(run.settings.get("data.episodes"), len(run.datasets))
         for data, episodes in zip(run.datasets, chosen, strict=True):
-            yield RehearsedDataset(data.path, data.fingerprint, _name(run), episodes)
+            yield RehearsedDataset(data.path, data.fingerprint, run.name, episodes)
 
 
 def _history(config: Config) -> History:
@@ -93,7 +92,3 @@ def _inputs(config: Config, plans: Plans) -> tuple[str, ...]:
     features = plans.learner.spec.observations
     named = config.policy.settings.get("observations")
     return tuple(named or (key for key, feature in features.items() if not feature.privileged))
-
-
-def _name(run: RunRecord) -> str:
-    return Path(run.run_dir).name

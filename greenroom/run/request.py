@@ -36,7 +36,7 @@ from greenroom.config.stages import (
     with_stages,
 )
 from greenroom.config.typed import to_config, to_values
-from greenroom.planning.checks import check_robot, require_updates
+from greenroom.planning.checks import check_robot, require_robot, require_updates
 from greenroom.planning.inputs import UnusableData, require_unchanged
 from greenroom.planning.lineage import moves_on, parents_data, with_lineage
 from greenroom.planning.plans import Plans, make_plans
@@ -224,9 +224,10 @@ def _check_stages(config: Config, made: tuple[Path, ...] = ()) -> None:
     for name, stage in stage_configs(config).items():
         with in_stage(name):
             if isinstance(stage, Config):
-                if stage.robot is None and not stage.offline:  # as a mistyped name makes one
-                    others = suggest(name, config.stages.keys() - {name})
-                    raise InputError(f"no stage of this name has a robot. {others}")
+                # A mistyped name makes a new stage, which has no robot.
+                others = config.stages.keys() - {name}
+                hint = f" Or is its name mistyped? {suggest(name, others)}" if others else ""
+                require_robot(stage, f"it needs a robot, as by choose: {{robot: NAME}}.{hint}")
                 _check_stages(stage, made)
             elif (
                 isinstance(stage, RecordConfig)

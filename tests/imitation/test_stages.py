@@ -83,7 +83,7 @@ def test_a_resume_skips_finished_stages_even_after_the_run_has_moved(tmp_path, m
         ("stages.teacher.learner.lr=-1", "stages.teacher: learner.lr=-1"),
         ("stages.teacher.robot.id=CartPole-v9", "stages.teacher: robot.id=CartPole-v9"),
         ("stages.teacher.cluster.kind=local", "takes its cluster from the experiment"),
-        ("stages.teachr.total_steps=9", "stages.teachr: no stage .* Did you mean teacher"),
+        ("stages.teachr.total_steps=9", "stages.teachr: it needs a robot.* Did you mean teacher"),
         ("stages.shown.command=export", "train, record or classifier"),
         ("stages.teacher=null", "stages.shown: .*teacher is not a folder"),
         ("data.paths=['${run_dir}/stages/typo']", "The stages before it make .*shown/dataset"),
