@@ -5,7 +5,8 @@ import logging
 import secrets
 import sys
 import time
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from actors.robot.control_loop import ControlLoop
@@ -77,7 +78,7 @@ def attach(settings: AttachSettings, checked: Inspection) -> None:
         if settings.console.port is not None:
             twin = checked.twin_to_aim_by(settings.scene)
             stack.enter_context(serving_console(settings, loop, writer, twin))
-        _favour_the_control_loop()
+        stack.enter_context(_favouring_the_control_loop())
         Supervisor(loop, settings.episodes, settings.wait, settings.rejoin).run()
 
 
@@ -107,10 +108,15 @@ def _source(settings: AttachSettings, checked: Inspection, name: str) -> Source:
         raise InputError(f"The run at {settings.link.address} cannot be joined: {error}") from error
 
 
-def _favour_the_control_loop() -> None:
+@contextmanager
+def _favouring_the_control_loop() -> Iterator[None]:
     gc.collect()
     gc.freeze()  # a full collection over torch's modules would take several control periods
     sys.setswitchinterval(0.001)
+    try:
+        yield
+    finally:
+        gc.unfreeze()  # or Triton, which LeRobot's policies import, lists its objects as leaks
 
 
 def _finish_uploads(uploader: EpisodeUploader, source: LinkSource, folder: Path) -> None:

@@ -71,6 +71,7 @@ def attach(arm, folder, *words):
     words = [*arm.overrides, *quick, "episodes=1", f"episodes_dir={folder / 'episodes'}", *words]
     with started("attach", *words, cwd=folder) as process:
         assert process.wait(200) == 0, process.log.read_text()
+        assert "leaked" not in process.log.read_text()
     (journal,) = (EpisodeJournal.open(path.parent) for path in folder.rglob("journal.json"))
     assert journal.spec.action.units == UNITS
     return next(iter(journal.episodes()))
@@ -88,7 +89,12 @@ def test_attach_converts_a_checkpoint_and_starts_where_its_data_did(arm, tmp_pat
     bus = invert_the_base(arm)
     files = policy_files(normalized_policy(), Origin("run", {}, START))
     path = Checkpoint.write(tmp_path / "policy", 0, files).path
-    assert_started_at_start_and_stayed_near(attach(arm, tmp_path, f"checkpoint={path}"), bus)
+    # As LeRobot's policies do. At the exit, Triton lists any of its objects that are left.
+    (tmp_path / "judging.py").write_text(
+        "import triton\nfrom robots.hardware.judges import NoJudge"
+    )
+    words = f"checkpoint={path}", "robot.judge._target_=judging.NoJudge"
+    assert_started_at_start_and_stayed_near(attach(arm, tmp_path, *words), bus)
 
 
 @contextmanager
