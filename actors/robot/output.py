@@ -105,7 +105,8 @@ def _fill(dataset: Path, output: Output, journal: EpisodeJournal, attachment: st
             if episode.videos and (episode.id in uploaded or not output.linked):
                 journal.remove(episode.id)
     if count:
-        log.info("The dataset is in %s, with %d episodes from %s.", dataset, count, attachment)
+        episodes = f"{count} episode{'s' * (count != 1)}"
+        log.info("The dataset is in %s, with %s from %s.", dataset, episodes, attachment)
 
 
 def _finished(journal: EpisodeJournal, attachment: str) -> Iterator[Episode]:

@@ -121,7 +121,8 @@ def _favouring_the_control_loop() -> Iterator[None]:
 
 def _finish_uploads(uploader: EpisodeUploader, source: LinkSource, folder: Path) -> None:
     if left := uploader.close(_UPLOAD_SECONDS if source.was_up else 0):
-        log.info("%d episodes wait in %s for the next attach to this run.", left, folder)
+        waiting = "1 episode waits" if left == 1 else f"{left} episodes wait"
+        log.info("%s in %s for the next attach to this run.", waiting, folder)
 
 
 def _conclude(writer: EpisodeWriter, tally: Tally) -> None:
