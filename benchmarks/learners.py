@@ -1,6 +1,6 @@
 """One learner against two on two Ray nodes, each pinned to a core, where learning sets the pace.
 
-usage: python -m benchmarks.learners
+usage: python -m benchmarks.learners [key=value ...]
 """
 
 import os
@@ -38,8 +38,8 @@ def learners(nodes: RayNodes) -> list[psutil.Process]:
     return found
 
 
-def steps_a_second(nodes: RayNodes, count: int, run_dir: Path) -> float:
-    words = [*WORDS, f"learner.count={count}"]
+def steps_a_second(nodes: RayNodes, count: int, run_dir: Path, changes: list[str]) -> float:
+    words = [*WORDS, *changes, f"learner.count={count}"]
     with Launch(run_dir, words, nodes.inside(0), nodes.environment) as run:
 
         def after(rounds: int) -> tuple[float, float]:
@@ -58,7 +58,7 @@ def steps_a_second(nodes: RayNodes, count: int, run_dir: Path) -> float:
     return (last - first) / (ended - began)
 
 
-def main() -> None:
+def main(changes: list[str]) -> None:
     if reason := namespaces_missing():
         sys.exit(reason)
     ratios = []
@@ -66,11 +66,13 @@ def main() -> None:
         for _ in range(2):
             nodes.add(cpus=1)
         for turn in range(_TURNS):
-            one, two = (steps_a_second(nodes, n, Path(folder, f"{turn}_{n}")) for n in (1, 2))
+            one, two = (
+                steps_a_second(nodes, n, Path(folder, f"{turn}_{n}"), changes) for n in (1, 2)
+            )
             ratios.append(two / one)
             print(f"one learner {one:,.0f} steps/s, two {two:,.0f}: {two / one:.2f}", flush=True)
     print(f"median {median(ratios):.2f}")
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

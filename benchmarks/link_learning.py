@@ -3,8 +3,8 @@
     python -m benchmarks.link_size /tmp/client
     python -m benchmarks.link_learning /tmp/client/bin/python [RUN ...]
 
-RUN is a seed for `+exp=link_pendulum`, or an example: sb3, rllib or plain. The default is seeds 1
-to 3 and every example. Trainers run in a new network namespace. Greenroom's client runs in a
+RUN is a seed for `+exp=link_pendulum`, or an example: sb3, rllib or plain. The default is seeds 0
+to 2 and every example. Trainers run in a new network namespace. Greenroom's client runs in a
 second one, joined to it by a veth pair, and needs the key. Linux only.
 """
 
@@ -108,7 +108,7 @@ def main(python: str, *runs: str) -> None:
             sys.exit(f"{python} has {package}. Make its environment with benchmarks.link_size.")
     client = [str(Path(python).absolute()), "-m", "greenroom_link"]
     with far_namespace() as there, tempfile.TemporaryDirectory() as scratch:
-        for run in runs or ("1", "2", "3", "sb3", "rllib", "plain"):
+        for run in runs or ("0", "1", "2", "sb3", "rllib", "plain"):
             if run.isdigit():
                 print(greenroom(run, [*there, *client], Path(scratch, run)), flush=True)
             else:
