@@ -10,7 +10,7 @@ import os
 import statistics
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -125,27 +125,42 @@ def milliseconds(workload: Workload, learner: Learner) -> float:
     return 1e3 * statistics.median(rounds[1:])
 
 
+def row(name: str, workload: Workload) -> tuple[str, ...]:
+    def on_gpu(**settings: Any) -> float:
+        changed = replace(workload, settings={**workload.settings, **settings})
+        return milliseconds(changed, changed.learner("cuda"))
+
+    learner = workload.learner("cpu")
+    cpu, gpu = milliseconds(workload, learner), on_gpu()
+    return (
+        workload.algorithm,
+        name,
+        f"{sum(weights.numel() for weights in learner.algorithm.policy.parameters()):,}",
+        f"{cpu:.0f}",
+        f"{gpu:.0f}",
+        f"{cpu / gpu:.2f}",
+        f"{gpu / on_gpu(precision='bfloat16'):.2f}",
+        "GPU" if learner.ready().gains_from_gpu else "CPU",
+    )
+
+
 def main(algorithms: list[str]) -> None:
     if not torch.cuda.is_available() or os.environ.get("OMP_NUM_THREADS") != "1":
         sys.exit("This needs a GPU, and OMP_NUM_THREADS=1.")
-    print(torch.cuda.get_device_name())
-    print("| learner | network | policy's parameters | CPU ms | GPU ms | CPU / GPU | `auto` |")
+    print(torch.cuda.get_device_name(), "torch", torch.__version__)
+    gains = "CPU / GPU | gain from bfloat16"
+    print(f"| learner | network | policy's parameters | CPU ms | GPU ms | {gains} | `auto` |")
     for algorithm in algorithms or ALGORITHMS:
         for name, workload in workloads(algorithm).items():
-            learners = [workload.learner(device) for device in ("cpu", "cuda")]
-            cpu, gpu = (milliseconds(workload, learner) for learner in learners)
-            size = sum(weights.numel() for weights in learners[0].algorithm.policy.parameters())
-            auto = "GPU" if learners[0].ready().gains_from_gpu else "CPU"
-            cells = (
-                algorithm,
-                name,
-                f"{size:,}",
-                f"{cpu:.0f}",
-                f"{gpu:.0f}",
-                f"{cpu / gpu:.2f}",
-                auto,
-            )
-            print(f"| {' | '.join(cells)} |", flush=True)
+            print(f"| {' | '.join(row(name, workload))} |", flush=True)
+    print("PPO with minibatches of 16,384, on the GPU:\n| network | float32 ms | bfloat16 ms |")
+    for name, workload in workloads("ppo").items():
+        large = [
+            replace(workload, settings={"minibatch_size": 16384, "precision": p}, shape=(32, 2048))
+            for p in ("float32", "bfloat16")
+        ]
+        full, mixed = (milliseconds(each, each.learner("cuda")) for each in large)
+        print(f"| {name} | {full:.0f} | {mixed:.0f} |", flush=True)
 
 
 if __name__ == "__main__":

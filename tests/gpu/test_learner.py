@@ -3,11 +3,14 @@
 These import nothing of Ray, Hydra or MuJoCo. With those missing, add `--noconftest`.
 """
 
+import time
+
 import numpy as np
 import pytest
 import torch
 
 from benchmarks.devices import ALGORITHMS, Workload
+from learner.plan import TeamPlan
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
@@ -16,6 +19,7 @@ NETWORKS = {
     "mlp": ({}, 0),
     "camera": ({}, 16),
     "history": ({"history": 3}, 0),
+    "keypoints": ({"keypoints": 4}, 16),
     "gru": ({"memory": 16}, 0),
     "gru with a camera": ({"memory": 16}, 16),
 }
@@ -81,3 +85,28 @@ def test_a_learner_with_an_extra_loss_resumes_on_either_device(algorithm, first,
 def test_auto_takes_only_a_reserved_gpu_and_only_for_a_large_network(width, reserved, wanted):
     learner = Workload("ppo", {"hidden": [width] * 2}).learner("auto", gpu_reserved=reserved)
     assert learner.ready().device == wanted
+
+
+@pytest.mark.parametrize("network", ["mlp", "camera", "gru"])
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_mixed_precision_takes_nearly_the_step_of_float32(algorithm, network):
+    workloads = [small(algorithm, network, precision=p) for p in ("bfloat16", "float32")]
+    start = workloads[1].learner(GPU).ready().snapshot
+    mixed, full = (movement(w.update(w.learner(GPU), 4), start) for w in workloads)
+    assert 0 < np.linalg.norm(mixed - full) < 0.3 * np.linalg.norm(full)
+
+
+@pytest.mark.parametrize("algorithm", ["ppo", "bc"])
+def test_a_team_of_one_on_nccl_learns_as_a_lone_learner(algorithm):
+    """NCCL takes no two learners on one GPU."""
+    workload = small(algorithm, "gru", **{"epochs": 3} if algorithm == "ppo" else {})
+    member, alone = workload.learner(GPU, team=TeamPlan(0, 1, 60)), workload.learner(GPU)
+    while not member.join("127.0.0.1", {})[0]:
+        time.sleep(0.05)
+    try:
+        assert torch.distributed.get_backend() == "nccl"
+        member.algorithm.team.copy_from_first(member.algorithm.state_dict().values())
+        start = alone.ready().snapshot
+        assert_alike(workload.update(member, 4), workload.update(alone, 4), start)
+    finally:
+        torch.distributed.destroy_process_group()
