@@ -105,8 +105,8 @@ def _fill(dataset: Path, output: Output, journal: EpisodeJournal, attachment: st
             if episode.videos and (episode.id in uploaded or not output.linked):
                 journal.remove(episode.id)
     if count:
-        episodes = f"{count} episode{'s' * (count != 1)}"
-        log.info("The dataset is in %s, with %s from %s.", dataset, episodes, attachment)
+        added = f"{count} episode{'s' * (count != 1)}"
+        log.info("The dataset is in %s, with %s from %s.", dataset, added, attachment)
 
 
 def _finished(journal: EpisodeJournal, attachment: str) -> Iterator[Episode]:
