@@ -2,10 +2,11 @@
 
 import os
 import socket
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from threading import Thread
 
@@ -119,8 +120,11 @@ class DistributedTeam(Team):
     def _connect(self, address: str, joined: Future[None]) -> None:
         try:
             _listen_at(address)
+            backend = "nccl" if self._device.type == "cuda" else "gloo"
+            if backend == "gloo":
+                _wait_for_turns()
             distributed.init_process_group(
-                "nccl" if self._device.type == "cuda" else "gloo",
+                backend,
                 store=self._store,
                 rank=self.rank,
                 world_size=self.size,
@@ -146,3 +150,13 @@ def _listen_at(address: str) -> None:
         if any(a.address == address for a in own if a.family in (socket.AF_INET, socket.AF_INET6)):
             for variable in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):
                 os.environ.setdefault(variable, name)
+
+
+def _wait_for_turns() -> None:
+    """The threads that this one starts will not interrupt another when they wake.
+
+    gloo's poller would interrupt its own sender on a busy core, and then spin for that one's lock.
+    """
+    if sys.platform == "linux":
+        with suppress(OSError):  # a sandbox may refuse, and it is only quicker
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
