@@ -31,7 +31,7 @@ class Launch:
         self.run_dir = run_dir
         self.log = run_dir.with_suffix(".log")
         program = program or ["launch", f"run_dir={run_dir}", *words]
-        command = [*prefix, python, "-m", *program]
+        command = [*prefix, os.path.abspath(python), "-m", *program]  # it starts elsewhere
         self.began = time.monotonic()
         with self.log.open("w") as log:
             self.process = subprocess.Popen(

@@ -93,7 +93,7 @@ def measure(python: str, workload: Workload, repeats: int) -> Results:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("python", type=os.path.abspath)
+    parser.add_argument("python")
     parser.add_argument("workloads", nargs="*", choices=list(WORKLOADS))
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--picture", type=Path)
