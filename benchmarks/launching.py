@@ -31,7 +31,8 @@ class Launch:
         self.run_dir = run_dir
         self.log = run_dir.with_suffix(".log")
         program = program or ["launch", f"run_dir={run_dir}", *words]
-        command = [*prefix, os.path.abspath(python), "-m", *program]  # it starts elsewhere
+        # Not resolved: a virtual environment's Python is a link out of it.
+        command = [*prefix, str(Path(python).absolute()), "-m", *program]
         self.began = time.monotonic()
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
