@@ -15,10 +15,8 @@ from learner.team import DistributedTeam
 def test_gloos_threads_interrupt_no_other_and_the_learners_own_stays_as_it_was(monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     monkeypatch.setenv("NCCL_SOCKET_IFNAME", "lo")
-    team, before = (
-        DistributedTeam(TeamPlan(0, 1, 60), torch.device("cpu")),
-        os.sched_getscheduler(0),
-    )
+    before = os.sched_getscheduler(0)
+    team = DistributedTeam(TeamPlan(0, 1, 60), torch.device("cpu"))
     while not team.join("127.0.0.1", {})[0]:
         time.sleep(0.05)
     try:
